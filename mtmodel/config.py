@@ -1,0 +1,158 @@
+"""A trial's settings, resolved against its tasks and encoder.
+
+A setting that has no effect is None, so two trials that compute the same have equal configs.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from mtmodel.balancing import BALANCERS
+from mtmodel.data.labels import Labels
+from mtmodel.data.task import Task
+from mtmodel.encoder.minbert import BertShape
+from mtmodel.errors import ImpossibleSettings
+from mtmodel.losses import LOSSES, default_loss
+from mtmodel.pairs import make_pair
+from mtmodel.pooling import POOLINGS
+from mtmodel.sampling import SAMPLERS
+from mtmodel.settings import TaskSettings, TrialSettings
+
+
+@dataclass(frozen=True)
+class TaskConfig:
+    labels: Labels
+    pooling: str
+    pair: str | None
+    loss: str
+    head_layers: int
+    head_width: int | None
+    head_activation: str | None
+    dropout: float | None  # None when the head has no layers
+    batch_size: int
+    weight: float
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A run of epochs with an optimizer of its own."""
+
+    is_frozen: bool
+    epochs: int
+    lr: float
+    schedule: str
+    warmup: float
+
+
+@dataclass(frozen=True)
+class TrialConfig:
+    tasks: dict[str, TaskConfig]  # by name, so that the order in a file changes nothing
+    phases: tuple[Phase, ...]
+    norm: str
+    sampling: str
+    balancing: str
+    optimizer: str
+    weight_decay: float
+    clip: float | None
+    steps_per_epoch: int | None
+    encoder_dropout: float | None
+    max_length: int
+    precision: str
+    seed: int
+
+    @property
+    def epochs(self) -> int:
+        return sum(phase.epochs for phase in self.phases)
+
+    @property
+    def frozen_epochs(self) -> int:
+        return sum(phase.epochs for phase in self.phases if phase.is_frozen)
+
+
+def resolve(
+    settings: TrialSettings, tasks: Mapping[str, Task], shape: BertShape, auto_precision: str
+) -> TrialConfig:
+    names = sorted(set(settings.train_tasks or tasks))
+    configs = {name: _resolve_task(name, settings.of_task(name), tasks[name], shape) for name in names}
+    _check_trial(settings, configs, shape)
+    phases = (
+        Phase(True, settings.frozen_epochs, settings.frozen_lr, "constant", 0.0),
+        Phase(False, settings.epochs, settings.lr, settings.schedule, settings.warmup),
+    )
+    is_alone = len(names) == 1  # then there is nothing to alternate with or to project against
+    compares_tasks = BALANCERS[settings.balancing](names).needs_joint
+    sampling = "joint" if is_alone else settings.sampling
+    if compares_tasks and not SAMPLERS[sampling]().is_joint:
+        raise ImpossibleSettings(f"balancing: {settings.balancing} needs sampling: joint.")
+    return TrialConfig(
+        tasks=configs,
+        phases=tuple(phase for phase in phases if phase.epochs),
+        norm=settings.norm,
+        sampling=sampling,
+        balancing="sum" if is_alone and compares_tasks else settings.balancing,
+        optimizer=settings.optimizer,
+        weight_decay=settings.weight_decay,
+        clip=settings.clip,
+        steps_per_epoch=_effective_cap(settings.steps_per_epoch, sampling, configs, tasks),
+        encoder_dropout=settings.encoder_dropout if settings.epochs else None,
+        max_length=settings.max_length,
+        precision=auto_precision if settings.precision == "auto" else settings.precision,
+        seed=settings.seed,
+    )
+
+
+def _resolve_task(name: str, settings: TaskSettings, task: Task, shape: BertShape) -> TaskConfig:
+    pair_name = settings.pair if task.is_pair else None
+    pair = make_pair(pair_name)
+    loss_name = settings.loss or default_loss(task.labels, pair.is_similarity)
+    loss = LOSSES[loss_name](task.labels)
+    objections = {f"loss: {loss_name}": loss.objection()}
+    objections[f"pooling: {settings.pooling}"] = POOLINGS[settings.pooling]().objection(shape)
+    if pair.is_similarity and loss.outputs > 1:
+        objections[f"pair: {pair_name}"] = f"it gives one number, and loss: {loss_name} needs more"
+    if pair.together and shape.type_vocab_size < 2:
+        objections[f"pair: {pair_name}"] = "the encoder has no second segment; use enhanced"
+    for setting, objection in objections.items():
+        if objection:
+            raise ImpossibleSettings(f"task {name} cannot have {setting}: {objection}.")
+    is_deep = settings.head_layers > 1
+    return TaskConfig(
+        labels=task.labels,
+        pooling=settings.pooling,
+        pair=pair_name,
+        loss=loss_name,
+        head_layers=settings.head_layers,
+        head_width=(settings.head_width or shape.hidden_size) if is_deep else None,
+        head_activation=settings.head_activation if is_deep else None,
+        dropout=settings.dropout if is_deep or not pair.is_similarity else None,
+        batch_size=settings.batch_size,
+        weight=settings.weight,
+    )
+
+
+def _check_trial(
+    settings: TrialSettings, configs: Mapping[str, TaskConfig], shape: BertShape
+) -> None:
+    if not settings.epochs and not settings.frozen_epochs:
+        raise ImpossibleSettings("epochs and frozen_epochs are both 0. Raise one.")
+    if settings.max_length > shape.max_position_embeddings:
+        raise ImpossibleSettings(
+            f"max_length: {settings.max_length} is more than the encoder's "
+            f"{shape.max_position_embeddings} positions. Lower it."
+        )
+    if settings.frozen_epochs and all(task.dropout is None for task in configs.values()):
+        raise ImpossibleSettings(
+            "frozen_epochs would train nothing, as no head has a layer. Raise head_layers."
+        )
+
+
+def _effective_cap(
+    cap: int | None, sampling: str, configs: Mapping[str, TaskConfig], tasks: Mapping[str, Task]
+) -> int | None:
+    """None for a cap that no epoch reaches."""
+    rows = sum(len(tasks[name].train) for name in configs)
+    sizes = [task.batch_size for task in configs.values()]
+    if SAMPLERS[sampling]().is_joint:
+        most_steps = -(-rows // sum(sizes))
+    else:
+        most_steps = rows // min(sizes) + len(sizes)
+    return cap if cap is not None and cap < most_steps else None

@@ -1,0 +1,1 @@
+"""From the files of a task set to labelled tokens."""

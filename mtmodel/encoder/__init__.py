@@ -1,0 +1,1 @@
+"""minBERT and the BERT checkpoints that it loads."""

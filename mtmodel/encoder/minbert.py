@@ -1,0 +1,99 @@
+"""BERT (Devlin et al. 2019) on packed tokens: only attention ever sees padding."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from mtmodel.encoder.packing import Packed
+
+HIDDEN_ACTIVATIONS = {
+    "gelu": nn.GELU,
+    "gelu_new": partial(nn.GELU, approximate="tanh"),
+    "gelu_pytorch_tanh": partial(nn.GELU, approximate="tanh"),
+    "relu": nn.ReLU,
+}
+
+
+@dataclass(frozen=True)
+class BertShape:
+    """The fields bear the names and defaults of a checkpoint's config.json."""
+
+    vocab_size: int = 30522
+    hidden_size: int = 768
+    num_hidden_layers: int = 12
+    num_attention_heads: int = 12
+    intermediate_size: int = 3072
+    max_position_embeddings: int = 512
+    type_vocab_size: int = 2
+    layer_norm_eps: float = 1e-12
+    hidden_act: str = "gelu"
+    pad_token_id: int | None = 0
+    has_pooler: bool = True
+
+
+class MinBert(nn.Module):
+    def __init__(self, shape: BertShape, pre_norm: bool, dropout: float) -> None:
+        super().__init__()
+        width = shape.hidden_size
+        self.words = nn.Embedding(shape.vocab_size, width, padding_idx=shape.pad_token_id)
+        self.positions = nn.Embedding(shape.max_position_embeddings, width)
+        self.segments = nn.Embedding(shape.type_vocab_size, width)
+        self.embedding_norm = nn.LayerNorm(width, shape.layer_norm_eps)
+        self.dropout = nn.Dropout(dropout)
+        self.layers = nn.ModuleList(
+            _Layer(shape, pre_norm, dropout) for _ in range(shape.num_hidden_layers)
+        )
+        # Pre-norm leaves the residual stream unnormalised, so it ends in a norm of its own
+        # (Xiong et al. 2020), which no BERT checkpoint has.
+        self.final_norm = nn.LayerNorm(width, shape.layer_norm_eps) if pre_norm else nn.Identity()
+        self.pooler = nn.Linear(width, width) if shape.has_pooler else None
+
+    def forward(self, packed: Packed) -> Tensor:
+        """The last hidden state, [tokens, width]."""
+        hidden = self.words(packed.ids) + self.segments(packed.segments)
+        hidden = self.dropout(self.embedding_norm(hidden + self.positions(packed.positions)))
+        for layer in self.layers:
+            hidden = layer(hidden, packed)
+        return self.final_norm(hidden)
+
+
+class _Layer(nn.Module):
+    def __init__(self, shape: BertShape, pre_norm: bool, dropout: float) -> None:
+        super().__init__()
+        width = shape.hidden_size
+        self.pre_norm = pre_norm
+        self.heads = shape.num_attention_heads
+        self.qkv = nn.Linear(width, 3 * width)
+        self.attention_out = nn.Linear(width, width)
+        self.attention_norm = nn.LayerNorm(width, shape.layer_norm_eps)
+        self.expand = nn.Linear(width, shape.intermediate_size)
+        self.activation = HIDDEN_ACTIVATIONS[shape.hidden_act]()
+        self.contract = nn.Linear(shape.intermediate_size, width)
+        self.feed_forward_norm = nn.LayerNorm(width, shape.layer_norm_eps)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, hidden: Tensor, packed: Packed) -> Tensor:
+        if self.pre_norm:
+            hidden = hidden + self._attend(self.attention_norm(hidden), packed)
+            return hidden + self._feed_forward(self.feed_forward_norm(hidden))
+        hidden = self.attention_norm(hidden + self._attend(hidden, packed))
+        return self.feed_forward_norm(hidden + self._feed_forward(hidden))
+
+    def _feed_forward(self, hidden: Tensor) -> Tensor:
+        return self.dropout(self.contract(self.activation(self.expand(hidden))))
+
+    def _attend(self, hidden: Tensor, packed: Packed) -> Tensor:
+        slots = self.qkv(hidden).index_select(0, packed.token_of_slot)
+        groups = slots.split([mask.numel() for mask in packed.key_masks])
+        dropout = self.dropout.p if self.training else 0.0
+        contexts = []
+        for group, mask in zip(groups, packed.key_masks, strict=True):
+            by_head = group.view(len(mask), mask.shape[-1], 3, self.heads, -1)
+            query, key, value = by_head.permute(2, 0, 3, 1, 4).unbind()
+            context = functional.scaled_dot_product_attention(query, key, value, mask, dropout)
+            contexts.append(context.transpose(1, 2).reshape(len(group), -1))
+        tokens = torch.cat(contexts).index_select(0, packed.slot_of_token)
+        return self.dropout(self.attention_out(tokens))

@@ -1,0 +1,61 @@
+"""Sequences without padding, and the small padded groups in which they attend."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mtmodel.data.tokens import Sequences
+
+# A new attention group costs a few more operations, so it has to save real padding.
+_GROUP_MIN_SEQUENCES = 8
+_GROUP_LENGTH_RATIO = 0.75
+
+
+@dataclass(frozen=True)
+class Packed:
+    ids: Tensor
+    segments: Tensor
+    positions: Tensor
+    key_masks: list[Tensor]  # for each group, [sequences, 1, 1, longest]; true at real tokens
+    token_of_slot: Tensor  # over all groups' slots; a padding slot repeats a real token
+    slot_of_token: Tensor
+
+
+def pack(sequences: Sequences, device: torch.device) -> Packed:
+    lengths = sequences.lengths
+    starts = np.cumsum(lengths) - lengths
+    masks, tokens = [], []
+    for group in _similar_lengths(lengths):
+        places = np.arange(lengths[group[0]])
+        masks.append(places < lengths[group, None])
+        tokens.append((starts[group, None] + places * masks[-1]).ravel())
+    token_of_slot = np.concatenate(tokens)
+    real_slots = np.flatnonzero(np.concatenate([mask.ravel() for mask in masks]))
+    slot_of_token = np.empty_like(real_slots)
+    slot_of_token[token_of_slot[real_slots]] = real_slots
+
+    def tensor(array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(device, non_blocking=True)
+
+    return Packed(
+        ids=tensor(sequences.ids),
+        segments=tensor(sequences.segments),
+        positions=tensor(np.arange(len(sequences.ids)) - np.repeat(starts, lengths)),
+        key_masks=[tensor(mask[:, None, None, :]) for mask in masks],
+        token_of_slot=tensor(token_of_slot),
+        slot_of_token=tensor(slot_of_token),
+    )
+
+
+def _similar_lengths(lengths: np.ndarray) -> list[list[int]]:
+    """Groups of sequence numbers, each with its longest first."""
+    groups: list[list[int]] = [[]]
+    for index in np.argsort(-lengths, kind="stable").tolist():
+        group = groups[-1]
+        is_full = len(group) >= _GROUP_MIN_SEQUENCES
+        if is_full and lengths[index] < _GROUP_LENGTH_RATIO * lengths[group[0]]:
+            groups.append([])
+        groups[-1].append(index)
+    return groups

@@ -1,0 +1,25 @@
+"""Errors that are the user's to fix, and the wording they share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(Exception):
+    """Bad input. The message names the place and the remedy, and needs no traceback."""
+
+
+class ImpossibleSettings(InputError):
+    """Settings that are each valid but cannot be combined. A search skips them."""
+
+
+def suggest(given: object, valid: Iterable[str]) -> str:
+    """A sentence with the nearest valid name, or with all of them when none is near."""
+    names = list(valid)
+    nearest = difflib.get_close_matches(str(given).lower(), names, n=1, cutoff=0.6)
+    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."
+
+
+def excerpt(value: object, limit: int = 60) -> str:
+    """A value as it can be quoted in a one-line message."""
+    text = repr(value)
+    return text if len(text) <= limit else text[: limit - 3] + "..."

@@ -1,0 +1,38 @@
+"""Everything that is trained, as one module: the model and the balancer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from mtmodel.balancing import BALANCERS
+from mtmodel.data.tokens import Sequences
+from mtmodel.model import MultiTaskModel
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One worker's part of one task's rows in a step."""
+
+    inputs: Sequences
+    targets: Tensor
+    row_weight: float  # makes the mean of the workers' losses the mean over the whole batch
+
+
+class Objective(nn.Module):
+    def __init__(self, model: MultiTaskModel) -> None:
+        super().__init__()
+        self.model = model
+        self.balancer = BALANCERS[model.config.balancing](list(model.config.tasks))
+
+    def forward(self, batches: Mapping[str, Batch]) -> tuple[Tensor, dict[str, Tensor]]:
+        """The loss to descend, and each task's own, before its weight."""
+        outputs = self.model({task: batch.inputs for task, batch in batches.items()})
+        losses = {
+            task: self.model.head_of[task].loss(outputs[task], batch.targets).sum()
+            * batch.row_weight
+            for task, batch in batches.items()
+        }
+        tasks = self.model.config.tasks
+        total = self.balancer.total({task: tasks[task].weight * losses[task] for task in losses})
+        return total, {task: loss.detach() for task, loss in losses.items()}

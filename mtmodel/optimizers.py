@@ -1,0 +1,71 @@
+"""Optimizers. Each leaves alone a parameter with no gradient, such as an idle task's head."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import nn
+from torch.optim import Optimizer
+
+from mtmodel.registry import Registry
+
+Groups = list[dict[str, Any]]
+
+OPTIMIZERS: Registry[Callable[[Groups, float], Optimizer]] = Registry()
+
+
+@OPTIMIZERS.register("adamw")
+def _adamw(groups: Groups, lr: float) -> Optimizer:
+    return torch.optim.AdamW(groups, lr, fused=True)
+
+
+@OPTIMIZERS.register("sgd")
+def _sgd(groups: Groups, lr: float) -> Optimizer:
+    return torch.optim.SGD(groups, lr, fused=True)
+
+
+@OPTIMIZERS.register("yogi")
+class Yogi(Optimizer):
+    """Zaheer et al. (2018): Adam whose second moment moves by addition, not by decay.
+
+    v <- v - (1 - beta2) sign(v - g^2) g^2, with Adam's bias correction and AdamW's weight decay.
+    """
+
+    INITIAL_VARIANCE = 1e-6
+
+    def __init__(self, groups: Groups, lr: float, eps: float = 1e-3) -> None:
+        super().__init__(groups, {"lr": lr, "betas": (0.9, 0.999), "eps": eps, "weight_decay": 0.0})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                if parameter.grad is not None:
+                    self._update(parameter, parameter.grad, group)
+
+    def _update(self, parameter: torch.Tensor, grad: torch.Tensor, group: dict[str, Any]) -> None:
+        state = self.state[parameter]
+        if not state:
+            state["step"] = torch.zeros(())
+            state["mean"] = torch.zeros_like(parameter)
+            state["variance"] = torch.full_like(parameter, self.INITIAL_VARIANCE)
+        beta1, beta2 = group["betas"]
+        step = state["step"].add_(1).item()
+        mean, variance, squared = state["mean"], state["variance"], grad.square()
+        mean.lerp_(grad, 1 - beta1)
+        variance.addcmul_((variance - squared).sign_(), squared, value=beta2 - 1)
+        scale = torch.div(variance, 1 - beta2**step, out=squared).sqrt_().add_(group["eps"])
+        parameter.mul_(1 - group["lr"] * group["weight_decay"])
+        parameter.addcdiv_(mean, scale, value=-group["lr"] / (1 - beta1**step))
+
+
+def make_optimizer(
+    name: str, parameters: Iterable[nn.Parameter], lr: float, weight_decay: float
+) -> Optimizer:
+    """As in BERT, biases and norms do not decay."""
+    trained = [parameter for parameter in parameters if parameter.requires_grad]
+    groups: Groups = [
+        {"params": [each for each in trained if each.ndim > 1], "weight_decay": weight_decay},
+        {"params": [each for each in trained if each.ndim <= 1], "weight_decay": 0.0},
+    ]
+    return OPTIMIZERS[name](groups, lr)
