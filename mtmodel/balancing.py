@@ -1,5 +1,6 @@
 """From the tasks' losses to one gradient."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -77,7 +78,7 @@ def surgery(
             owners.setdefault(name, []).append(task)
     shared = {name: tasks for name, tasks in owners.items() if len(tasks) > 1}
     gram = np.zeros((len(gradients), len(gradients)))
-    for i, j in zip(*np.triu_indices(len(gradients)), strict=True):
+    for i, j in itertools.combinations_with_replacement(range(len(gradients)), 2):
         dots = [
             torch.dot(gradients[i][name].flatten(), gradients[j][name].flatten())
             for name, tasks in shared.items()

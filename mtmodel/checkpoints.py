@@ -1,27 +1,26 @@
 """A trial's state at the end of an epoch, in safetensors files."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.optim import Optimizer
 
-from mtmodel.atomic import atomically
 from mtmodel.objective import Objective
+from mtmodel.storage import Location
 
 
 @dataclass(frozen=True)
 class Checkpoints:
     """Data order and dropout follow from the step's number, so they need no saving."""
 
-    folder: Path
+    folder: Location
 
-    def weights_file(self, epoch: int) -> Path:
+    def weights_file(self, epoch: int) -> Location:
         return self.folder / f"epoch-{epoch}.safetensors"
 
-    def training_file(self, epoch: int) -> Path:
+    def training_file(self, epoch: int) -> Location:
         """What only going on needs: the optimizer's and the balancer's state."""
         return self.folder / f"epoch-{epoch}.training.safetensors"
 
@@ -36,25 +35,30 @@ class Checkpoints:
 
     def load(self, epoch: int, objective: Objective, optimizer: Optimizer | None) -> None:
         """With no optimizer, a phase has just ended and the next one starts afresh."""
-        objective.model.load_state_dict(load_file(self.weights_file(epoch)))
+        objective.model.load_state_dict(_load(self.weights_file(epoch)))
         balancer: dict[str, Tensor] = {}
         states: dict[int, dict[str, Any]] = {}
-        for name, tensor in load_file(self.training_file(epoch)).items():
+        for name, tensor in _load(self.training_file(epoch)).items():
             owner, *index, key = name.split("/")
             part = balancer if owner == "balancer" else states.setdefault(int(index[0]), {})
-            part[key] = tensor.clone()  # off the file's mapping, which is about to be deleted
+            part[key] = tensor
         objective.balancer.load_state_dict(balancer)
         if optimizer is not None:
             optimizer.load_state_dict(optimizer.state_dict() | {"state": states})
 
-    def keep_only(self, files: list[Path]) -> None:
-        for path in self.folder.glob("*"):
-            if path not in files:
-                path.unlink(missing_ok=True)
-        if not files and self.folder.is_dir():
-            self.folder.rmdir()
+    def keep_only(self, files: list[Location]) -> None:
+        unwanted = self.folder.children() if files else [self.folder]
+        for file in unwanted:
+            if file not in files:
+                file.delete()
 
 
-def _save(tensors: dict[str, Tensor], path: Path) -> None:
-    with atomically(path) as partial:
-        save_file(tensors, partial)
+def _save(tensors: dict[str, Tensor], file: Location) -> None:
+    with file.writing() as path:
+        save_file(tensors, path)
+
+
+def _load(file: Location) -> dict[str, Tensor]:
+    with file.reading() as path:
+        # Copies, as the file that they map is soon deleted.
+        return {name: tensor.clone() for name, tensor in load_file(path).items()}

@@ -72,7 +72,9 @@ def resolve(
     settings: TrialSettings, tasks: Mapping[str, Task], shape: BertShape, auto_precision: str
 ) -> TrialConfig:
     names = sorted(set(settings.train_tasks or tasks))
-    configs = {name: _resolve_task(name, settings.of_task(name), tasks[name], shape) for name in names}
+    configs = {
+        name: _resolve_task(name, settings.of_task(name), tasks[name], shape) for name in names
+    }
     _check_trial(settings, configs, shape)
     phases = (
         Phase(True, settings.frozen_epochs, settings.frozen_lr, "constant", 0.0),

@@ -23,3 +23,9 @@ def excerpt(value: object, limit: int = 60) -> str:
     """A value as it can be quoted in a one-line message."""
     text = repr(value)
     return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def describe(error: BaseException) -> str:
+    """An unexpected error in one line."""
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line[:300]}"

@@ -1,7 +1,7 @@
 """A trained model as a folder that needs nothing else."""
 
 import json
-import shutil
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from mtmodel.encoder.minbert import BertShape
 from mtmodel.encoder.pretrained import Pretrained, load_tokenizer
 from mtmodel.errors import InputError
 from mtmodel.model import MultiTaskModel
+from mtmodel.storage import Location
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
@@ -32,13 +33,28 @@ class _Description:
 
 
 def export_model(
-    folder: Path, weights: Path, config: TrialConfig, encoder: Pretrained, origin: dict[str, Any]
+    folder: Location,
+    weights: Location,
+    config: TrialConfig,
+    encoder: Pretrained,
+    origin: dict[str, Any],
 ) -> None:
-    folder.mkdir(parents=True)
-    shutil.copyfile(weights, folder / _WEIGHTS_FILE)
-    encoder.tokenizer.save_pretrained(folder)
+    """The settings go first and come back last, so they never describe another model's files."""
+    settings = folder / _SETTINGS_FILE
     description = _Description(FORMAT_VERSION, origin, config, encoder.shape)
-    (folder / _SETTINGS_FILE).write_bytes(TypeAdapter(_Description).dump_json(description, indent=2))
+    content = TypeAdapter(_Description).dump_json(description, indent=2)
+    if settings.exists() and settings.read_bytes() == content:
+        return
+    if not weights.exists():
+        raise FileNotFoundError(weights)
+    settings.delete()
+    with weights.reading() as path:
+        (folder / _WEIGHTS_FILE).copy_from(path)
+    with tempfile.TemporaryDirectory() as scratch:
+        encoder.tokenizer.save_pretrained(scratch)
+        for path in Path(scratch).iterdir():
+            (folder / path.name).copy_from(path)
+    settings.write_bytes(content)
 
 
 def load_model(folder: Path) -> tuple[MultiTaskModel, "PreTrainedTokenizerFast"]:

@@ -10,7 +10,9 @@ from huggingface_hub import constants, errors
 
 from mtmodel.errors import InputError
 
-_DATA_FILE = re.compile(r"hf://datasets/(?P<repo>[^/@]+/[^/@]+)(@(?P<revision>[^/]+))?/(?P<file>.+)")
+_DATA_FILE = re.compile(
+    r"hf://datasets/(?P<repo>[^/@]+/[^/@]+)(@(?P<revision>[^/]+))?/(?P<file>.+)"
+)
 
 
 def download_model(repo: str, patterns: list[str]) -> Path:

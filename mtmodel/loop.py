@@ -101,8 +101,12 @@ class Training:
         loss_sums: dict[str, Tensor | float] = defaultdict(float)
         started = time.perf_counter()
         for done, step in enumerate(steps, start=1):
-            rows = {task: own for task, own in self.curriculum.rows(step).items() if task in learning}
-            share = rate_factor(phase.schedule, phase.warmup, step - phase_steps[0], len(phase_steps))
+            rows = {
+                task: own for task, own in self.curriculum.rows(step).items() if task in learning
+            }
+            share = rate_factor(
+                phase.schedule, phase.warmup, step - phase_steps[0], len(phase_steps)
+            )
             for group in optimizer.param_groups:
                 group["lr"] = phase.lr * share
             for task, loss in self._step(step, rows).items():

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -65,7 +66,7 @@ def _json_rows(text: str, name: str, columns: Sequence[Column]) -> Iterator[Row]
         except json.JSONDecodeError as error:
             raise InputError(f"{where}: {error.msg}. Each line is one JSON object.") from error
         if not isinstance(record, dict):
-            raise InputError(f"{where}: each line is one JSON object, such as {{\"text\": ...}}.")
+            raise InputError(f'{where}: each line is one JSON object, such as {{"text": ...}}.')
         cells = list(record.values())
         yield line, [_as_text(cells[at], where) for at in _places(list(record), columns, where)]
 
@@ -113,7 +114,7 @@ def _split(text: str, separator: str, name: str) -> tuple[list[Row], str]:
     return _parse(text, separator, csv.QUOTE_NONE, name), "quotes are text"
 
 
-def _parse(text: str, separator: str, quoting: "csv._QuotingType", name: str) -> list[Row]:
+def _parse(text: str, separator: str, quoting: Any, name: str) -> list[Row]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, quoting=quoting, strict=True)
     rows, line = [], 1
     try:

@@ -1,5 +1,6 @@
 """BERT (Devlin et al. 2019) on packed tokens: only attention ever sees padding."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,7 +10,7 @@ from torch.nn import functional
 
 from mtmodel.encoder.packing import Packed
 
-HIDDEN_ACTIVATIONS = {
+HIDDEN_ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "gelu": nn.GELU,
     "gelu_new": partial(nn.GELU, approximate="tanh"),
     "gelu_pytorch_tanh": partial(nn.GELU, approximate="tanh"),

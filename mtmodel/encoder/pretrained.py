@@ -66,7 +66,8 @@ def load_pretrained(name: str) -> Pretrained:
     tensors = _read_tensors(folder, name)
     known = {field.name for field in dataclasses.fields(BertShape)}
     fields = {key: value for key, value in config.items() if key in known}
-    shape = BertShape(**fields | {"has_pooler": "pooler.dense.weight" in tensors})
+    fields["has_pooler"] = "pooler.dense.weight" in tensors
+    shape = BertShape(**fields)
     weights = _rename(tensors, shape, name)
     tokenizer = load_tokenizer(folder, name)
     if len(tokenizer) > shape.vocab_size:

@@ -1,0 +1,86 @@
+"""A trial of several workers, on Ray Train."""
+
+import os
+import sys
+import tempfile
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import ray.train
+from ray.train.torch import TorchConfig, TorchTrainer
+from torch import distributed
+
+from mtmodel.workers import DdpWorker
+from orchestrator.engine.job import Job
+
+_QUICK_START = {
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+}
+
+
+def train_on_workers(job: Job) -> None:
+    os.environ.update(_QUICK_START)
+    allocation = job.allocation
+    resources = {"CPU": allocation.cpus} | ({"GPU": allocation.gpus} if allocation.gpus else {})
+    # The ledger and our checkpoints hold all that matters, so Train's own folder is scratch.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        TorchTrainer(
+            _run_worker,
+            train_loop_config={"job": job},
+            torch_config=_PrivateTorchConfig(scratch=scratch),
+            scaling_config=ray.train.ScalingConfig(
+                num_workers=allocation.per_trial,
+                use_gpu=allocation.gpus > 0,
+                resources_per_worker=resources,
+            ),
+            run_config=ray.train.RunConfig(storage_path=scratch),
+        ).fit()
+
+
+def _run_worker(config: dict[str, Job]) -> None:
+    job = config["job"]
+    job.train(DdpWorker(job.device))
+
+
+class _PrivateBackend(TorchConfig().backend_cls):  # type: ignore[misc]
+    """Workers on one machine meet through a file: torch's TCP store listens on every address."""
+
+    def on_start(self, worker_group: Any, backend_config: "_PrivateTorchConfig") -> None:
+        if len(set(worker_group.execute(_node_id)) | {_node_id()}) > 1:
+            super().on_start(worker_group, backend_config)
+            return
+        backend = "nccl" if worker_group.get_resources_per_worker().get("GPU") else "gloo"
+        worker_group.execute(
+            _meet_locally, backend, f"{backend_config.scratch}/rendezvous", backend_config.timeout_s
+        )
+
+
+@dataclass
+class _PrivateTorchConfig(TorchConfig):
+    scratch: str = ""
+
+    @property
+    def backend_cls(self) -> type:
+        return _PrivateBackend
+
+
+def _node_id() -> str:
+    return str(ray.get_runtime_context().get_node_id())
+
+
+def _meet_locally(backend: str, file: str, timeout: int) -> None:
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
+    context = ray.train.get_context()
+    rank, size = context.get_world_rank(), context.get_world_size()
+    distributed.init_process_group(
+        backend,
+        store=distributed.FileStore(file, size),
+        rank=rank,
+        world_size=size,
+        timeout=timedelta(seconds=timeout),
+    )

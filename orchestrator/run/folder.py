@@ -1,0 +1,104 @@
+"""A run folder: its parts, and which folder a sweep belongs in."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from mtmodel.errors import InputError
+from mtmodel.storage import Location
+from orchestrator.run.history import History
+from orchestrator.run.ledger import Ledger
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    root: Location
+
+    @property
+    def manifest(self) -> Location:
+        return self.root / "run.json"
+
+    @property
+    def ledger(self) -> Location:
+        return self.root / "ledger"
+
+    @property
+    def leases(self) -> Location:
+        return self.root / "leases"
+
+    @property
+    def log(self) -> Location:
+        return self.root / "sweep.log"
+
+    def trial(self, trial_id: str) -> Location:
+        return self.root / "trials" / trial_id
+
+    def is_run(self) -> bool:
+        return self.manifest.exists()
+
+    def definition(self) -> dict[str, str]:
+        if not self.is_run():
+            raise InputError(f"{self.root} is no run folder: it has no run.json.")
+        try:
+            manifest = json.loads(self.manifest.read_bytes())
+            if manifest["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{self.root} was written by a newer mtsweep. Upgrade mtsweep.")
+            return dict(manifest["definition"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{self.manifest} is damaged. Restore it, or give --out.") from error
+
+    def history(self) -> History:
+        self.definition()  # refuses what is no run, or too new
+        return Ledger(self.ledger).history
+
+    def objection(self, definition: Mapping[str, str]) -> str | None:
+        """Why a sweep with this definition cannot use the folder, if it cannot."""
+        if not self.is_run():
+            others = [child for child in self.root.children() if child != self.leases]
+            return "holds other files" if others else None
+        earlier = self.definition()
+        changes = [
+            f"\n  {key}: {_brief(earlier.get(key))} -> {_brief(definition.get(key))}"
+            for key in {**earlier, **definition}
+            if earlier.get(key) != definition.get(key)
+        ]
+        return "holds a run with other settings or data:" + "".join(changes) if changes else None
+
+    def claim(self, definition: Mapping[str, str]) -> None:
+        """Call it with the lease held."""
+        self.require(definition)
+        if not self.is_run():
+            manifest = {"format_version": FORMAT_VERSION, "definition": definition}
+            self.manifest.write_bytes(json.dumps(manifest, indent=2).encode())
+
+    def require(self, definition: Mapping[str, str]) -> None:
+        if objection := self.objection(definition):
+            raise InputError(f"{self.root} {objection}\nGive another --out, or leave it out.")
+
+
+def choose_folder(out: str | None, default_name: str, definition: Mapping[str, str]) -> RunFolder:
+    if out is not None:
+        if "://" in out:
+            raise InputError(f"--out {out}: name a folder.")
+        folder = RunFolder(Location.of(out))
+        folder.require(definition)
+        return folder
+    runs = Location.of("runs")
+    numbered = (f"{default_name}-{number}" for number in range(2, len(runs.children()) + 2))
+    taken = [child.name for child in runs.children() if _is_numbered(child.name, default_name)]
+    folders = [RunFolder(runs / name) for name in (default_name, *taken, *numbered)]
+    fitting = [folder for folder in folders if not folder.objection(definition)]
+    return next((folder for folder in fitting if folder.is_run()), fitting[0])
+
+
+def _is_numbered(name: str, stem: str) -> bool:
+    return name.startswith(f"{stem}-") and name.removeprefix(f"{stem}-").isdecimal()
+
+
+def _brief(value: str | None) -> str:
+    if value is None:
+        return "(not set)"
+    is_hash = len(value) == 64 and value.isalnum()
+    return f"hash {value[:8]}" if is_hash else value

@@ -1,0 +1,90 @@
+"""One writer for a run folder, without file locks, which shared and object stores lack.
+
+A writer announces itself, and then looks for others. Of two that start together both may
+step back, but both never go on.
+"""
+
+import contextlib
+import json
+import os
+import socket
+import threading
+import time
+import uuid
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from mtmodel.errors import InputError
+from mtmodel.storage import Location
+
+BEAT_SECONDS = 5.0
+STALE_SECONDS = 60.0
+
+
+class LeaseLost(RuntimeError):
+    pass
+
+
+class Lease:
+    def __init__(self, folder: Location) -> None:
+        self._folder = folder
+        self._file = folder / f"{uuid.uuid4().hex}.json"
+        self._released = threading.Event()
+        self._heart = threading.Thread(target=self._keep_beating, daemon=True)
+
+    def __enter__(self) -> "Lease":
+        self._beat()
+        for file in self._folder.children():
+            if file == self._file:
+                continue
+            with contextlib.suppress(FileNotFoundError):  # released since it was listed
+                holder = json.loads(file.read_bytes())
+                if _is_alive(holder):
+                    self._file.delete()
+                    raise InputError(
+                        f"{str(self._folder).rpartition('/')[0]} is in use by process "
+                        f"{holder['pid']} on {holder['host']}. Wait for it, or give another --out."
+                    )
+                file.delete()
+        self._heart.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._released.set()
+        self._heart.join()
+        self._file.delete()
+
+    def check(self) -> None:
+        """A writer that was suspended may wake up to find that another has taken over."""
+        if not self._file.exists():
+            raise LeaseLost("another sweep took over this run folder while this one was stalled")
+
+    def _beat(self) -> None:
+        holder = {"host": socket.gethostname(), "pid": os.getpid(), "pid_space": _pid_space()}
+        self._file.write_bytes(json.dumps(holder | {"time": time.time()}).encode())
+
+    def _keep_beating(self) -> None:
+        while not self._released.wait(BEAT_SECONDS):
+            with contextlib.suppress(OSError):  # the next beat may get through
+                if not self._file.exists():
+                    return
+                self._beat()
+
+
+def _is_alive(holder: dict[str, Any]) -> bool:
+    if time.time() - holder["time"] > STALE_SECONDS:
+        return False
+    if (holder["host"], holder["pid_space"]) != (socket.gethostname(), _pid_space()):
+        return True
+    try:
+        return bool(psutil.Process(holder["pid"]).status() != psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _pid_space() -> int:
+    """Containers can share a host name and still not see each other's processes."""
+    namespace = Path("/proc/self/ns/pid")
+    return namespace.stat().st_ino if namespace.exists() else 0

@@ -1,0 +1,70 @@
+"""The rows of results.parquet and leaderboard.csv."""
+
+from typing import Any
+
+from orchestrator.run.history import Config, History
+from orchestrator.run.ranking import rank_configs, rank_trials
+
+Row = dict[str, Any]
+
+
+def trial_rows(history: History) -> list[Row]:
+    keys = _param_keys(history)
+    rows = []
+    for trial in rank_trials(history):
+        best = trial.best
+        rows.append(
+            {
+                "trial": trial.id,
+                "status": trial.status,
+                "seed": trial.seed,
+                "score": best and best.score,
+                **{f"dev.{task}": best and best.dev.get(task) for task in tasks_of(history)},
+                "epoch": best and best.epoch,
+                "examples": trial.examples,
+                "train_seconds": trial.train_seconds,
+                "config": trial.config,
+                "cause": trial.cause,
+                **_params(history.configs[trial.config], keys),
+            }
+        )
+    return rows
+
+
+def leaderboard_rows(history: History) -> list[Row]:
+    keys = _param_keys(history)
+    return [
+        {
+            "rank": rank if standing.best_trial else None,
+            "config": standing.config.id,
+            "status": standing.status,
+            "score": standing.score,
+            "std": standing.spread,
+            "seeds": len(standing.counted),
+            **{f"dev.{task}": standing.dev(task) for task in tasks_of(history)},
+            "best_trial": standing.best_trial and standing.best_trial.id,
+            **_params(standing.config, keys),
+        }
+        for rank, standing in enumerate(rank_configs(history), start=1)
+    ]
+
+
+def tasks_of(history: History) -> list[str]:
+    return list(history.launches[-1].metrics) if history.launches else []
+
+
+def searched_keys(history: History) -> list[str]:
+    return list(dict.fromkeys(key for config in history.configs.values() for key in config.point))
+
+
+def _param_keys(history: History) -> list[str]:
+    fixed = (key for config in history.configs.values() for key in config.settings if key != "seed")
+    return list(dict.fromkeys([*searched_keys(history), *fixed]))
+
+
+def _params(config: Config, keys: list[str]) -> Row:
+    values = {key: config.settings.get(key) for key in keys}
+    return {
+        f"params.{key}": ",".join(value) if isinstance(value, list) else value
+        for key, value in values.items()
+    }

@@ -1,0 +1,157 @@
+"""One document from a sweep file, what it extends, and the --set options, later ones winning."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mtmodel.errors import InputError
+from mtmodel.storage import Location
+from orchestrator.run.folder import RunFolder
+from orchestrator.run.ranking import winner_of
+from orchestrator.spec import shipped
+from orchestrator.spec.document import Document, parse_document, read_document
+from orchestrator.spec.space import is_range
+
+SECTIONS = ("trial", "space", "search", "workers")
+TOP_KEYS = ("extends", "tasks", *SECTIONS, "score")
+
+
+class Layers:
+    def __init__(self, file: Path, overrides: Sequence[str]) -> None:
+        self.document = Document(str(file), {section: {} for section in SECTIONS})
+        self.bases: dict[str, Path] = {}  # the folder that each key's relative paths start from
+        self.data_dir: Path | None = None  # of a run that is extended
+        self._add_file(file, chain=[])
+        for override in overrides:
+            self._add_override(override)
+        self.document.raise_problems()
+
+    def _add_file(self, file: Path, chain: list[Path]) -> None:
+        if file.resolve() in chain:
+            raise InputError(f"{chain[-1]}: extends: leads back to {file}. Break the circle.")
+        layer = read_document(file)
+        if (parent := layer.data.pop("extends", None)) is not None:
+            self._extend(str(parent), layer.where("extends"), [*chain, file.resolve()])
+        self.document.origins |= layer.origins
+        self._add(layer.data, file.parent)
+
+    def _extend(self, parent: str, where: str, chain: list[Path]) -> None:
+        beside = chain[-1].parent
+        try:
+            run = find_run(parent, beside)
+            if run is None:
+                file = shipped.find(parent, beside, shipped.SPACES, "search space")
+            else:
+                self._add_winner(run)
+                return
+        except InputError as error:
+            raise InputError(f"{where}: extends: {error}") from error
+        self._add_file(file, chain)
+
+    def _add_winner(self, run: RunFolder) -> None:
+        history = run.history()
+        winner = winner_of(history)
+        if winner is None:
+            raise InputError(f"{run.root} has no complete trial yet. Let that run finish first.")
+        launch = history.launches[-1]
+        self.data_dir = Path(launch.data_dir) if launch.data_dir else None
+        trial = history.configs[winner.config].settings | {"seed": winner.seed}
+        self._add({"tasks": launch.tasks, "score": launch.score, "trial": trial}, Path())
+
+    def _add_override(self, override: str) -> None:
+        key, has_value, text = override.partition("=")
+        if not has_value or not all(key.split(".")):
+            raise InputError(f"--set {override}: write KEY=VALUE, such as --set trial.lr=3e-5.")
+        if key == "extends":
+            raise InputError("--set cannot change `extends`. Write it in the file.")
+        value = parse_document(text, f"--set {key}").data
+        origins = self.document.origins
+        self.document.origins = {at: origins[at] for at in origins if not at.startswith(f"{key}.")}
+        self.document.origins[key] = "--set"
+        path = _regroup(key.split("."))
+        if (path[0] == "space" and len(path) > 2) or (path[0] == "score" and len(path) > 1):
+            self._edit(path, value)
+            return
+        for name in reversed(path):
+            value = {name: value}
+        self._add(value, Path())
+
+    def _edit(self, path: list[str], value: Any) -> None:
+        """Change one part of a dimension or of the score's weights."""
+        parent = self.document.data
+        for name in path[:-1]:
+            name = next((key for key in parent if str(key) == name), name)
+            if not isinstance(parent.get(name), dict):
+                parent[name] = {}
+            parent = parent[name]
+        parent[path[-1]] = value
+        self.document.data["space"] = self._flat_space("space", self.document.data["space"])
+
+    def _add(self, layer: Mapping[Any, Any], base: Path) -> None:
+        document, data = self.document, self.document.data
+        for key, value in layer.items():
+            if document.is_known(str(key), key, TOP_KEYS) and key not in SECTIONS:
+                data[key], self.bases[key] = value, base
+        if "tasks" in layer and self.data_dir and base != Path():
+            self.data_dir = None
+        for key, value in _flat(document.mapping("trial", layer.get("trial"))):
+            data["trial"][key] = value
+            data["space"] = _pin(data["space"], key, value)
+        if "space" in layer and not layer["space"]:
+            data["space"] = {}
+        data["space"] |= self._flat_space("space", layer.get("space"))
+        data["space"] = {key: value for key, value in data["space"].items() if value is not None}
+        for section in ("search", "workers"):
+            for key, value in document.mapping(section, layer.get(section)).items():
+                data[section][key], self.bases[f"{section}.{key}"] = value, base
+
+    def _flat_space(self, place: str, raw: object) -> dict[str, Any]:
+        space = dict(_flat(self.document.mapping(place, raw)))
+        for key, value in space.items():
+            if isinstance(value, dict) and not is_range(value):
+                space[key] = {
+                    choice: self._flat_space(f"{place}.{key}.{choice}", branch)
+                    for choice, branch in value.items()
+                }
+        return space
+
+
+def find_run(name: str, beside: Path) -> RunFolder | None:
+    """Run folders lie under the current folder more often than beside a sweep file."""
+    for base in (beside, Path()):
+        run = RunFolder(Location.of(base / Path(name).expanduser()))
+        if run.is_run():
+            return run
+    return None
+
+
+def _flat(section: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """`per_task: {sts: {pair: x}}` as `per_task.sts.pair: x`."""
+    for name, value in section.items():
+        key = f"{prefix}{name}"
+        if key.split(".")[0] == "per_task" and key.count(".") < 2 and isinstance(value, dict):
+            yield from _flat(value, f"{key}.")
+        else:
+            yield key, value
+
+
+def _regroup(parts: list[str]) -> list[str]:
+    """A dotted path in which per_task.TASK.KEY is one step."""
+    if not parts:
+        return []
+    length = 3 if parts[0] == "per_task" else 1
+    return [".".join(parts[:length]), *_regroup(parts[length:])]
+
+
+def _pin(space: Mapping[str, Any], key: str, value: Any) -> dict[str, Any]:
+    """The space without `key`. What hangs on the pinned choice is still searched."""
+    pinned: dict[str, Any] = {}
+    for name, raw in space.items():
+        has_branches = isinstance(raw, dict) and not is_range(raw)
+        if name != key and has_branches:
+            pinned[name] = {choice: _pin(branch, key, value) for choice, branch in raw.items()}
+        elif name != key:
+            pinned[name] = raw
+        elif has_branches:
+            pinned |= next((branch for choice, branch in raw.items() if choice == value), {})
+    return pinned

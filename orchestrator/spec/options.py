@@ -1,0 +1,51 @@
+"""The `search` and `workers` sections of a sweep file."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+DEFAULT_TRIALS = 12
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION = re.compile(r"(\d+(?:\.\d+)?) *([smhd]) *")
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+
+class Search(_Section):
+    method: Literal["tpe", "random", "grid"] = "tpe"
+    trials: Annotated[int, Field(ge=1, le=100_000)] | None = None  # a whole grid, or the default
+    seeds: Annotated[int, Field(ge=1, le=1000)] = 1
+    pruner: Literal["asha", "none"] | None = None  # by the method
+    grace: Annotated[int, Field(ge=1)] = 1
+    reduction: Annotated[int, Field(ge=2)] = 3
+    seed: Annotated[int, Field(ge=0)] = 0
+    time: float | None = None  # in seconds
+    start_from: str | None = None
+
+    @field_validator("time", mode="before")
+    @classmethod
+    def _as_seconds(cls, value: Any) -> float | None:
+        if value is None:
+            return None
+        parts = _DURATION.findall(value) if isinstance(value, str) else []
+        seconds = sum(float(number) * _SECONDS[unit] for number, unit in parts)
+        if not seconds or _DURATION.sub("", value):
+            raise ValueError("needs a duration with its unit, such as 90s, 20m, 1h30m or 2d.")
+        return seconds
+
+    @property
+    def prunes(self) -> bool:
+        """Whoever asks for a grid usually wants every cell of it."""
+        return self.pruner == "asha" if self.pruner else self.method != "grid"
+
+
+class Workers(_Section):
+    per_trial: Annotated[int, Field(ge=1)] = 1
+    strategy: Literal["ddp"] = "ddp"
+    cpus: Annotated[int, Field(ge=1)] | None = None
+    gpus: Annotated[float, Field(ge=0, le=1)] | None = None
+    max_concurrent: Annotated[int, Field(ge=1)] | None = None

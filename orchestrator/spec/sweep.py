@@ -1,0 +1,128 @@
+"""A sweep, validated as far as is possible without its data and encoder."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mtmodel.errors import InputError, excerpt, suggest
+from orchestrator.run.ranking import rank_configs
+from orchestrator.spec import shipped
+from orchestrator.spec.document import Document
+from orchestrator.spec.layers import Layers, find_run
+from orchestrator.spec.options import DEFAULT_TRIALS, Search, Workers
+from orchestrator.spec.space import Range, Space, parse_space
+from orchestrator.spec.task_set import TaskSet, read_task_set
+from orchestrator.spec.trial_keys import DEFAULTS, KeyChecker, Values
+
+MAX_GRID = 100_000
+STARTS_FROM_A_RUN = 3
+
+
+@dataclass(frozen=True)
+class Sweep:
+    name: str
+    task_set: TaskSet
+    trial: Values
+    space: Space
+    search: Search
+    workers: Workers
+    score: str | dict[str, float]
+    starts: list[Values]  # the settings of the best configurations of `search.start_from`
+
+    @property
+    def budget(self) -> int:
+        """The most configurations to try."""
+        default = MAX_GRID if self.search.method == "grid" else DEFAULT_TRIALS
+        return int(min(self.search.trials or default, self.space.size()))
+
+    @property
+    def seeds(self) -> range:
+        first = (DEFAULTS | self.trial)["seed"]
+        return range(first, first + self.search.seeds)
+
+    def values_of(self, key: str) -> list[Any]:
+        """Every value that a key without a range takes in some trial."""
+        fixed = [] if self.space.always_sets(key) else [self.trial.get(key, DEFAULTS[key])]
+        return fixed + self.space.choices(key)
+
+
+def load_sweep(
+    name: str, overrides: Sequence[str] = (), tasks: str | None = None, data_dir: Path | None = None
+) -> Sweep:
+    file = shipped.find(name, Path(), shipped.SPACES, "search space")
+    layers = Layers(file, overrides)
+    document, data = layers.document, layers.document.data
+    task_set = _task_set(layers, tasks, data_dir)
+    checker = KeyChecker(document, list(task_set.specs))
+    trial = {
+        key: checker.value(f"trial.{key}", key, value)
+        for key, value in data["trial"].items()
+        if checker.is_key(f"trial.{key}", key)
+    }
+    space = parse_space(data["space"], checker)
+    search = document.validate(Search, "search", data["search"])
+    workers = document.validate(Workers, "workers", data["workers"])
+    score = _score(document, data.get("score", "mean"), checker.tasks)
+    document.raise_problems()
+    assert search and workers
+    if search.method == "grid":
+        _check_grid(document, space)
+    starts = _starts(layers, search.start_from) if search.start_from else []
+    document.raise_problems()
+    return Sweep(file.stem, task_set, trial, space, search, workers, score, starts)
+
+
+def _task_set(layers: Layers, option: str | None, data_dir: Path | None) -> TaskSet:
+    if option is not None:
+        name, base, where = option, Path(), "--tasks"
+    else:
+        name, base = layers.document.data.get("tasks"), layers.bases.get("tasks", Path())
+        where = f"{layers.document.where('tasks')}: tasks"
+        data_dir = data_dir or layers.data_dir
+    if not isinstance(name, str):
+        raise InputError(f"{where}: name a task set, such as sample, or the file of one.")
+    try:
+        file = shipped.find(name, base, shipped.TASK_SETS, "task set")
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from error
+    return read_task_set(file, data_dir)
+
+
+def _score(document: Document, raw: Any, tasks: Sequence[str]) -> str | dict[str, float]:
+    if not isinstance(raw, dict) or not raw:
+        if raw not in ("mean", "course"):
+            hint = suggest(raw, ["mean", "course", "weights such as {sst: 2, sts: 1}"])
+            document.complain("score", f"{excerpt(raw)} is not known. {hint}")
+        return raw
+    for task, weight in raw.items():
+        document.is_known(f"score.{task}", task, tasks, "task")
+        if type(weight) not in (int, float) or not 0 < weight < math.inf:
+            document.complain(f"score.{task}", "a weight is above 0. To drop a task, leave it out.")
+    return raw
+
+
+def _check_grid(document: Document, space: Space) -> None:
+    real = [each for each in space.everywhere() if isinstance(each, Range) and not each.is_whole]
+    for each in real:
+        document.complain(
+            "search.method",
+            f"a grid cannot cover the range of {each.key}. List its values, or use tpe.",
+        )
+    if not real and space.size() > MAX_GRID:
+        document.complain(
+            "search.method",
+            f"this grid has {space.size():,} points, and the limit is {MAX_GRID:,}. Use tpe.",
+        )
+
+
+def _starts(layers: Layers, name: str) -> list[Values]:
+    run = find_run(name, layers.bases["search.start_from"])
+    if run is None:
+        layers.document.complain("search.start_from", f"'{name}' is no run folder.")
+        return []
+    ranked = [each for each in rank_configs(run.history()) if each.best_trial]
+    if not ranked:
+        layers.document.complain("search.start_from", f"'{name}' has no complete trial yet.")
+    return [each.config.settings for each in ranked[:STARTS_FROM_A_RUN]]

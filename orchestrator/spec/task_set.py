@@ -1,0 +1,62 @@
+"""A task set's file."""
+
+import re
+from collections.abc import Container
+from dataclasses import dataclass
+from pathlib import Path
+
+from mtmodel.data.spec import TaskSpec
+from mtmodel.data.task import Task, load_task
+from mtmodel.errors import InputError
+from orchestrator.spec import shipped
+from orchestrator.spec.document import read_document
+
+_TASK_NAME = re.compile(r"[^\W\d][\w-]*")  # it becomes part of dotted keys and column names
+
+
+@dataclass(frozen=True)
+class TaskSet:
+    file: Path
+    data_dir: Path | None
+    specs: dict[str, TaskSpec]
+
+    @property
+    def name(self) -> str:
+        return self.file.stem
+
+    @property
+    def reference(self) -> str:
+        """What `tasks:` can name it by from any folder."""
+        return self.name if self.file.parent == shipped.TASK_SETS else str(self.file)
+
+    @property
+    def is_sample(self) -> bool:
+        return self.reference == "sample"
+
+    def load(self, names: Container[str]) -> dict[str, Task]:
+        folder = self.data_dir or self.file.parent
+        return {name: load_task(spec, folder) for name, spec in self.specs.items() if name in names}
+
+
+def read_task_set(file: Path, data_dir: Path | None) -> TaskSet:
+    document = read_document(file)
+    specs = {}
+    for name, value in document.data.items():
+        if not isinstance(name, str) or not _TASK_NAME.fullmatch(name):
+            document.complain(
+                str(name), "name a task with letters, digits, _ and -, a letter first."
+            )
+        elif spec := document.validate(TaskSpec, name, value):
+            specs[name] = spec
+    document.raise_problems()
+    if not specs:
+        raise InputError(f"{file} has no task. Add one with kind, text, label, train and dev.")
+    task_set = TaskSet(file.resolve(), data_dir and data_dir.expanduser().resolve(), specs)
+    if task_set.data_dir and not task_set.data_dir.is_dir():
+        raise InputError(f"--data-dir {data_dir} is no folder. Name the one with the data files.")
+    if data_dir and task_set.reference in ("sample", "hub"):
+        raise InputError(
+            f"--data-dir has no effect on the task set '{task_set.name}'. Add --tasks cs224n, "
+            "or --tasks with your own file."
+        )
+    return task_set

@@ -1,0 +1,77 @@
+"""Trial settings as flat, dotted keys: the form that spaces, --set and the ledger share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from mtmodel.settings import TaskSettings, TrialSettings
+from orchestrator.spec.document import Document, explain
+
+Values = dict[str, Any]
+
+DEFAULTS: Values = TrialSettings().model_dump(exclude={"per_task"})
+
+
+def to_settings(values: Mapping[str, Any]) -> TrialSettings:
+    nested: Values = {"per_task": {}}
+    for key, value in values.items():
+        if key.startswith("per_task."):
+            _, task, name = key.split(".")
+            nested["per_task"].setdefault(task, {})[name] = value
+        else:
+            nested[key] = value
+    return TrialSettings.model_validate(nested)
+
+
+def value_in_effect(values: Mapping[str, Any], key: str) -> Any:
+    settings = to_settings(values)
+    if key.startswith("per_task."):
+        _, task, name = key.split(".")
+        return getattr(settings.of_task(task), name)
+    return getattr(settings, key)
+
+
+@dataclass(frozen=True)
+class KeyChecker:
+    """Checks keys and values one at a time; `place` is where they stand in the document."""
+
+    document: Document
+    tasks: Sequence[str]
+
+    def is_key(self, place: str, key: str) -> bool:
+        parts = key.split(".")
+        if parts[0] != "per_task":
+            return self.document.is_known(place, key, TrialSettings.model_fields)
+        if len(parts) != 3:
+            self.document.complain(place, "write it as per_task.TASK.KEY.")
+            return False
+        return self.document.is_known(
+            place, parts[1], self.tasks, "task"
+        ) and self.document.is_known(place, parts[2], TaskSettings.model_fields)
+
+    def value(self, place: str, key: str, value: Any) -> Any:
+        """The value in its key's type, such as 1.0 for 1."""
+        name = key.rpartition(".")[2]
+        model: type[BaseModel] = TaskSettings if "." in key else TrialSettings
+        try:
+            value = getattr(model.model_validate({name: value}), name)
+        except ValidationError as error:
+            for _, message in explain(error):
+                self.document.complain(place, message)
+            return value
+        if name == "train_tasks" and value:
+            for task in value:
+                self.document.is_known(place, task, self.tasks, f"task '{task}'")
+            return [task for task in self.tasks if task in value]
+        return self._encoder(place, value) if name == "encoder" else value
+
+    def _encoder(self, place: str, name: str) -> str:
+        """A folder is looked for beside the file that names it, then in the current one."""
+        file = Path(self.document.where(place).rpartition(":")[0])
+        for base in (file.parent if file.is_file() else Path(), Path()):
+            if (folder := base / Path(name).expanduser()).is_dir():
+                return str(folder.resolve())
+        return name

@@ -1,0 +1,114 @@
+"""The plan, as printed before every sweep and by --dry-run."""
+
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.table import Table
+
+from mtmodel.metrics import metric_of
+from mtmodel.pairs import make_pair
+from orchestrator.plan import Plan
+from orchestrator.resources import Allocation
+from orchestrator.run.folder import RunFolder
+from orchestrator.spec.trial_keys import DEFAULTS
+from orchestrator.terminal.console import counted, duration, place, settings, short_key
+
+_MOST_LISTED = 5
+
+
+def show_plan(
+    console: Console, plan: Plan, folder: RunFolder, allocation: Allocation | None, whole: bool
+) -> None:
+    sweep = plan.sweep
+    given = {key: value for key, value in sweep.trial.items() if not sweep.space.always_sets(key)}
+    unset = {
+        key: value
+        for key, value in DEFAULTS.items()
+        if key not in sweep.trial and not sweep.space.always_sets(key)
+    }
+    sections = {
+        "tasks": [sweep.task_set.reference, *_tasks(plan, whole)],
+        "fixed": [settings(given)] if given else [],
+        "defaults": [settings(unset)] if whole else [],
+        "space": [f"{short_key(key)}: {text}" for key, text in sweep.space.describe().items()],
+        "search": [_search(plan)],
+        "score": [str(plan.formula)],
+        "trials": [str(allocation)] if allocation else [],
+        "folder": [place(folder.root) + (" (continuing it)" if folder.is_run() else "")],
+        "note": list(_notes(plan)),
+    }
+    lines = [
+        ("" if index else title, text)
+        for title, texts in sections.items()
+        for index, text in enumerate(texts)
+    ]
+    if console.is_terminal:
+        table = Table.grid(padding=(0, 2))
+        table.add_column(style="bold", min_width=8)
+        table.add_column(overflow="fold")
+        for line in lines:
+            table.add_row(*line)
+        console.print(table)
+    else:
+        console.print("\n".join(f"{title:10}{text}" for title, text in lines))
+    console.print()
+
+
+def _tasks(plan: Plan, whole: bool) -> Iterator[str]:
+    for name, task in plan.tasks.items():
+        sizes = f"{len(task.train):,} train and {len(task.dev):,} dev rows"
+        yield f"{name}: {sizes}, {metric_of(task.labels)}"
+        for source in (task.train.source, task.dev.source) if whole else ():
+            yield f"  {source.name}: {source.dialect}"
+
+
+def _search(plan: Plan) -> str:
+    search = plan.sweep.search
+    parts = [counted(plan.configurations, "configuration"), counted(search.seeds, "seed")]
+    if plan.sweep.space:
+        asha = f"ASHA keeps 1 in {search.reduction} from fine-tuning epoch {search.grace}"
+        parts = [search.method, *parts, asha if search.prunes else "no pruning"]
+    return ", ".join(parts + ([f"at most {duration(search.time)}"] if search.time else []))
+
+
+def _notes(plan: Plan) -> Iterator[str]:
+    sweep, survey = plan.sweep, plan.survey
+    if sweep.task_set.is_sample:
+        yield "The sample is small, model-written and model-labelled."
+    for name, task in plan.tasks.items():
+        for source in (task.train.source, task.dev.source):
+            if lines := source.skipped_lines:
+                listed = ", ".join(map(str, lines[:_MOST_LISTED]))
+                yield (
+                    f"{source.name}: skipped {counted(len(lines), 'row')} with no text or no "
+                    f"label (line {listed}{', ...' if len(lines) > _MOST_LISTED else ''})."
+                )
+        if cut := _most_rows_cut(plan, name):
+            yield f"{name}: max_length cuts up to {counted(cut, 'row')}."
+        if name not in plan.formula.weights:
+            yield f"{name} is trained and measured, but is not in the score."
+    yield from (f"Skipped as impossible: {reason}" for reason in survey.impossible[:_MOST_LISTED])
+    if survey.is_whole and plan.configurations < (sweep.search.trials or 0):
+        yield f"The space has only {counted(plan.configurations, 'different configuration')}."
+    if sweep.search.method == "grid" and sweep.budget < sweep.space.size():
+        yield f"search.trials stops the grid before the end of its {sweep.space.size():,} points."
+    if sweep.starts:
+        yield (
+            f"The best {len(sweep.starts)} of {sweep.search.start_from} go first. Where their "
+            "values lie outside this space, others are drawn."
+        )
+
+
+def _most_rows_cut(plan: Plan, task: str) -> int:
+    framings = {
+        (each.encoder, make_pair(each.config.tasks[task].pair).together, each.config.max_length)
+        for each in plan.survey.distinct
+        if task in each.config.tasks
+    }
+    counts = [0]
+    for encoder, together, max_length in sorted(framings, key=lambda each: each[2])[:8]:
+        tokens = plan.materials[encoder].tokens[task]
+        counts.append(
+            sum(part.rows_cut(together, max_length) for part in (tokens.train, tokens.dev))
+        )
+    return max(counts)

@@ -1,0 +1,20 @@
+# The files of Stanford's CS224N default project; name their folder with --data-dir.
+# Stanford Sentiment Treebank (Socher et al. 2013), Quora Question Pairs, SemEval STS Benchmark.
+sst:
+  kind: classification
+  text: [sentence]
+  label: sentiment
+  train: ids-sst-train.csv
+  dev: ids-sst-dev.csv
+para:
+  kind: classification
+  text: [sentence1, sentence2]
+  label: is_duplicate
+  train: quora-train.csv
+  dev: quora-dev.csv
+sts:
+  kind: regression
+  text: [sentence1, sentence2]
+  label: similarity
+  train: sts-train.csv
+  dev: sts-dev.csv
