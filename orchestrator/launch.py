@@ -118,21 +118,8 @@ class _Launch:
             self._ending = self._why_it_ended(coordinator)
 
     def _begin(self, auto_precision: str) -> Coordinator:
-        plan, sweep = self._plan, self._plan.sweep
-        self._ledger.append(
-            Launched(
-                command=self._options.command_line,
-                versions={name: importlib.metadata.version(name) for name in _LIBRARIES},
-                tasks=sweep.task_set.reference,
-                data_dir=str(sweep.task_set.data_dir) if sweep.task_set.data_dir else None,
-                score=sweep.score,
-                formula=str(plan.formula),
-                metrics={name: metric_of(task.labels) for name, task in plan.tasks.items()},
-                seeds=list(sweep.seeds),
-                auto_precision=auto_precision,
-            )
-        )
-        return Coordinator(plan, self._folder, self._ledger, auto_precision)
+        self._ledger.append(launch_record(self._plan, self._options.command_line, auto_precision))
+        return Coordinator(self._plan, self._folder, self._ledger, auto_precision)
 
     def _run_trials(
         self, coordinator: Coordinator, cluster: Cluster, allocation: Allocation
@@ -188,6 +175,21 @@ class _Launch:
             command = shlex.join(["mtsweep", "sweep", self._options.space])
             console.print(f"For real data:\n  {command} --tasks hub", soft_wrap=True)
             console.print(f"  {command} --tasks cs224n --data-dir DIR", soft_wrap=True)
+
+
+def launch_record(plan: Plan, command: list[str], auto_precision: str) -> Launched:
+    task_set = plan.sweep.task_set
+    return Launched(
+        command=command,
+        versions={name: importlib.metadata.version(name) for name in _LIBRARIES},
+        tasks=task_set.reference,
+        data_dir=str(task_set.data_dir) if task_set.data_dir else None,
+        score=plan.sweep.score,
+        formula=str(plan.formula),
+        metrics={name: metric_of(task.labels) for name, task in plan.tasks.items()},
+        seeds=list(plan.sweep.seeds),
+        auto_precision=auto_precision,
+    )
 
 
 def _allocate(plan: Plan, nodes: list[Node]) -> Allocation:

@@ -155,6 +155,11 @@ def _read_tensors(folder: Path, name: str) -> dict[str, Tensor]:
 
 
 def _rename(tensors: dict[str, Tensor], shape: BertShape, name: str) -> Weights:
+    if any(key.startswith(f"encoder.layer.{shape.num_hidden_layers}.") for key in tensors):
+        raise InputError(
+            f"encoder '{name}' has more layers than the {shape.num_hidden_layers} of its "
+            "config.json. Save the two from the same model."
+        )
     with torch.device("meta"):
         wanted = MinBert(shape, pre_norm=False, dropout=0.0).state_dict()
     weights = {}

@@ -16,6 +16,7 @@ from ray.tune.search import Searcher
 from mtmodel.errors import describe
 from mtmodel.reports import EpochReport
 from orchestrator.engine.job import Breakdown, Progress
+from orchestrator.engine.reservations import release_workers
 from orchestrator.engine.trial_actor import TrialActor
 from orchestrator.resources import Allocation
 from orchestrator.search.coordinator import Coordinator
@@ -100,6 +101,8 @@ class _LedgerScheduler(FIFOScheduler):
                 self._coordinator.epoch_ended(trial_id, report)
             case Breakdown(status, cause):
                 self._coordinator.trial_broke(trial_id, status, cause)
+                if status == "failed":
+                    release_workers(trial_id)
         return self.CONTINUE if trial_id in self._coordinator.running else self.STOP
 
 
@@ -116,3 +119,4 @@ class _Watch(tune.Callback):
     ) -> None:
         error = trial.get_pickled_error() or RuntimeError("its process died")
         self._coordinator.trial_broke(_trial_id(trial), "failed", describe(error))
+        release_workers(_trial_id(trial))

@@ -1,4 +1,4 @@
-"""A trial of several workers, on Ray Train."""
+"""A trial of several workers, on Ray Train. Only this module relies on Train's private parts."""
 
 import os
 import sys
@@ -9,10 +9,14 @@ from typing import Any
 
 import ray.train
 from ray.train.torch import TorchConfig, TorchTrainer
+from ray.train.v2._internal.callbacks.placement_group_callback import (
+    PlacementGroupCleanerCallback,
+)
 from torch import distributed
 
 from mtmodel.workers import DdpWorker
 from orchestrator.engine.job import Job
+from orchestrator.engine.reservations import memory_mark
 
 _QUICK_START = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",
@@ -26,9 +30,10 @@ def train_on_workers(job: Job) -> None:
     os.environ.update(_QUICK_START)
     allocation = job.allocation
     resources = {"CPU": allocation.cpus} | ({"GPU": allocation.gpus} if allocation.gpus else {})
+    resources["memory"] = memory_mark(job.assignment.trial)
     # The ledger and our checkpoints hold all that matters, so Train's own folder is scratch.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        TorchTrainer(
+        _Trainer(
             _run_worker,
             train_loop_config={"job": job},
             torch_config=_PrivateTorchConfig(scratch=scratch),
@@ -44,6 +49,17 @@ def train_on_workers(job: Job) -> None:
 def _run_worker(config: dict[str, Job]) -> None:
     job = config["job"]
     job.train(DdpWorker(job.device))
+
+
+class _Trainer(TorchTrainer):
+    def _create_default_callbacks(self) -> list[Any]:
+        """Without Train's placement group cleaner; `reservations` does its job.
+
+        With no dashboard of ours, it questions whichever one listens on port 8265, and outlives
+        the sweep as a detached actor.
+        """
+        callbacks = super()._create_default_callbacks()
+        return [each for each in callbacks if not isinstance(each, PlacementGroupCleanerCallback)]
 
 
 class _PrivateBackend(TorchConfig().backend_cls):  # type: ignore[misc]

@@ -1,0 +1,38 @@
+import pytest
+import torch
+from support import Lab, write_bert, write_tasks
+
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def task_file(tmp_path_factory):
+    return write_tasks(tmp_path_factory.mktemp("tasks"))
+
+
+@pytest.fixture(scope="session")
+def bert(tmp_path_factory, task_file):
+    return write_bert(tmp_path_factory.mktemp("bert"), task_file.parent)
+
+
+@pytest.fixture(scope="session")
+def lab(tmp_path_factory, task_file, bert):
+    return Lab(task_file, bert, tmp_path_factory.mktemp("trials"))
+
+
+@pytest.fixture
+def sweep_file(tmp_path, task_file, bert, monkeypatch):
+    """Writes a sweep that extends a small, quick base, in a current folder of its own."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    (tmp_path / "base.yaml").write_text(
+        f"tasks: {task_file}\n"
+        f"trial: {{encoder: {bert}, epochs: 3, batch_size: 8, lr: 1e-2, precision: fp32}}\n"
+    )
+
+    def write(text="", name="study"):
+        path = tmp_path / f"{name}.yaml"
+        path.write_text(f"extends: base.yaml\n{text}\n")
+        return path
+
+    return write

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+import torch
+
+from mtmodel.balancing import BALANCERS, surgery
+
+
+def algorithm_one(vectors, random):
+    """PCGrad as Yu et al. write it, on whole vectors."""
+    projected = [vector.clone() for vector in vectors]
+    for i in range(len(vectors)):
+        for j in random.permutation(len(vectors)):
+            if j != i and projected[i] @ vectors[j] < 0:
+                projected[i] -= projected[i] @ vectors[j] / vectors[j].square().sum() * vectors[j]
+    return sum(projected)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_pcgrad_matches_the_papers_algorithm(seed):
+    torch.manual_seed(seed)
+    vectors = list(torch.randn(4, 6, dtype=torch.float64))
+    vectors[1] -= 2 * vectors[0]
+    heads = torch.randn(4, 3, dtype=torch.float64)
+    gradients = [
+        {"a": vector[:2], "b": vector[2:].view(2, 2), f"head{task}": heads[task]}
+        for task, vector in enumerate(vectors)
+    ]
+    combined = surgery(gradients, np.random.default_rng(seed))
+    shared = torch.cat([combined["a"], combined["b"].flatten()])
+    torch.testing.assert_close(shared, algorithm_one(vectors, np.random.default_rng(seed)))
+    assert not torch.allclose(shared, sum(vectors), atol=1e-2)
+    assert all(torch.equal(combined[f"head{task}"], heads[task]) for task in range(4))
+
+
+def test_pcgrad_leaves_agreeing_and_zero_gradients_alone():
+    vectors = [torch.tensor([1.0, 2.0]), torch.tensor([3.0, 0.0]), torch.zeros(2)]
+    combined = surgery([{"w": vector} for vector in vectors], np.random.default_rng(0))
+    assert combined["w"].tolist() == [4, 2]
+
+
+def test_uncertainty_weighs_by_learnt_variances_and_spares_idle_ones():
+    balancer = BALANCERS["uncertainty"](["a", "b", "c"])
+    balancer.log_variances[2].data.fill_(np.log(4))
+    total = balancer.total({"a": torch.tensor(3.0), "c": torch.tensor(2.0)})
+    total.backward()
+    assert total.item() == pytest.approx(3 + 2 / 4 + np.log(4))
+    assert balancer.log_variances[1].grad is None
+    assert balancer.log_variances[2].grad.item() == pytest.approx(1 - 2 / 4)

@@ -1,0 +1,192 @@
+"""The command as users run it, on real Ray."""
+
+import ipaddress
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pyarrow.parquet as pq
+import pytest
+from offline import OfflineSweep
+from support import clean_environment, command, distance, run_sweep, saved_weights
+
+from orchestrator.cli import main
+
+PRUNED_GRID = """
+trial: {dropout: 0, encoder_dropout: 0, optimizer: sgd, frozen_epochs: 1, sampling: proportional}
+space: {lr: [0.3, 1e-9, 0.25]}
+search: {method: grid, pruner: asha}
+score: {sts: 1}
+"""
+
+
+def results(folder="run"):
+    return {row["trial"]: row for row in pq.read_table(f"{folder}/results.parquet").to_pylist()}
+
+
+class Watched:
+    """A sweep in the background, with all the processes that inherit its environment."""
+
+    def __init__(self, *arguments, **streams):
+        self.mark = uuid.uuid4().hex
+        self.home = Path(f"home-{self.mark}").resolve()
+        self.home.mkdir()
+        # Ray's process titles would overwrite the environment that marks them.
+        env = clean_environment(MARK=self.mark, SPT_NOENV="1", HOME=str(self.home), TERM="xterm")
+        streams = streams or {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        self.process = subprocess.Popen(command(*arguments), env=env, **streams)
+
+    def family(self):
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get("MARK") == self.mark:
+                    found.append(process)
+        return found
+
+    def wait_for(self, condition, seconds=180):
+        deadline = time.monotonic() + seconds
+        while not condition():
+            assert self.process.poll() is None and time.monotonic() < deadline
+            time.sleep(0.05)
+
+    def finish(self):
+        output = self.process.communicate(timeout=400)[0]
+        assert self.family() == []
+        return self.process.returncode, output
+
+
+def scored(folder="run"):
+    return sum('"scored"' in file.read_text() for file in Path(folder).glob("ledger/*.json"))
+
+
+def test_a_two_worker_sweep_is_private_prunes_and_equals_one_worker(sweep_file):
+    file = sweep_file(PRUNED_GRID)
+    sweep = Watched(file, "--out", "run", "--set", "workers={per_trial: 2, max_concurrent: 1}")
+    addresses, names = set(), set()
+    while sweep.process.poll() is None:
+        for process in sweep.family():
+            with suppress(psutil.Error):
+                names.add(process.cmdline()[0])
+                sockets = process.net_connections()
+                addresses |= {end.ip for each in sockets for end in (each.laddr, each.raddr) if end}
+        time.sleep(0.5)
+    status, output = sweep.finish()
+    assert status == 0, output
+    assert any("RayTrainWorker" in name for name in names)
+    assert not any("Cleaner" in name for name in names)
+    assert all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in addresses)
+    assert addresses and list(sweep.home.iterdir()) == []
+
+    OfflineSweep(file, out="alone").train()
+    assert "pruned" in {row["status"] for row in results().values()}
+    assert results().keys() == results("alone").keys()
+    for trial, row in results("alone").items():
+        assert results()[trial]["status"] == row["status"]
+        assert results()[trial]["score"] == pytest.approx(row["score"], abs=1e-4)
+    assert distance(saved_weights("run/best"), saved_weights("alone/best")) < 1e-5
+
+
+def test_ctrl_c_and_a_time_limit_both_leave_a_run_that_continues(sweep_file, tmp_path):
+    file = sweep_file(
+        "trial: {epochs: 40}\nspace: {lr: [1e-2, 1e-3, 1e-4]}\nsearch: {method: grid}"
+    )
+    options = ["--out", "run", "--set", "workers.cpus=1"]
+    sweep = Watched(file, *options)
+    sweep.wait_for(lambda: scored() >= 3)
+    sweep.process.send_signal(signal.SIGINT)
+    status, output = sweep.finish()
+    assert (status, "same command continues" in output) == (130, True), output
+
+    status, output = Watched(file, *options, "--set", "search.time=1s").finish()
+    assert "time limit ended the run" in output
+    assert (tmp_path / "run" / "results.parquet").exists()
+
+    status, output = Watched(file, *options).finish()
+    assert status == 0, output
+    assert scored() == 3 * 40
+    assert "\x1b" not in output and "INFO" not in output
+    assert "Started a local Ray" in (tmp_path / "run" / "sweep.log").read_text()
+    OfflineSweep(file, out="unbroken").train()
+    assert distance(saved_weights("run/best"), saved_weights("unbroken/best")) == 0
+
+    status, output = Watched(file, *options).finish()
+    assert (status, scored()) == (0, 3 * 40)
+
+
+def test_a_time_limit_stops_running_trials_and_a_terminal_shows_live_progress(sweep_file):
+    file = sweep_file(
+        "trial: {batch_size: 1}\nspace: {epochs: [1, 1000]}\nsearch: {method: grid, time: 50s}"
+    )
+    ours, theirs = pty.openpty()
+    sweep = Watched(file, "--out", "run", stdout=theirs, stderr=theirs)
+    os.close(theirs)
+    screen = b""
+    with suppress(OSError):  # how Linux says that the other end has closed
+        while chunk := os.read(ours, 65536):
+            screen += chunk
+    assert sweep.finish()[0] == 0
+    for expected in ("\x1b[2K", "/1000", " left", "1 unfinished", "time limit ended the run"):
+        assert expected in screen.decode()
+    assert [row["params.epochs"] for row in results().values()] == [1]
+    assert Path("run/best/model.safetensors").exists()
+
+
+def test_when_every_trial_diverges_the_exit_status_is_1(sweep_file, tmp_path):
+    file = sweep_file("trial: {optimizer: sgd, lr: 1e25, clip: null}")
+    done = run_sweep(file, "--tasks", "sample", cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (1, "")
+    assert "1 diverged" in done.stdout and "No trial completed" in done.stdout
+    assert "model-written" in done.stdout and "--tasks hub" in done.stdout
+    assert not (tmp_path / "runs" / "study-sample" / "best").exists()
+
+
+def imports_of(*arguments):
+    """Run `mtsweep` in a new process; its exit status, its output and what it imported."""
+    script = (
+        "import sys; from orchestrator.cli import main; status = main(sys.argv[1:]);"
+        "print(*sys.modules, file=open('modules', 'w'), flush=True); sys.exit(status)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, *map(str, arguments)], capture_output=True, text=True
+    )
+    return done, Path("modules").read_text().split()
+
+
+def test_bad_input_exits_2_before_ray_is_imported(sweep_file):
+    done, modules = imports_of("sweep", sweep_file("trial: {lr: fast}"))
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
+    assert "ray" not in modules and "transformers" not in modules
+
+
+def test_a_dry_run_prints_the_plan_and_writes_nothing(sweep_file):
+    file = sweep_file(
+        "trial: {max_length: 20}\nspace: {balancing: [sum, pcgrad], sampling: [joint, annealed]}"
+    )
+    done, modules = imports_of("sweep", file, "--dry-run")
+    for expected in (
+        "sst: 67 train and 41 dev",
+        "3 configurations",
+        "needs sampling: joint",
+        "cuts",
+    ):
+        assert expected in done.stdout
+    assert (done.returncode, "ray" in modules, Path("runs").exists()) == (0, False, False)
+
+
+def test_results_reads_a_run_without_torch_or_ray(sweep_file):
+    file = sweep_file("space: {lr: [0.25, 0.75]}\nsearch: {method: grid}")
+    OfflineSweep(file).mock(lambda settings, epoch: settings["lr"])
+    done, modules = imports_of("results", "run", "--json")
+    assert [row["score"] for row in json.loads(done.stdout)] == [0.75, 0.25]
+    assert not {"torch", "ray", "optuna"} & set(modules)
+    assert "score = (sst + para + sts) / 3" in imports_of("results", "run")[0].stdout
+    assert main(["results", "nowhere"]) == 2

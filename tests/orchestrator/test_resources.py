@@ -1,0 +1,41 @@
+import pytest
+
+from mtmodel.errors import InputError
+from orchestrator.resources import Node, allocate
+from orchestrator.spec.options import Workers
+
+LAPTOP, SERVER = Node(8, 0, 16e9), Node(32, 4, 256e9)
+
+
+@pytest.mark.parametrize(
+    ("workers", "nodes", "trials", "memory", "expected"),
+    [
+        ({}, [LAPTOP], 20, 1e9, (8, 1, 0)),
+        ({}, [LAPTOP], 1, 1e9, (1, 8, 0)),
+        ({}, [LAPTOP], 20, 4e9, (4, 2, 0)),
+        ({}, [LAPTOP], 20, 99e9, (1, 8, 0)),
+        ({"per_trial": 2}, [Node(4, 0, 16e9)], 8, 1e9, (2, 1, 0)),
+        ({"cpus": 3}, [LAPTOP, LAPTOP], 20, 1e9, (4, 3, 0)),
+        ({"max_concurrent": 2}, [LAPTOP], 20, 1e9, (2, 4, 0)),
+        ({}, [LAPTOP, SERVER], 20, 1e9, (4, 1, 1)),
+        ({"gpus": 0.3}, [SERVER], 20, 1e9, (12, 1, 0.3)),
+        ({"gpus": 0}, [SERVER], 99, 1e9, (32, 1, 0)),
+        ({"per_trial": 8}, [SERVER, SERVER], 20, 1e9, (1, 1, 1)),
+    ],
+)
+def test_concurrency_follows_from_what_fits(workers, nodes, trials, memory, expected):
+    allocation = allocate(Workers(**workers), nodes, trials, memory)
+    assert (allocation.concurrent, allocation.cpus, allocation.gpus) == expected
+
+
+@pytest.mark.parametrize(
+    ("workers", "message"),
+    [
+        ({"gpus": 1}, r"1 x \(1 CPU, 1 GPU\), and there are 8 CPUs and 0 GPUs"),
+        ({"per_trial": 64}, r"64 x \(1 CPU, 0 GPU\), and there are 8 CPUs"),
+        ({"per_trial": 2, "gpus": 0.5}, "cannot share a GPU"),
+    ],
+)
+def test_what_can_never_fit_is_refused(workers, message):
+    with pytest.raises(InputError, match=message):
+        allocate(Workers(**workers), [LAPTOP], 1)

@@ -1,0 +1,136 @@
+"""Small stand-ins that many tests share."""
+
+import itertools
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+
+from mtmodel.checkpoints import Checkpoints
+from mtmodel.config import resolve
+from mtmodel.data.tokens import tokenise
+from mtmodel.encoder.pretrained import load_pretrained
+from mtmodel.loop import Materials, Training
+from mtmodel.storage import Location
+from mtmodel.workers import Worker
+from orchestrator.spec import shipped
+from orchestrator.spec.task_set import read_task_set
+from orchestrator.spec.trial_keys import to_settings
+
+REPOSITORY = Path(__file__).parents[1]
+CPU = torch.device("cpu")
+NO_DROPOUT = {"dropout": 0.0, "encoder_dropout": 0.0}
+# No size is a multiple of a batch size or of a worker count.
+ROWS = {"sst": (67, 41), "para": (43, 29), "sts": (31, 23)}
+
+
+def write_tasks(folder):
+    """The first rows of the sample, as a task set of its own."""
+    (folder / "sample").mkdir(parents=True)
+    for task, sizes in ROWS.items():
+        for split, size in zip(("train", "dev"), sizes, strict=True):
+            name = f"sample/{task}-{split}.tsv"
+            lines = (shipped.TASK_SETS / name).read_text().splitlines(keepends=True)
+            (folder / name).write_text("".join(lines[: size + 1]))
+    (folder / "small.yaml").write_text((shipped.TASK_SETS / "sample.yaml").read_text())
+    return folder / "small.yaml"
+
+
+def write_bert(folder, task_folder, seed=0):
+    """A random BERT of two narrow layers, with a vocabulary of the tasks' own words."""
+    from transformers import BertConfig, BertModel
+
+    text = " ".join(path.read_text() for path in sorted(task_folder.rglob("*.tsv"))).lower()
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted({*re.findall(r"\w+|\S", text)})]
+    config = BertConfig(
+        vocab_size=len(words),
+        hidden_size=16,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        intermediate_size=32,
+        max_position_embeddings=128,
+    )
+    torch.manual_seed(seed)
+    model = BertModel(config)
+    with torch.no_grad():  # fresh norms and biases are all alike, and would hide a mix-up
+        for parameter in model.parameters():
+            parameter.add_(0.1 * torch.randn_like(parameter))
+    model.save_pretrained(folder)
+    (folder / "vocab.txt").write_text("\n".join(words) + "\n")
+    return folder
+
+
+class Recorder:
+    def __init__(self, stop_after=None):
+        self.reports, self.stop_after = [], stop_after
+
+    def progress(self, epochs_done):
+        pass
+
+    def epoch_ended(self, report):
+        self.reports.append(report)
+        return report.epoch != self.stop_after
+
+
+class Lab:
+    """Trains single trials, without Ray."""
+
+    def __init__(self, task_file, encoder, scratch):
+        task_set = read_task_set(task_file, None)
+        self.tasks = task_set.load(task_set.specs)
+        self.encoder = load_pretrained(str(encoder))
+        tokens = {name: tokenise(task, self.encoder.tokenizer) for name, task in self.tasks.items()}
+        self.materials = Materials(self.encoder.shape, self.encoder.weights, tokens)
+        self._folders = (Location.of(scratch / str(number)) for number in itertools.count())
+
+    def config(self, settings):
+        base = {"precision": "fp32", "epochs": 1, "batch_size": 8, "lr": 1e-3}
+        return resolve(to_settings(base | settings), self.tasks, self.encoder.shape, "fp32")
+
+    def training(self, settings, stop_after=None, checkpoints=None):
+        checkpoints = checkpoints or Checkpoints(next(self._folders))
+        config = self.config(settings)
+        return Training(config, self.materials, Worker(CPU), checkpoints, Recorder(stop_after))
+
+    def train(self, settings, **options):
+        training = self.training(settings, **options)
+        training.run()
+        return training
+
+
+def weights_of(training):
+    return {name: tensor.clone() for name, tensor in training.model.state_dict().items()}
+
+
+def saved_weights(folder):
+    return load_file(Path(folder) / "model.safetensors")
+
+
+def distance(first, second):
+    assert first.keys() == second.keys()
+    return max((first[name] - second[name]).abs().max().item() for name in first)
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "orchestrator.sweep", *map(str, arguments)]
+
+
+def clean_environment(**extra):
+    """A user's environment: none of Ray's switches, so the product has to set its own."""
+    kept = {key: value for key, value in os.environ.items() if not key.startswith(("RAY_", "GLOO"))}
+    return kept | extra
+
+
+def run_sweep(*arguments, cwd, env=None, timeout=420):
+    return subprocess.run(
+        command(*arguments),
+        cwd=cwd,
+        env=env or clean_environment(),
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+    )
