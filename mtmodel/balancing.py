@@ -11,27 +11,27 @@ from torch import Tensor, nn
 from mtmodel.registry import Registry
 
 if TYPE_CHECKING:
-    from mtmodel.objective import Batch
+    from mtmodel.objective import Batches
     from mtmodel.workers import Worker
 
 
 class Balancer(nn.Module):
     """The base class is the joint loss: the sum over the tasks in the step."""
 
-    needs_joint = False  # it compares tasks within one step
+    compares_gradients = False  # it needs each task's own gradient, in every step
 
     def __init__(self, tasks: Sequence[str]) -> None:
         super().__init__()
         self.tasks = list(tasks)
 
-    def total(self, losses: Mapping[str, Tensor]) -> Tensor:
+    def forward(self, losses: Mapping[str, Tensor]) -> Tensor:
         return torch.stack(list(losses.values())).sum()
 
     def fill_gradients(
-        self, worker: "Worker", batches: Mapping[str, "Batch"], seed: int
+        self, worker: "Worker", micro_batches: Sequence["Batches"], seed: int
     ) -> dict[str, Tensor]:
         """Leave the step's gradient on the parameters, and return each task's loss."""
-        return worker.backward(batches)
+        return worker.backward(micro_batches)
 
 
 BALANCERS: Registry[Callable[[Sequence[str]], Balancer]] = Registry(sum=Balancer)
@@ -44,10 +44,11 @@ class Uncertainty(Balancer):
     def __init__(self, tasks: Sequence[str]) -> None:
         super().__init__(tasks)
         # Apart, so that an idle task's has no gradient and the optimizer leaves it alone.
-        self.log_variances = nn.ParameterList(nn.Parameter(torch.zeros(1)) for _ in tasks)
+        for number in range(len(tasks)):
+            self.register_parameter(f"log_variance_{number}", nn.Parameter(torch.zeros(1)))
 
-    def total(self, losses: Mapping[str, Tensor]) -> Tensor:
-        s = torch.cat([self.log_variances[self.tasks.index(task)] for task in losses])
+    def forward(self, losses: Mapping[str, Tensor]) -> Tensor:
+        s = torch.cat([getattr(self, f"log_variance_{self.tasks.index(task)}") for task in losses])
         return (torch.exp(-s) * torch.stack(list(losses.values())) + s).sum()
 
 
@@ -55,14 +56,14 @@ class Uncertainty(Balancer):
 class PCGrad(Balancer):
     """Yu et al. (2020), on the parameters that tasks share; a head keeps its own gradient."""
 
-    needs_joint = True
+    compares_gradients = True
 
     def fill_gradients(
-        self, worker: "Worker", batches: Mapping[str, "Batch"], seed: int
+        self, worker: "Worker", micro_batches: Sequence["Batches"], seed: int
     ) -> dict[str, Tensor]:
         losses, gradients = {}, []
-        for task, batch in batches.items():
-            losses[task], gradient = worker.task_gradient(task, batch)
+        for task in micro_batches[0]:
+            losses[task], gradient = worker.task_gradient(task, micro_batches)
             gradients.append(gradient)
         worker.set_gradients(surgery(gradients, np.random.default_rng(seed)))
         return losses

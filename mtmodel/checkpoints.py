@@ -1,14 +1,14 @@
-"""A trial's state at the end of an epoch, in safetensors files."""
+"""A trial's state at the end of an epoch, in safetensors files that any worker count can load."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from safetensors.torch import load_file, save_file
 from torch import Tensor
-from torch.optim import Optimizer
 
-from mtmodel.objective import Objective
 from mtmodel.storage import Location
+from mtmodel.workers.base import OptimizerState
+
+_MODEL, _OPTIMIZER = "model.", "optimizer/"
 
 
 @dataclass(frozen=True)
@@ -24,27 +24,28 @@ class Checkpoints:
         """What only going on needs: the optimizer's and the balancer's state."""
         return self.folder / f"epoch-{epoch}.training.safetensors"
 
-    def save_weights(self, epoch: int, objective: Objective) -> None:
-        _save(objective.model.state_dict(), self.weights_file(epoch))
-
-    def save_training(self, epoch: int, objective: Objective, optimizer: Optimizer) -> None:
-        tensors = objective.balancer.state_dict(prefix="balancer/")
-        for index, state in optimizer.state_dict()["state"].items():
-            tensors |= {f"optimizer/{index}/{key}": tensor for key, tensor in state.items()}
-        _save(tensors, self.training_file(epoch))
-
-    def load(self, epoch: int, objective: Objective, optimizer: Optimizer | None) -> None:
-        """With no optimizer, a phase has just ended and the next one starts afresh."""
-        objective.model.load_state_dict(_load(self.weights_file(epoch)))
-        balancer: dict[str, Tensor] = {}
-        states: dict[int, dict[str, Any]] = {}
-        for name, tensor in _load(self.training_file(epoch)).items():
-            owner, *index, key = name.split("/")
-            part = balancer if owner == "balancer" else states.setdefault(int(index[0]), {})
-            part[key] = tensor
-        objective.balancer.load_state_dict(balancer)
+    def save(
+        self, epoch: int, weights: dict[str, Tensor], optimizer: OptimizerState | None
+    ) -> None:
+        """`weights` are an objective's. With no optimizer state, this epoch is the last."""
+        model = {name: each for name, each in weights.items() if name.startswith(_MODEL)}
+        _save({name.removeprefix(_MODEL): model[name] for name in model}, self.weights_file(epoch))
         if optimizer is not None:
-            optimizer.load_state_dict(optimizer.state_dict() | {"state": states})
+            rest = {name: each for name, each in weights.items() if name not in model}
+            for name, state in optimizer.items():
+                rest |= {f"{_OPTIMIZER}{name}/{key}": tensor for key, tensor in state.items()}
+            _save(rest, self.training_file(epoch))
+
+    def load(self, epoch: int) -> tuple[dict[str, Tensor], OptimizerState]:
+        weights = {_MODEL + name: each for name, each in _load(self.weights_file(epoch)).items()}
+        optimizer: OptimizerState = {}
+        for name, tensor in sorted(_load(self.training_file(epoch)).items()):
+            if name.startswith(_OPTIMIZER):
+                _, parameter, key = name.split("/")
+                optimizer.setdefault(parameter, {})[key] = tensor
+            else:
+                weights[name] = tensor
+        return weights, optimizer
 
     def keep_only(self, files: list[Location]) -> None:
         unwanted = self.folder.children() if files else [self.folder]

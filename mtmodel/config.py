@@ -81,7 +81,7 @@ def resolve(
         Phase(False, settings.epochs, settings.lr, settings.schedule, settings.warmup),
     )
     is_alone = len(names) == 1  # then there is nothing to alternate with or to project against
-    compares_tasks = BALANCERS[settings.balancing](names).needs_joint
+    compares_tasks = BALANCERS[settings.balancing](names).compares_gradients
     sampling = "joint" if is_alone else settings.sampling
     if compares_tasks and not SAMPLERS[sampling]().is_joint:
         raise ImpossibleSettings(f"balancing: {settings.balancing} needs sampling: joint.")

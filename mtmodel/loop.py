@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.optim import Optimizer
 
 from mtmodel.checkpoints import Checkpoints
 from mtmodel.config import Phase, TrialConfig
@@ -19,13 +18,13 @@ from mtmodel.encoder.pretrained import Weights
 from mtmodel.hashing import seed_from
 from mtmodel.metrics import METRICS, is_constant, metric_of
 from mtmodel.model import MultiTaskModel
-from mtmodel.objective import Batch, Objective
-from mtmodel.optimizers import make_optimizer
+from mtmodel.objective import Batch, Batches, Objective
 from mtmodel.reports import Diverged, EpochReport, Observer
 from mtmodel.sampling import Curriculum
 from mtmodel.schedules import rate_factor
 from mtmodel.scoring import predict
 from mtmodel.workers import Worker
+from mtmodel.workers.base import OptimizerState
 
 
 @dataclass(frozen=True)
@@ -48,9 +47,9 @@ class Training:
     ) -> None:
         self.config, self.tokens = config, materials.tokens
         self.worker, self.checkpoints, self.observer = worker, checkpoints, observer
-        self.model = MultiTaskModel(config, materials.shape)
-        self.model.load_encoder(materials.weights)
-        self.objective = Objective(self.model).to(worker.device)
+        model = MultiTaskModel(config, materials.shape)
+        model.load_encoder(materials.weights)
+        self.objective = Objective(model).to(worker.device)
         self.curriculum = Curriculum(
             config.sampling,
             rows={task: len(self.tokens[task].train) for task in config.tasks},
@@ -60,42 +59,43 @@ class Training:
             seed=config.seed,
         )
 
+    @property
+    def model(self) -> MultiTaskModel:
+        return self.objective.model
+
     def run(self, epochs_done: int = 0) -> None:
         """Train from the checkpoint of `epochs_done` to the end, or until the observer says no."""
-        epochs = range(1, 1)
+        optimizer_state: OptimizerState = {}
+        if epochs_done:
+            weights, optimizer_state = self.checkpoints.load(epochs_done)
+            self.objective.load_state_dict(weights)
+        epochs, goes_on = range(1, 1), True
         for phase in self.config.phases:
             epochs = range(epochs.stop, epochs.stop + phase.epochs)
-            if epochs_done >= epochs[-1]:
+            if epochs_done >= epochs[-1] or not goes_on:
                 continue
-            optimizer = self._begin(phase)
-            if epochs_done and epochs_done + 1 in epochs:
-                self.checkpoints.load(
-                    epochs_done, self.objective, optimizer if epochs_done in epochs else None
-                )
-            for epoch in range(max(epochs.start, epochs_done + 1), epochs.stop):
-                report = self._epoch(epoch, phase, self.curriculum.steps(epochs), optimizer)
-                if not self._hand_in(report, optimizer):
-                    return
+            self.model.encoder.requires_grad_(not phase.is_frozen)
+            samples = {task: (np.arange(1), 1.0) for task in self._learning(phase)}
+            self.worker.begin_phase(self.objective, self._batches(samples))
+            if epochs_done in epochs:  # else the phase starts afresh
+                self.worker.load_optimizer_state(optimizer_state)
+            optimizer_state.clear()
+            goes_on = all(
+                self._hand_in(self._epoch(epoch, phase, self.curriculum.steps(epochs)))
+                for epoch in epochs
+                if epoch > epochs_done
+            )
+            self.objective = self.worker.end_phase()
 
-    def _begin(self, phase: Phase) -> Optimizer:
-        self.model.encoder.requires_grad_(not phase.is_frozen)
-        optimizer = make_optimizer(
-            self.config.optimizer, self.objective.parameters(), phase.lr, self.config.weight_decay
-        )
-        self.worker.attach(self.objective, optimizer)
-        return optimizer
+    def _learning(self, phase: Phase) -> list[str]:
+        """With the encoder frozen, a head without layers has nothing to learn."""
+        heads = self.model.head_of
+        return [task for task in heads if len(heads[task].layers) or not phase.is_frozen]
 
-    def _epoch(
-        self, epoch: int, phase: Phase, phase_steps: range, optimizer: Optimizer
-    ) -> EpochReport:
+    def _epoch(self, epoch: int, phase: Phase, phase_steps: range) -> EpochReport:
         self.objective.train()
         self.model.encoder.train(not phase.is_frozen)
-        # With the encoder frozen, a head without layers has nothing to learn.
-        learning = [
-            task
-            for task, head in self.model.head_of.items()
-            if len(head.layers) or not phase.is_frozen
-        ]
+        learning = self._learning(phase)
         steps = self.curriculum.steps(range(epoch, epoch + 1))
         examples: Counter[str] = Counter()
         loss_sums: dict[str, Tensor | float] = defaultdict(float)
@@ -107,9 +107,7 @@ class Training:
             share = rate_factor(
                 phase.schedule, phase.warmup, step - phase_steps[0], len(phase_steps)
             )
-            for group in optimizer.param_groups:
-                group["lr"] = phase.lr * share
-            for task, loss in self._step(step, rows).items():
+            for task, loss in self._step(step, rows, phase.lr * share).items():
                 examples[task] += len(rows[task])
                 loss_sums[task] += loss * len(rows[task])
             if self.worker.rank == 0:
@@ -125,14 +123,14 @@ class Training:
         dev, constant = self._score(epoch)
         return EpochReport(epoch, dev, losses, dict(examples), seconds, constant)
 
-    def _step(self, step: int, rows: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
+    def _step(self, step: int, rows: Mapping[str, np.ndarray], lr: float) -> dict[str, Tensor]:
         if not rows:
             return {}
         self._seed_dropout(step)
-        batches = {task: self._batch(task, own) for task, own in rows.items()}
+        micro_batches = [self._batches(share) for share in self.worker.shares(rows)]
         seed = seed_from(self.config.seed, "balancing", step)
-        losses = self.objective.balancer.fill_gradients(self.worker, batches, seed)
-        if not self.worker.step(self.config.clip):
+        losses = self.objective.balancer.fill_gradients(self.worker, micro_batches, seed)
+        if not self.worker.step(lr, list(rows)):
             raise Diverged(f"the gradient was not finite at step {step + 1}")
         return losses
 
@@ -143,11 +141,13 @@ class Training:
         else:
             torch.default_generator.manual_seed(seed)
 
-    def _batch(self, task: str, rows: np.ndarray) -> Batch:
-        split = self.tokens[task].train
-        mine, row_weight = self.worker.share(rows)
-        targets = torch.tensor(split.targets[mine], dtype=torch.float32, device=self.worker.device)
-        return Batch(self.model.inputs(task, split, mine), targets, row_weight)
+    def _batches(self, share: Mapping[str, tuple[np.ndarray, float]]) -> Batches:
+        batches = {}
+        for task, (rows, row_weight) in share.items():
+            split, device = self.tokens[task].train, self.worker.device
+            targets = torch.tensor(split.targets[rows], dtype=torch.float32, device=device)
+            batches[task] = Batch(self.model.inputs(task, split, rows), targets, row_weight)
+        return batches
 
     def _score(self, epoch: int) -> tuple[dict[str, float], list[str]]:
         dev, constant = {}, []
@@ -161,11 +161,11 @@ class Training:
                 constant.append(name)
         return dev, constant
 
-    def _hand_in(self, report: EpochReport, optimizer: Optimizer) -> bool:
+    def _hand_in(self, report: EpochReport) -> bool:
+        weights, is_last = self.worker.weights(), report.epoch == self.config.epochs
+        optimizer_state = None if is_last else self.worker.optimizer_state()
         goes_on = False
         if self.worker.rank == 0:
-            self.checkpoints.save_weights(report.epoch, self.objective)
-            if report.epoch < self.config.epochs:
-                self.checkpoints.save_training(report.epoch, self.objective, optimizer)
+            self.checkpoints.save(report.epoch, weights, optimizer_state)
             goes_on = self.observer.epoch_ended(report)
         return self.worker.gather(goes_on)[0]

@@ -18,7 +18,7 @@ from mtmodel.heads import Head
 class MultiTaskModel(nn.Module):
     def __init__(self, config: TrialConfig, shape: BertShape) -> None:
         super().__init__()
-        self.config = config
+        self.config, self.shape = config, shape
         self.encoder = MinBert(shape, config.norm == "pre", config.encoder_dropout or 0.0)
         self.head_of: dict[str, Head] = {}
         for name, task in config.tasks.items():

@@ -12,11 +12,14 @@ from mtmodel.model import MultiTaskModel
 
 @dataclass(frozen=True)
 class Batch:
-    """One worker's part of one task's rows in a step."""
+    """One task's rows in one forward pass."""
 
     inputs: Sequences
     targets: Tensor
-    row_weight: float  # makes the mean of the workers' losses the mean over the whole batch
+    row_weight: float  # in the loss, which is a weighted sum over the rows
+
+
+Batches = Mapping[str, Batch]  # by task
 
 
 class Objective(nn.Module):
@@ -25,7 +28,7 @@ class Objective(nn.Module):
         self.model = model
         self.balancer = BALANCERS[model.config.balancing](list(model.config.tasks))
 
-    def forward(self, batches: Mapping[str, Batch]) -> tuple[Tensor, dict[str, Tensor]]:
+    def forward(self, batches: Batches) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss to descend, and each task's own, before its weight."""
         outputs = self.model({task: batch.inputs for task, batch in batches.items()})
         losses = {
@@ -34,5 +37,5 @@ class Objective(nn.Module):
             for task, batch in batches.items()
         }
         tasks = self.model.config.tasks
-        total = self.balancer.total({task: tasks[task].weight * losses[task] for task in losses})
+        total = self.balancer({task: tasks[task].weight * losses[task] for task in losses})
         return total, {task: loss.detach() for task, loss in losses.items()}

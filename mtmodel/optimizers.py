@@ -1,6 +1,6 @@
 """Optimizers. Each leaves alone a parameter with no gradient, such as an idle task's head."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -11,17 +11,17 @@ from mtmodel.registry import Registry
 
 Groups = list[dict[str, Any]]
 
-OPTIMIZERS: Registry[Callable[[Groups, float], Optimizer]] = Registry()
+OPTIMIZERS: Registry[Callable[[Groups], Optimizer]] = Registry()
 
 
 @OPTIMIZERS.register("adamw")
-def _adamw(groups: Groups, lr: float) -> Optimizer:
-    return torch.optim.AdamW(groups, lr, fused=True)
+def _adamw(groups: Groups) -> Optimizer:
+    return torch.optim.AdamW(groups, fused=True)
 
 
 @OPTIMIZERS.register("sgd")
-def _sgd(groups: Groups, lr: float) -> Optimizer:
-    return torch.optim.SGD(groups, lr, fused=True)
+def _sgd(groups: Groups) -> Optimizer:
+    return torch.optim.SGD(groups, fused=True)
 
 
 @OPTIMIZERS.register("yogi")
@@ -33,8 +33,10 @@ class Yogi(Optimizer):
 
     INITIAL_VARIANCE = 1e-6
 
-    def __init__(self, groups: Groups, lr: float, eps: float = 1e-3) -> None:
-        super().__init__(groups, {"lr": lr, "betas": (0.9, 0.999), "eps": eps, "weight_decay": 0.0})
+    def __init__(self, groups: Groups, eps: float = 1e-3) -> None:
+        super().__init__(
+            groups, {"lr": 0.0, "betas": (0.9, 0.999), "eps": eps, "weight_decay": 0.0}
+        )
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -60,12 +62,13 @@ class Yogi(Optimizer):
 
 
 def make_optimizer(
-    name: str, parameters: Iterable[nn.Parameter], lr: float, weight_decay: float
+    name: str, parts: Iterable[Sequence[nn.Parameter]], weight_decay: float
 ) -> Optimizer:
-    """As in BERT, biases and norms do not decay."""
-    trained = [parameter for parameter in parameters if parameter.requires_grad]
+    """No group mixes parts. Each step sets the rate. As in BERT, biases and norms do not decay."""
     groups: Groups = [
-        {"params": [each for each in trained if each.ndim > 1], "weight_decay": weight_decay},
-        {"params": [each for each in trained if each.ndim <= 1], "weight_decay": 0.0},
+        {"params": members, "weight_decay": weight_decay if decays else 0.0}
+        for part in parts
+        for decays in (True, False)
+        if (members := [each for each in part if (each.ndim > 1) == decays])
     ]
-    return OPTIMIZERS[name](groups, lr)
+    return OPTIMIZERS[name](groups)

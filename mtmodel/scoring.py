@@ -15,11 +15,17 @@ def predict(model: MultiTaskModel, task: str, split: TokenSplit, worker: Worker)
     """In the split's order; NaN where the model's output is not finite."""
     model.eval()
     found = []
-    # Workers share out whole batches, so that not even rounding depends on their number.
-    for rows in _batches(split, model.config.max_length)[worker.rank :: worker.size]:
+    batches = _batches(split, model.config.max_length)
+    # Workers share out whole batches, so that not even rounding depends on their number. Under
+    # ZeRO-3 each pass needs all of them, so one that has run out makes a pass on no account.
+    for first in range(0, len(batches), worker.size):
+        is_mine = first + worker.rank < len(batches)
+        rows = batches[first + worker.rank] if is_mine else batches[0][:1]
+        worker.pulses += 1
         outputs = model({task: model.inputs(task, split, rows)})[task].cpu().double()
         values = model.head_of[task].loss.predict(outputs).double()
-        found.append((rows, values.where(outputs.isfinite().all(dim=1), torch.nan).numpy()))
+        if is_mine:
+            found.append((rows, values.where(outputs.isfinite().all(dim=1), torch.nan).numpy()))
     predictions = np.full(len(split), np.nan)
     for part in worker.gather(found):
         for rows, batch_predictions in part:

@@ -1,26 +1,42 @@
 """Files of a run folder. Each appears whole or not at all, and none is changed in place."""
 
+import functools
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Self
+
+from mtmodel.errors import InputError
+
+_S3 = "s3://"
 
 
 @dataclass(frozen=True)
 class Location:
-    """A file or folder. It offers only what an object store can do too."""
+    """A file or folder on a disk. It offers only what an object store can do too."""
 
     address: str
 
     @staticmethod
-    def of(address: str | Path) -> "Location":
-        return Location(str(Path(address).expanduser().resolve()))
+    def of(address: str | Path, beside: Path = Path()) -> "Location":
+        address = str(address)
+        if "://" not in address:
+            return Location(str((beside / Path(address).expanduser()).resolve()))
+        if not address.startswith(_S3) or {"@", "?"} & set(address) or address == _S3:
+            # Not repeated in the message: it may hold a secret.
+            raise InputError(
+                "a run folder is a path or s3://BUCKET/FOLDER. Credentials and the endpoint go "
+                "in AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
+            )
+        return _S3Location(address.rstrip("/"))
 
-    def __truediv__(self, name: str) -> "Location":
-        return Location(f"{self.address}/{name}")
+    def __truediv__(self, name: str) -> Self:
+        return type(self)(f"{self.address}/{name}")
 
     def __str__(self) -> str:
         return self.address
@@ -50,6 +66,10 @@ class Location:
         with self.writing() as path:
             path.write_bytes(content)
 
+    def copy_from(self, source: Path) -> None:
+        with self.writing() as path:
+            shutil.copyfile(source, path)
+
     @contextmanager
     def reading(self) -> Iterator[Path]:
         """A local path with this file's content."""
@@ -69,6 +89,75 @@ class Location:
         finally:
             partial.unlink(missing_ok=True)
 
-    def copy_from(self, source: Path) -> None:
+    @contextmanager
+    def appending(self) -> Iterator[Path]:
+        """A local path to add to. It is for the log, the one file that need not be whole."""
+        yield Path(self.address)
+
+
+class _S3Location(Location):
+    @property
+    def _path(self) -> str:
+        return self.address.removeprefix(_S3)
+
+    @property
+    def _store(self) -> Any:
+        return _store_of(self._path.partition("/")[0])
+
+    def exists(self) -> bool:
+        return bool(self._store.get_file_info(self._path).type.name != "NotFound")
+
+    def children(self) -> list[Location]:
+        from pyarrow.fs import FileSelector
+
+        found = self._store.get_file_info(FileSelector(self._path, allow_not_found=True))
+        return [self / name for name in sorted(each.base_name for each in found) if name[0] != "."]
+
+    def delete(self) -> None:
+        with suppress(FileNotFoundError):
+            is_file = self._store.get_file_info(self._path).is_file
+            (self._store.delete_file if is_file else self._store.delete_dir)(self._path)
+
+    def read_bytes(self) -> bytes:
+        with self._store.open_input_file(self._path) as file:
+            return bytes(file.read())
+
+    @contextmanager
+    def reading(self) -> Iterator[Path]:
+        with _scratch_file() as path:
+            with self._store.open_input_file(self._path) as source:
+                source.download(str(path))
+            yield path
+
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        with _scratch_file() as path:
+            yield path
+            with path.open("rb") as source, self._store.open_output_stream(self._path) as target:
+                shutil.copyfileobj(source, target, 8 * 2**20)
+
+    @contextmanager
+    def appending(self) -> Iterator[Path]:
         with self.writing() as path:
-            shutil.copyfile(source, path)
+            path.write_bytes(self.read_bytes() if self.exists() else b"")
+            yield path
+
+
+@contextmanager
+def _scratch_file() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder) / "file"
+
+
+@functools.cache
+def _store_of(bucket: str) -> Any:
+    from pyarrow import fs
+
+    if "AWS_ACCESS_KEY_ID" in os.environ:
+        # With keys at hand, the SDK has no business asking the cloud's metadata address.
+        os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    if region is None:  # only Amazon's own buckets are looked up at Amazon
+        region = "us-east-1" if endpoint else fs.resolve_s3_region(bucket)
+    return fs.S3FileSystem(region=region, endpoint_override=endpoint, allow_delayed_open=True)

@@ -51,13 +51,18 @@ class MinBert(nn.Module):
         # (Xiong et al. 2020), which no BERT checkpoint has.
         self.final_norm = nn.LayerNorm(width, shape.layer_norm_eps) if pre_norm else nn.Identity()
         self.pooler = nn.Linear(width, width) if shape.has_pooler else None
+        # Activation checkpointing: runs a layer so that the backward pass runs it again.
+        self.recompute: Callable[..., Tensor] | None = None
 
     def forward(self, packed: Packed) -> Tensor:
         """The last hidden state, [tokens, width]."""
         hidden = self.words(packed.ids) + self.segments(packed.segments)
         hidden = self.dropout(self.embedding_norm(hidden + self.positions(packed.positions)))
         for layer in self.layers:
-            hidden = layer(hidden, packed)
+            if self.recompute and hidden.requires_grad:
+                hidden = self.recompute(layer, hidden, packed)
+            else:
+                hidden = layer(hidden, packed)
         return self.final_norm(hidden)
 
 

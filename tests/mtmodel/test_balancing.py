@@ -40,9 +40,9 @@ def test_pcgrad_leaves_agreeing_and_zero_gradients_alone():
 
 def test_uncertainty_weighs_by_learnt_variances_and_spares_idle_ones():
     balancer = BALANCERS["uncertainty"](["a", "b", "c"])
-    balancer.log_variances[2].data.fill_(np.log(4))
-    total = balancer.total({"a": torch.tensor(3.0), "c": torch.tensor(2.0)})
+    balancer.log_variance_2.data.fill_(np.log(4))
+    total = balancer({"a": torch.tensor(3.0), "c": torch.tensor(2.0)})
     total.backward()
     assert total.item() == pytest.approx(3 + 2 / 4 + np.log(4))
-    assert balancer.log_variances[1].grad is None
-    assert balancer.log_variances[2].grad.item() == pytest.approx(1 - 2 / 4)
+    assert balancer.log_variance_1.grad is None
+    assert balancer.log_variance_2.grad.item() == pytest.approx(1 - 2 / 4)

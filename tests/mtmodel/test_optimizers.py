@@ -9,6 +9,13 @@ from mtmodel.schedules import rate_factor
 LR, DECAY = 0.05, 0.1
 
 
+def optimizer_for(name, *parameters):
+    optimizer = make_optimizer(name, [parameters], DECAY)
+    for group in optimizer.param_groups:
+        group["lr"] = LR
+    return optimizer
+
+
 def adaptive(weights, gradients, variance, next_variance, eps):
     mean = 0
     for step, g in enumerate(gradients, start=1):
@@ -40,7 +47,7 @@ def test_optimizer_follows_its_formula(name):
     # Gradients that shrink make Yogi's variance fall, where it parts from Adam's.
     gradients = [random.normal(size=(4, 3)) * 0.85**step for step in range(60)]
     parameter = nn.Parameter(torch.tensor(start))
-    optimizer = make_optimizer(name, [parameter], LR, DECAY)
+    optimizer = optimizer_for(name, parameter)
     for gradient in gradients:
         parameter.grad = torch.tensor(gradient)
         optimizer.step()
@@ -52,7 +59,7 @@ def test_optimizer_follows_its_formula(name):
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_biases_do_not_decay_and_idle_parameters_do_not_move(name):
     weight, bias, idle = (nn.Parameter(torch.ones(shape)) for shape in ((2, 2), (2,), (2, 2)))
-    optimizer = make_optimizer(name, [weight, bias, idle], LR, DECAY)
+    optimizer = optimizer_for(name, weight, bias, idle)
     weight.grad, bias.grad = torch.zeros(2, 2), torch.zeros(2)
     optimizer.step()
     assert weight.max().item() == pytest.approx(1 - LR * DECAY)

@@ -1,0 +1,114 @@
+"""Trials on a group of real worker processes, all in one group so that it starts once."""
+
+import os
+import pickle
+import sys
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+from unittest.mock import patch
+
+import torch
+from support import CPU, Recorder
+from torch import distributed, multiprocessing
+
+from mtmodel.checkpoints import Checkpoints
+from mtmodel.config import TrialConfig
+from mtmodel.loop import Training
+from mtmodel.reports import Diverged
+from mtmodel.storage import Location
+from mtmodel.workers import Execution, Worker, join_group
+
+
+@dataclass
+class Case:
+    config: TrialConfig
+    execution: Execution = field(default_factory=Execution)
+    stop_after: int | None = None
+    resume: tuple[Checkpoints, int] | None = None
+    poisoned_task: str | None = None  # its loss is infinite, on the last rank alone
+
+
+@dataclass
+class Outcome:
+    weights: dict
+    optimizer_state: dict
+    reports: list
+    shares: list  # for each step, each task's rows on this rank
+    masks: list  # the encoder's first dropout mask
+    checkpoints: Checkpoints
+    diverged: bool
+
+
+@patch("mtmodel.scoring._TOKENS_IN_A_BATCH", 250)  # so that workers have dev batches to share
+def run_case(case, materials, worker, folder):
+    checkpoints, epochs_done = case.resume or (Checkpoints(Location.of(folder)), 0)
+    training = Training(case.config, materials, worker, checkpoints, Recorder(case.stop_after))
+    shares, masks, state = [], [], {}
+    plain_shares, plain_begin, plain_end = worker.shares, worker.begin_phase, worker.end_phase
+
+    def noting_shares(rows):
+        found = plain_shares(rows)
+        shares.append(
+            {
+                task: [row for part in found if part[task][1] for row in part[task][0]]
+                for task in rows
+            }
+        )
+        return found
+
+    def begin_with_large_eps(*arguments):
+        plain_begin(*arguments)
+        masks.clear()
+        # AdamW would blow up the rounding of gradients that are truly zero, such as key biases'.
+        for group in worker._optimizer.param_groups:
+            group["eps"] = 1e-3
+
+    def noting_end():
+        state.update(worker.optimizer_state())
+        return plain_end()
+
+    worker.shares, worker.begin_phase = noting_shares, begin_with_large_eps
+    worker.end_phase = noting_end
+    training.model.encoder.dropout.register_forward_hook(
+        lambda module, inputs, output: masks.append(output[:8] == 0)
+    )
+    if case.poisoned_task and worker.rank == worker.size - 1:
+        head = training.model.head_of[case.poisoned_task]
+        plain_loss = head.loss
+        head.loss = lambda *arguments: plain_loss(*arguments) * torch.inf
+    try:
+        training.run(epochs_done)
+        diverged = False
+    except Diverged:
+        training.objective, diverged = worker.end_phase(), True
+    weights, reports = training.objective.state_dict(), training.observer.reports
+    return Outcome(weights, state, reports, shares, masks[:1], checkpoints, diverged)
+
+
+def run_alone(case, materials, folder):
+    return run_case(case, materials, Worker(CPU, case.execution), folder)
+
+
+def run_group(size, cases, materials, folder):
+    """For each case's key, every rank's outcome."""
+    multiprocessing.spawn(_worker, (size, cases, materials, folder), nprocs=size)
+    ranks = [pickle.loads((folder / f"rank-{rank}").read_bytes()) for rank in range(size)]
+    return {key: [outcomes[key] for outcomes in ranks] for key in cases}
+
+
+def _worker(rank, size, cases, materials, folder: Path):
+    torch.set_num_threads(1)
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    os.environ.update(PATH="/nowhere", TORCH_EXTENSIONS_DIR=str(folder / "compiled"))  # no compiler
+    store = distributed.FileStore(str(folder / "rendezvous"), size)
+    distributed.init_process_group(
+        "gloo", store=store, rank=rank, world_size=size, timeout=timedelta(seconds=120)
+    )
+    outcomes = {}
+    for number, (key, case) in enumerate(cases.items()):
+        print(key, flush=True)  # pytest shows it when a worker fails
+        worker = join_group(CPU, case.execution)
+        outcomes[key] = run_case(case, materials, worker, folder / str(number))
+    (folder / f"rank-{rank}").write_bytes(pickle.dumps(outcomes))
+    distributed.destroy_process_group()

@@ -1,0 +1,227 @@
+"""The worker count changes speed only: one worker, DDP and ZeRO 1, 2 and 3, on real processes."""
+
+import dataclasses
+
+import pytest
+import torch
+from matrix import Case, run_alone, run_group
+from support import CPU, NO_DROPOUT, distance
+
+from mtmodel.workers import Execution, Worker
+
+STRATEGIES = ("ddp", "zero1", "zero2", "zero3")
+# Batches of 5 fit neither 2 nor 3 workers, and MT-DNN's last ones here have 1, 2 and 3 rows.
+BASE = {"batch_size": 5, "weight_decay": 0.1, "epochs": 2, "steps_per_epoch": 10, **NO_DROPOUT}
+SGD = {"optimizer": "sgd", "lr": 0.05}
+ADAMW, YOGI = {"optimizer": "adamw", "lr": 2e-3}, {"optimizer": "yogi", "lr": 5e-3}
+ONE_STEP = {"epochs": 1, "steps_per_epoch": 1, "warmup": 0.0}
+# After one plain step at a rate of 1, a weight has moved by its gradient.
+GRADIENT = ONE_STEP | {"optimizer": "sgd", "lr": 1.0, "weight_decay": 0.0, "clip": None}
+PCGRAD = {"balancing": "pcgrad"}
+TRIALS = {
+    "gradient": GRADIENT,
+    "pcgrad gradient": GRADIENT | PCGRAD,
+    "joint sgd": SGD | {"clip": 0.3},
+    "shuffled batches adamw": ADAMW
+    | {"sampling": "proportional", "steps_per_epoch": None, "epochs": 1},
+    "round robin yogi": YOGI | {"sampling": "round_robin", "per_task.sst.pooling": "pooler"},
+    "annealed uncertainty": ADAMW | {"sampling": "annealed", "balancing": "uncertainty"},
+    "pcgrad adamw": ADAMW | PCGRAD | {"pair": "enhanced"},
+    "frozen first": ADAMW | {"frozen_epochs": 1, "epochs": 1, "per_task.sts.pair": "cosine"},
+    "frozen pcgrad": YOGI | PCGRAD | {"frozen_epochs": 1, "epochs": 1, "norm": "pre"},
+    "a task ablated": SGD | {"train_tasks": ["sst", "sts"], "head_layers": 2},
+    "sst alone in a step": ADAMW
+    | ONE_STEP
+    | {"sampling": "round_robin", "train_tasks": ["sst", "sts"]},
+}
+FRUGAL = {"micro_batch_size": 1, "activation_checkpointing": True}
+FRUGAL_TRIALS = ("gradient", "pcgrad gradient", "annealed uncertainty", "frozen first")
+OFFLOAD = {"zero_optimization": {"offload_optimizer": {"device": "cpu"}, "sub_group_size": 2000}}
+ON_THREE = ("gradient", "pcgrad gradient", "shuffled batches adamw")
+RESUMED = ADAMW | {"sampling": "round_robin", "balancing": "uncertainty", "steps_per_epoch": 2}
+
+
+def combinations(trials):
+    return [
+        (trial, strategy)
+        for trial in trials
+        for strategy in STRATEGIES
+        if (strategy, TRIALS[trial].get("balancing")) != ("zero3", "pcgrad")
+    ]
+
+
+@pytest.fixture(scope="module")
+def case(lab):
+    def make(settings, strategy="ddp", options=(), **rest):
+        return Case(lab.config(BASE | settings), Execution(strategy, **dict(options)), **rest)
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def alone(lab, tmp_path_factory):
+    return lambda case: run_alone(case, lab.materials, tmp_path_factory.mktemp("alone"))
+
+
+@pytest.fixture(scope="module")
+def two(lab, case, alone, tmp_path_factory):
+    cases = {key: case(TRIALS[key[0]], key[1]) for key in combinations(TRIALS)}
+    for trial, strategy in combinations(FRUGAL_TRIALS):
+        cases[trial, strategy, "frugal"] = case(TRIALS[trial], strategy, FRUGAL)
+    for strategy in STRATEGIES:
+        halfway = alone(case(RESUMED, stop_after=1)).checkpoints
+        cases["resumed", strategy] = case(RESUMED, strategy, resume=(halfway, 1))
+        cases["stopped", strategy] = case(RESUMED, strategy, stop_after=1)
+        cases["dropout", strategy] = case(ONE_STEP | {"encoder_dropout": 0.5}, strategy)
+        cases["bf16", strategy] = case(GRADIENT | {"precision": "bf16"}, strategy)
+        poisoned = {"precision": "bf16"} | ({} if strategy == "zero3" else PCGRAD)
+        cases["poisoned", strategy] = case(poisoned, strategy, poisoned_task="para")
+    for strategy in ("zero2", "zero3"):
+        cases["offload", strategy] = case(
+            TRIALS["round robin yogi"], strategy, {"deepspeed": OFFLOAD}
+        )
+    return run_group(2, cases, lab.materials, tmp_path_factory.mktemp("two"))
+
+
+@pytest.fixture(scope="module")
+def three(lab, case, tmp_path_factory):
+    cases = {key: case(TRIALS[key[0]], key[1]) for key in combinations(ON_THREE)}
+    return run_group(3, cases, lab.materials, tmp_path_factory.mktemp("three"))
+
+
+def assert_same(ranks, expected):
+    first = ranks[0]
+    assert all(distance(rank.weights, first.weights) == 0 for rank in ranks)
+    assert distance(first.weights, expected.weights) < 1e-5
+    assert first.optimizer_state.keys() == expected.optimizer_state.keys()
+    for name, state in expected.optimizer_state.items():
+        assert not state or distance(first.optimizer_state[name], state) < 1e-5
+    for ours, theirs in zip(first.reports, expected.reports[-len(first.reports) :], strict=True):
+        assert ours.examples == theirs.examples
+        assert ours.dev == pytest.approx(theirs.dev, abs=1e-5)
+        assert ours.loss == pytest.approx(theirs.loss, abs=1e-5)
+
+
+@pytest.mark.parametrize(("trial", "strategy"), combinations(TRIALS))
+def test_two_workers_equal_one(two, alone, case, trial, strategy):
+    assert_same(two[trial, strategy], alone(case(TRIALS[trial])))
+
+
+@pytest.mark.parametrize(("trial", "strategy"), combinations(ON_THREE))
+def test_three_workers_equal_one(three, alone, case, trial, strategy):
+    assert_same(three[trial, strategy], alone(case(TRIALS[trial])))
+
+
+@pytest.mark.parametrize("trial", TRIALS)
+def test_the_tolerance_would_notice_one_row_more_in_a_batch(alone, case, trial):
+    other = alone(case(TRIALS[trial] | {"batch_size": 6}))
+    assert distance(other.weights, alone(case(TRIALS[trial])).weights) > 1e-4
+
+
+def test_pcgrad_has_a_conflict_to_resolve_in_these_trials(alone, case):
+    assert distance(alone(case(GRADIENT)).weights, alone(case(GRADIENT | PCGRAD)).weights) > 1e-3
+
+
+@pytest.mark.parametrize(("trial", "strategy"), combinations(FRUGAL_TRIALS))
+def test_micro_batches_and_recomputing_change_nothing(two, alone, case, trial, strategy):
+    expected = alone(case(TRIALS[trial]))
+    assert_same(two[trial, strategy, "frugal"], expected)
+    assert_same([alone(case(TRIALS[trial], options=FRUGAL))], expected)
+
+
+def test_micro_batches_and_recomputing_do_keep_less_for_the_backward_pass(lab):
+    def most_kept(**options):
+        training = lab.training(ONE_STEP)
+        training.worker = Worker(CPU, Execution(**options))
+        kept = []
+        training.objective.register_forward_pre_hook(lambda *_: kept.append(0))
+
+        def keep(tensor):
+            kept[-1] += tensor.numel()
+            return tensor
+
+        with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+            training.run()
+        return max(kept)
+
+    assert most_kept(micro_batch_size=2) < most_kept() / 2
+    assert most_kept(activation_checkpointing=True) < most_kept() / 2
+
+
+def test_recomputing_draws_the_same_dropout_masks(alone, case):
+    noisy = GRADIENT | {"encoder_dropout": 0.3}
+    recomputed = alone(case(noisy, options={"activation_checkpointing": True}))
+    assert distance(recomputed.weights, alone(case(noisy)).weights) < 1e-6
+
+
+@pytest.mark.parametrize("strategy", ["zero2", "zero3"])
+def test_a_users_deepspeed_settings_change_nothing(two, alone, case, strategy):
+    assert_same(two["offload", strategy], alone(case(TRIALS["round robin yogi"])))
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_an_idle_head_and_its_optimizer_state_do_not_move(two, lab, strategy):
+    start = lab.training(BASE | TRIALS["sst alone in a step"]).objective.state_dict()
+    for rank in two["sst alone in a step", strategy]:
+        for name in ("model.heads.0.layers.1.weight", "model.heads.1.layers.1.weight"):
+            is_sst = ".0.layers" in name
+            assert torch.equal(rank.weights[name], start[name]) != is_sst
+            assert (name in rank.optimizer_state) == is_sst
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_ranks_share_the_task_and_split_its_rows(three, alone, case, strategy):
+    trial = "shuffled batches adamw"
+    wholes = alone(case(TRIALS[trial])).shares
+    assert min(len(rows) for whole in wholes for rows in whole.values()) == 1
+    for whole, *parts in zip(
+        wholes, *(rank.shares for rank in three[trial, strategy]), strict=True
+    ):
+        ((task, rows),) = whole.items()
+        assert all(list(part) == [task] for part in parts)
+        assert sorted(row for part in parts for row in part[task]) == sorted(rows)
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_a_checkpoint_goes_on_under_any_strategy_and_worker_count(two, alone, case, strategy):
+    unbroken = alone(case(RESUMED))
+    assert_same(two["resumed", strategy], unbroken)
+    halfway = two["stopped", strategy][0].checkpoints
+    assert_same([alone(dataclasses.replace(case(RESUMED), resume=(halfway, 1)))], unbroken)
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_workers_draw_different_dropout_masks(two, strategy):
+    first, second = two["dropout", strategy]
+    assert first.masks[0].any() and not torch.equal(first.masks[0], second.masks[0])
+    assert distance(first.weights, second.weights) == 0
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_bf16_runs_and_stays_near_fp32(two, strategy):
+    gap = distance(two["bf16", strategy][0].weights, two["gradient", strategy][0].weights)
+    assert 1e-5 < gap < 2e-2
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_no_rank_applies_a_step_whose_gradient_is_infinite_on_one(two, lab, strategy):
+    start = lab.training(BASE).objective.state_dict()
+    for rank in two["poisoned", strategy]:
+        assert rank.diverged
+        assert distance(rank.weights, start) == 0
+
+
+def test_pcgrad_holds_about_one_gradient_more_for_each_task_and_no_more_later(lab):
+    def peak(balancing, steps):
+        settings = {"balancing": balancing, "steps_per_epoch": steps, "batch_size": 1}
+        training = lab.training(settings | SGD)
+        training._score = lambda epoch: ({}, [])
+        with torch.profiler.profile(profile_memory=True) as profile:
+            training.run()
+        changes = [each for each in profile.profiler.kineto_results.events() if each.nbytes()]
+        changes.sort(key=lambda each: each.start_ns())
+        return torch.tensor([each.nbytes() for each in changes]).cumsum(0).max().item()
+
+    gradient = sum(array.nbytes for array in lab.encoder.weights.values())
+    assert 0 < peak("pcgrad", 3) - peak("sum", 3) < 3.5 * gradient
+    assert peak("pcgrad", 30) < peak("pcgrad", 3) + 0.5 * gradient
