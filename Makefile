@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: sweep test test-slow lint constraints
+.PHONY: sweep head test test-slow lint constraints
 
 sweep: $(READY)
 	$(BIN)/python -m orchestrator.sweep search_spaces/ablation.yaml $(ARGS)
+
+head: $(READY)
+	$(BIN)/mtsweep head $(ARGS)
 
 test: $(READY)
 	$(BIN)/pytest -m "not slow" $(ARGS)
@@ -26,5 +29,5 @@ $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "mtsweep needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	@echo "Installing into .venv; the first time takes a few minutes."
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[deepspeed,dashboards,dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[deepspeed,dashboards,trackers,dev]"
 	touch $@

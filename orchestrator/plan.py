@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from mtmodel import NUMERICS_VERSION
+from mtmodel.balancing import BALANCERS
 from mtmodel.config import TrialConfig, resolve
 from mtmodel.data.task import Task
 from mtmodel.data.tokens import tokenise
@@ -18,9 +19,9 @@ from mtmodel.hashing import digest
 from mtmodel.loop import Materials
 from mtmodel.metrics import metric_of
 from orchestrator.score import ScoreFormula, make_formula
-from orchestrator.spec.space import Choice, Dimension, label
+from orchestrator.spec.space import Choice, Dimension, Values, label
 from orchestrator.spec.sweep import Sweep
-from orchestrator.spec.trial_keys import DEFAULTS, Values, to_settings
+from orchestrator.spec.trial_keys import DEFAULTS, to_settings
 
 _ID_LENGTH = 12
 _SURVEYED_POINTS = 1000
@@ -135,7 +136,19 @@ def make_plan(sweep: Sweep) -> Plan:
     plan = Plan(sweep, tasks, encoders, make_formula(sweep.score, metrics))
     if not plan.survey.distinct:
         raise InputError("\n".join(plan.survey.impossible[:5]))
+    for each in plan.survey.distinct:
+        _check_strategy(sweep, each.config)
     return plan
+
+
+def _check_strategy(sweep: Sweep, config: TrialConfig) -> None:
+    """Refused, not skipped: the strategy must not decide which trials a sweep has."""
+    compares_gradients = BALANCERS[config.balancing](list(config.tasks)).compares_gradients
+    if compares_gradients and not sweep.execution.has_task_gradients:
+        raise InputError(
+            f"balancing: {config.balancing} needs each task's whole gradient, which "
+            f"workers.strategy: {sweep.execution.strategy} never has. Use zero2."
+        )
 
 
 def _check_comparable(sweep: Sweep, always_trained: set[str]) -> None:

@@ -54,7 +54,7 @@ def allocate(workers: Workers, nodes: Sequence[Node], trials: int, memory: float
         slots = 0
         for node in nodes:
             on_gpus = node.gpus * math.floor(1 / gpus) if gpus else math.inf
-            slots += int(min(node.cpus // cpus, on_gpus, max(node.memory // memory, 1)))
+            slots += int(min(node.cpus // cpus, on_gpus, max(node.memory / memory, 1)))
         return slots // workers.per_trial
 
     cpus = workers.cpus or 1

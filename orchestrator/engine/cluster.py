@@ -3,70 +3,125 @@
 Ray reads its switches when it is imported, so nothing here imports it at the top.
 """
 
+import math
 import os
-import secrets
-import site
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import chdir, contextmanager, suppress
-from pathlib import Path
-
-import psutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
 
 from mtmodel.errors import InputError
 from mtmodel.hardware import best_precision
-from orchestrator.resources import Node
+from mtmodel.storage import Location
+from orchestrator.engine.head import LOOPBACK_HOST, address_file
+from orchestrator.engine.private_ray import LOOPBACK, SWITCHES, private_ray
+from orchestrator.resources import Allocation, Node
 
-_CODE = Path(__file__).resolve().parents[2]
-_LONGEST_TEMP_FOLDER = 20  # Ray's sockets lie deep below it, and their paths hold 107 bytes
-
-_ALWAYS = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would upload the current folder
-    "RAY_COLOR_PREFIX": "0",
-}
-_PRIVATE = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name: 127.0.0.1 is the node's address
-    "RAY_AUTH_MODE": "token",  # other users of this machine can reach loopback too
-}
+_MOST_NODES_OF_A_KIND = 1000  # stands for an autoscaler's "no limit"
 
 
+@dataclass(frozen=True)
 class Cluster:
-    def __init__(self, is_embedded: bool) -> None:
-        self.is_embedded = is_embedded
+    is_embedded: bool
+    dashboard: str | None  # its address, and how to get in
 
     def nodes(self) -> list[Node]:
-        import ray
+        """Those that are up."""
+        return [_as_node(node["Resources"]) for node in _alive()]
 
-        offers = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        return [
-            Node(int(each.get("CPU", 0)), int(each.get("GPU", 0)), each.get("memory", 0))
-            for each in offers
+    def nodes_at_most(self) -> list[Node]:
+        """Those that an autoscaler may bring, or else those that are up."""
+        from ray._private.state import state  # the autoscaler's limits have no public reader
+
+        config = state.get_cluster_config()
+        most = [
+            _as_node(group.resources)
+            for group in (config.node_group_configs if config else ())
+            for _ in range(_MOST_NODES_OF_A_KIND if group.max_count < 0 else group.max_count)
         ]
+        return max(
+            self.nodes(), most, key=lambda nodes: (sum(node.cpus for node in nodes), len(nodes))
+        )
 
-    def best_precision(self, gpus: float) -> str:
-        """Asked of a machine that will train, which the driver's need not be."""
+    def best_precision(self, allocation: Allocation, wait: Callable[[], bool]) -> str | None:
+        """Asked of a machine that can train, which may have to start first; None if `wait` ends."""
         import ray
 
         if self.is_embedded:
-            return best_precision(gpus > 0)
-        ask = ray.remote(num_cpus=1, num_gpus=gpus, max_calls=1)(best_precision)
-        return str(ray.get(ask.remote(gpus > 0)))
+            return best_precision(allocation.gpus > 0)
+        ask = ray.remote(num_cpus=allocation.cpus, num_gpus=allocation.gpus, max_calls=1)
+        answer = ask(best_precision).remote(allocation.gpus > 0)
+        while not ray.wait([answer], timeout=0.5)[0]:
+            if not wait():
+                return None
+        return str(ray.get(answer))
+
+    def require_shared(self, file: Location) -> None:
+        """Workers write checkpoints into the run folder, so every node with CPUs must see it."""
+        import ray
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        here = ray.get_runtime_context().get_node_id()
+        look: Any = ray.remote(num_cpus=0)(lambda file: file.exists())
+        others = [
+            node for node in _alive() if node["NodeID"] != here and node["Resources"].get("CPU")
+        ]
+        answers = [
+            look.options(
+                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+            ).remote(file)
+            for node in others
+        ]
+        for node, answer in zip(others, answers, strict=True):
+            try:
+                problem = None if ray.get(answer) else "no such file"
+            except ray.exceptions.RayError as error:
+                problem = str(error).strip().splitlines()[-1]
+            if problem:
+                raise InputError(
+                    f"the node at {node['NodeManagerAddress']} cannot read {file} ({problem}). "
+                    "Install mtsweep on every node, and give --out a folder that all share, or "
+                    "s3://BUCKET/FOLDER with credentials on each."
+                )
+
+
+def _alive() -> list[dict[str, Any]]:
+    import ray
+
+    return [node for node in ray.nodes() if node["Alive"]]
+
+
+def _as_node(offer: Any) -> Node:
+    return Node(int(offer.get("CPU", 0)), int(offer.get("GPU", 0)), offer.get("memory") or math.inf)
 
 
 @contextmanager
-def connect(address: str | None) -> Iterator[Cluster]:
-    os.environ.update(_ALWAYS)
-    with _embedded() if address is None else _existing(address):
-        yield Cluster(is_embedded=address is None)
+def connect(address: str | None, wants_dashboard: bool = False) -> Iterator[Cluster]:
+    if address is not None:
+        with _existing(address) as dashboard:
+            yield Cluster(is_embedded=False, dashboard=dashboard)
+        return
+    # Port 0 is any free one; a dashboard that is off must not hold the usual port either.
+    with private_ray(include_dashboard=wants_dashboard, dashboard_port=0) as private:
+        dashboard = private.dashboard and f"{private.dashboard} (token in {private.token_file})"
+        yield Cluster(is_embedded=True, dashboard=dashboard)
 
 
 @contextmanager
-def _existing(address: str) -> Iterator[None]:
+def _existing(address: str) -> Iterator[str | None]:
+    if "://" in address:
+        raise InputError(
+            f"--address {address}: name the head as HOST:PORT or auto, from one of the cluster's "
+            "machines. From elsewhere, use `ray job submit`."
+        )
+    os.environ.update(SWITCHES)
+    named = address_file().read_text() if address == "auto" and address_file().exists() else address
+    if named.startswith(LOOPBACK_HOST):
+        os.environ.update(LOOPBACK)
     import ray
 
     try:
-        ray.init(address=address)
+        context = ray.init(address=address)
     except Exception as error:
         reason = str(error).strip().partition("\n")[0]
         raise InputError(
@@ -74,58 +129,6 @@ def _existing(address: str) -> Iterator[None]:
             "the token, or leave out --address and RAY_ADDRESS to run on this machine."
         ) from error
     try:
-        yield
+        yield context.dashboard_url and f"http://{context.dashboard_url}"
     finally:
         ray.shutdown()
-
-
-@contextmanager
-def _embedded() -> Iterator[None]:
-    os.environ.update(_PRIVATE, RAY_AUTH_TOKEN=secrets.token_hex(32))
-    import ray
-
-    base = tempfile.gettempdir()
-    with tempfile.TemporaryDirectory(
-        prefix="mts",
-        dir=base if len(base) <= _LONGEST_TEMP_FOLDER else "/tmp",
-        ignore_cleanup_errors=True,
-    ) as scratch:
-        before = psutil.Process().children()
-        try:
-            # Workers import from the folder that Ray starts in, before any other.
-            with _environment(private_home(Path(scratch))), chdir(_CODE):
-                ray.init(address="local", include_dashboard=False)
-            yield
-        finally:
-            # Listed first: once the raylet is gone, its workers are no longer our descendants.
-            started = [each for each in psutil.Process().children(True) if each not in before]
-            ray.shutdown()
-            for process in started:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-            psutil.wait_procs(started, timeout=2)
-
-
-def private_home(folder: Path) -> dict[str, str]:
-    """Variables that give Ray's processes a home in `folder`.
-
-    Ray asks three cloud metadata addresses where it runs, usage stats on or off, unless the home
-    folder has this file.
-    """
-    (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    home = {"HOME": str(folder), "RAY_TMPDIR": str(folder)}
-    return home | {"PYTHONUSERBASE": site.getuserbase()}  # keeps `pip install --user` importable
-
-
-@contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value

@@ -1,7 +1,10 @@
 """One trial in a worker process, and the messages that it sends."""
 
-import time
+import socket
+import threading
 import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -11,34 +14,25 @@ import torch
 from mtmodel.errors import describe
 from mtmodel.loop import Training
 from mtmodel.reports import Diverged, EpochReport
-from mtmodel.workers import Worker
+from mtmodel.workers import Execution, Worker
 from orchestrator.resources import Allocation
 from orchestrator.run.records import Status
 from orchestrator.search.coordinator import Assignment
 
-_SECONDS_BETWEEN_PROGRESS = 1.0
+SECONDS_BETWEEN_PULSES = 1.0
 
 
 @dataclass(frozen=True)
-class Progress:
-    epochs_done: float
+class Pulse:
+    rank: int
+    count: int
+    epochs_done: float  # only rank 0 knows
 
 
 @dataclass(frozen=True)
 class Breakdown:
     status: Status
     cause: str
-
-    @staticmethod
-    def of(error: BaseException) -> "Breakdown":
-        """The traceback goes to the log."""
-        if isinstance(error, Diverged):
-            return Breakdown("diverged", str(error))
-        traceback.print_exception(error)
-        return Breakdown("failed", describe(error))
-
-
-Message = Progress | EpochReport | Breakdown
 
 
 class Queue(Protocol):
@@ -49,41 +43,84 @@ class Queue(Protocol):
     def empty(self) -> bool: ...
 
 
-@dataclass
-class Job:
-    """It is the loop's observer: an epoch's report waits for the decision whether to go on."""
+@dataclass(frozen=True)
+class Setup:
+    """What all the trials of a launch have in common."""
 
-    assignment: Assignment
     allocation: Allocation
-    materials: ray.ObjectRef  # in the object store, so a node holds one copy
-    messages: Queue
-    decisions: Queue
-    _last_progress: float = 0.0
+    execution: Execution
+    timeout: float
+    materials: dict[str, ray.ObjectRef]  # in the object store, so that a node gets them once
 
     @property
-    def device(self) -> torch.device:
-        if self.allocation.gpus:
-            return torch.device("cuda", torch.cuda.current_device())
-        return torch.device("cpu")
+    def needs_train(self) -> bool:
+        return self.allocation.per_trial > 1 or self.execution.zero_stage is not None
 
-    def train(self, worker: Worker) -> None:
-        torch.set_num_threads(self.allocation.cpus)
-        config, checkpoints = self.assignment.config, self.assignment.checkpoints
+
+@dataclass(frozen=True)
+class Job:
+    assignment: Assignment
+    setup: Setup
+    messages: Queue
+    decisions: Queue
+
+    def train(self, make_worker: Callable[[torch.device, Execution], Worker]) -> None:
+        """Its outcome goes out as a message: Ray Train would bury an error in its own."""
+        assignment, allocation = self.assignment, self.setup.allocation
+        torch.set_num_threads(allocation.cpus)
         try:
-            training = Training(config, ray.get(self.materials), worker, checkpoints, observer=self)
-            training.run(self.assignment.epochs_done)
+            device = torch.device(
+                f"cuda:{torch.cuda.current_device()}" if allocation.gpus else "cpu"
+            )
+            worker = make_worker(device, self.setup.execution)
+            if not assignment.manifest.exists():  # this node may have joined after the first check
+                raise FileNotFoundError(f"{socket.gethostname()} cannot see {assignment.manifest}")
+            reporter = _Reporter(self, worker)
+            with reporter.beating():
+                materials = ray.get(self.setup.materials[assignment.encoder])
+                Training(
+                    assignment.config, materials, worker, assignment.checkpoints, reporter
+                ).run(assignment.epochs_done)
         except Diverged as error:  # on every worker at the same step
             if worker.rank == 0:
-                self.messages.put(Breakdown.of(error))
+                self.messages.put(Breakdown("diverged", str(error)))
         except Exception as error:
-            self.messages.put(Breakdown.of(error))  # Ray Train would bury the cause in its own
-            raise
+            self.report_failure(error)
+
+    def report_failure(self, error: BaseException) -> None:
+        traceback.print_exception(error)  # into the log
+        self.messages.put(Breakdown("failed", describe(error)))
+
+
+class _Reporter:
+    """The loop's observer. An epoch's report waits for the decision whether to go on."""
+
+    def __init__(self, job: Job, worker: Worker) -> None:
+        self._job, self._worker = job, worker
+        self._epochs_done: float = job.assignment.epochs_done
 
     def progress(self, epochs_done: float) -> None:
-        if time.monotonic() - self._last_progress >= _SECONDS_BETWEEN_PROGRESS:
-            self._last_progress = time.monotonic()
-            self.messages.put(Progress(epochs_done))
+        self._epochs_done = epochs_done
 
     def epoch_ended(self, report: EpochReport) -> bool:
-        self.messages.put(report)
-        return bool(self.decisions.get())
+        self._job.messages.put(report)
+        return bool(self._job.decisions.get())
+
+    @contextmanager
+    def beating(self) -> Iterator[None]:
+        """From a thread, so that a worker that is stuck still tells how far it came."""
+        ended = threading.Event()
+
+        def beat() -> None:
+            while not ended.is_set():
+                worker = self._worker
+                self._job.messages.put(Pulse(worker.rank, worker.pulses, self._epochs_done))
+                ended.wait(SECONDS_BETWEEN_PULSES)
+
+        heart = threading.Thread(target=beat, daemon=True)
+        heart.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            heart.join()

@@ -2,38 +2,50 @@
 
 import queue
 import threading
+import time
+from dataclasses import dataclass
 from typing import Any
 
-import ray
 import ray.util.queue
 from ray import tune
 
 from mtmodel.reports import EpochReport
 from mtmodel.workers import Worker
-from orchestrator.engine.job import Breakdown, Job, Queue
-from orchestrator.resources import Allocation
+from orchestrator.engine.job import SECONDS_BETWEEN_PULSES, Job, Pulse, Queue, Setup
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A trial's pulses in one message, so that the driver's load does not grow with the workers."""
+
+    pulses: dict[int, int]
+    epochs_done: float
 
 
 class TrialActor(tune.Trainable):
     """Training runs in a thread, and each Tune step passes on one of its messages.
 
     Tune ends a trial through `reset_config` or `cleanup`. Both tell the workers to stop and wait
-    for them: a trial that is killed instead leaks its workers' placement group.
+    for them, so that Train frees what it has reserved. A failed trial's actor is not used again.
     """
 
-    def setup(  # type: ignore[override]
-        self, config: dict[str, Any], allocation: Allocation, materials: dict[str, ray.ObjectRef]
-    ) -> None:
-        self._allocation, self._materials = allocation, materials
-        self._needs_queues = True
+    _epochs_done: float
+    _next_progress: float
+
+    def setup(self, config: dict[str, Any], setup: Setup) -> None:  # type: ignore[override]
+        self._setup = setup
+        self._messages, self._decisions = self._new_queue(), self._new_queue()
         self._start(config)
 
     def step(self) -> dict[str, Any]:
         self._decide(goes_on=True)
-        message = self._messages.get()
+        while isinstance(message := self._messages.get(), Pulse):
+            self._pulses[message.rank] = message.count
+            self._epochs_done = max(self._epochs_done, message.epochs_done)
+            if time.monotonic() >= self._next_progress:
+                self._next_progress = time.monotonic() + 0.9 * SECONDS_BETWEEN_PULSES
+                return {"message": Progress(dict(self._pulses), self._epochs_done)}
         self._awaits_decision = isinstance(message, EpochReport)
-        # A broken trial may leave messages behind, or a dead worker's wait for a decision.
-        self._needs_queues = isinstance(message, Breakdown)
         return {"message": message}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -44,19 +56,18 @@ class TrialActor(tune.Trainable):
     def cleanup(self) -> None:
         self._decide(goes_on=False)
         self._thread.join()
-        self._needs_queues |= not self._messages.empty()
+        while not self._messages.empty():
+            self._messages.get()
 
     def _new_queue(self) -> Queue:
-        if self._allocation.per_trial == 1:
+        if not self._setup.needs_train:
             return queue.Queue()
         return ray.util.queue.Queue(actor_options={"num_cpus": 0})
 
     def _start(self, config: dict[str, Any]) -> None:
-        if self._needs_queues:
-            self._messages, self._decisions = self._new_queue(), self._new_queue()
-        assignment = config["assignment"]
-        materials = self._materials[assignment.encoder]
-        job = Job(assignment, self._allocation, materials, self._messages, self._decisions)
+        job = Job(config["assignment"], self._setup, self._messages, self._decisions)
+        self._pulses: dict[int, int] = {}
+        self._epochs_done = self._next_progress = 0.0
         self._awaits_decision = False
         self._thread = threading.Thread(target=_run, args=(job,), daemon=True)
         self._thread.start()
@@ -69,11 +80,11 @@ class TrialActor(tune.Trainable):
 
 def _run(job: Job) -> None:
     try:
-        if job.allocation.per_trial == 1:
-            job.train(Worker(job.device))
-        else:
+        if job.setup.needs_train:
             from orchestrator.engine.worker_group import train_on_workers  # a slow import
 
             train_on_workers(job)
+        else:
+            job.train(Worker)
     except BaseException as error:  # whatever it was, Tune's step must not wait for ever
-        job.messages.put(Breakdown.of(error))
+        job.report_failure(error)

@@ -3,6 +3,7 @@
 import logging
 import os
 import tempfile
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -15,11 +16,12 @@ from ray.tune.search import Searcher
 
 from mtmodel.errors import describe
 from mtmodel.reports import EpochReport
-from orchestrator.engine.job import Breakdown, Progress
+from orchestrator.engine.job import Breakdown, Setup
 from orchestrator.engine.reservations import release_workers
-from orchestrator.engine.trial_actor import TrialActor
+from orchestrator.engine.trial_actor import Progress, TrialActor
 from orchestrator.resources import Allocation
 from orchestrator.search.coordinator import Coordinator
+from orchestrator.search.stalls import StallWatch
 
 _TUNE_SWITCHES = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -36,14 +38,17 @@ def run_trials(
     os.environ.update(_TUNE_SWITCHES, TUNE_MAX_PENDING_TRIALS_PG=str(allocation.concurrent))
     # It ends by warning of the result files that we told it not to write.
     logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)
-    materials = {name: ray.put(each) for name, each in coordinator.plan.materials.items()}
+    plan = coordinator.plan
+    materials = {name: ray.put(each) for name, each in plan.materials.items()}
+    setup = Setup(allocation, plan.sweep.execution, plan.sweep.workers.timeout, materials)
+    supervisor = _Supervisor(coordinator, StallWatch(setup.timeout, allocation.per_trial), goes_on)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, suppress(_Halt):
         tune.run(
-            tune.with_parameters(TrialActor, allocation=allocation, materials=materials),
+            tune.with_parameters(TrialActor, setup=setup),
             search_alg=_LedgerSearcher(coordinator, allocation.concurrent),
-            scheduler=_LedgerScheduler(coordinator),
-            callbacks=[_Watch(coordinator, goes_on)],
-            resources_per_trial=_actor_resources(allocation),
+            scheduler=_LedgerScheduler(supervisor),
+            callbacks=[supervisor],
+            resources_per_trial=_actor_resources(setup),
             num_samples=-1,
             reuse_actors=True,
             storage_path=scratch,
@@ -53,11 +58,13 @@ def run_trials(
         )
 
 
-def _actor_resources(allocation: Allocation) -> tune.PlacementGroupFactory:
-    if allocation.per_trial == 1:
-        return tune.PlacementGroupFactory([{"CPU": allocation.cpus, "GPU": allocation.gpus}])
-    # Train reserves the workers. Their driver only waits, and a CPU of its own could deadlock.
-    return tune.PlacementGroupFactory([{"memory": 1024**2}])
+def _actor_resources(setup: Setup) -> tune.PlacementGroupFactory:
+    if setup.needs_train:
+        # Train reserves the workers. Their driver only waits, and a CPU of its own could deadlock.
+        return tune.PlacementGroupFactory([{"memory": 1024**2}])
+    return tune.PlacementGroupFactory(
+        [{"CPU": setup.allocation.cpus, "GPU": setup.allocation.gpus}]
+    )
 
 
 def _trial_id(trial: Trial) -> str:
@@ -81,42 +88,65 @@ class _LedgerSearcher(Searcher):
         return None if self._coordinator.running else Searcher.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        """The scheduler has told the coordinator already."""
+        """The supervisor has told the coordinator already."""
 
     def save(self, checkpoint_path: str) -> None:
         """The ledger is its state."""
 
 
-class _LedgerScheduler(FIFOScheduler):
-    def __init__(self, coordinator: Coordinator) -> None:
-        super().__init__()
-        self._coordinator = coordinator
+class _Supervisor(tune.Callback):
+    def __init__(
+        self, coordinator: Coordinator, stalls: StallWatch, goes_on: Callable[[], bool]
+    ) -> None:
+        self._coordinator, self._stalls, self._goes_on = coordinator, stalls, goes_on
 
-    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        trial_id = _trial_id(trial)
-        match result["message"]:
-            case Progress(epochs_done):
-                self._coordinator.running[trial_id] = epochs_done
-            case EpochReport() as report:
-                self._coordinator.epoch_ended(trial_id, report)
+    def is_finished_by(self, trial: Trial, message: object) -> bool:
+        """Whether the trial has ended in order, so that its actor can take the next one."""
+        trial_id, coordinator = _trial_id(trial), self._coordinator
+        if trial_id not in coordinator.running:  # it has failed, and its actor is being killed
+            return False
+        match message:
+            case Progress(pulses, epochs_done):
+                coordinator.note_progress(trial_id, epochs_done)
+                self._stalls.note(trial_id, pulses, time.monotonic())
+            case EpochReport():
+                coordinator.epoch_ended(trial_id, message)
+            case Breakdown("failed", cause):
+                self._fail(trial, cause)
+                return False
             case Breakdown(status, cause):
-                self._coordinator.trial_broke(trial_id, status, cause)
-                if status == "failed":
-                    release_workers(trial_id)
-        return self.CONTINUE if trial_id in self._coordinator.running else self.STOP
-
-
-class _Watch(tune.Callback):
-    def __init__(self, coordinator: Coordinator, goes_on: Callable[[], bool]) -> None:
-        self._coordinator, self._goes_on = coordinator, goes_on
+                coordinator.trial_broke(trial_id, status, cause)
+        if trial_id in coordinator.running:
+            return False
+        self._stalls.forget(trial_id)
+        return True
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
+        for trial_id, cause in self._stalls.stalled(time.monotonic()).items():
+            self._fail(next(trial for trial in trials if _trial_id(trial) == trial_id), cause)
         if not self._goes_on():
             raise _Halt
 
     def on_trial_error(
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
     ) -> None:
-        error = trial.get_pickled_error() or RuntimeError("its process died")
-        self._coordinator.trial_broke(_trial_id(trial), "failed", describe(error))
-        release_workers(_trial_id(trial))
+        self._fail(trial, describe(trial.get_pickled_error() or RuntimeError("its process died")))
+
+    def _fail(self, trial: Trial, cause: str) -> None:
+        """Its workers may be stuck, and its GPU's state spoilt, so nothing of it is kept."""
+        trial_id = _trial_id(trial)
+        self._coordinator.trial_broke(trial_id, "failed", cause)
+        self._stalls.forget(trial_id)
+        if actor := trial.temporary_state.ray_actor:
+            ray.kill(actor)
+        release_workers(trial_id)
+
+
+class _LedgerScheduler(FIFOScheduler):
+    def __init__(self, supervisor: _Supervisor) -> None:
+        super().__init__()
+        self._supervisor = supervisor
+
+    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        is_finished = self._supervisor.is_finished_by(trial, result["message"])
+        return self.STOP if is_finished else self.CONTINUE

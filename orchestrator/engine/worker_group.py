@@ -14,7 +14,7 @@ from ray.train.v2._internal.callbacks.placement_group_callback import (
 )
 from torch import distributed
 
-from mtmodel.workers import DdpWorker
+from mtmodel.workers import join_group
 from orchestrator.engine.job import Job
 from orchestrator.engine.reservations import memory_mark
 
@@ -28,15 +28,16 @@ _QUICK_START = {
 
 def train_on_workers(job: Job) -> None:
     os.environ.update(_QUICK_START)
-    allocation = job.allocation
+    allocation = job.setup.allocation
     resources = {"CPU": allocation.cpus} | ({"GPU": allocation.gpus} if allocation.gpus else {})
     resources["memory"] = memory_mark(job.assignment.trial)
+    timeout = int(job.setup.timeout) + 120  # after our own, which names the rank at fault
     # The ledger and our checkpoints hold all that matters, so Train's own folder is scratch.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         _Trainer(
             _run_worker,
             train_loop_config={"job": job},
-            torch_config=_PrivateTorchConfig(scratch=scratch),
+            torch_config=_PrivateTorchConfig(timeout_s=timeout, scratch=scratch),
             scaling_config=ray.train.ScalingConfig(
                 num_workers=allocation.per_trial,
                 use_gpu=allocation.gpus > 0,
@@ -47,8 +48,7 @@ def train_on_workers(job: Job) -> None:
 
 
 def _run_worker(config: dict[str, Job]) -> None:
-    job = config["job"]
-    job.train(DdpWorker(job.device))
+    config["job"].train(join_group)
 
 
 class _Trainer(TorchTrainer):
@@ -58,7 +58,7 @@ class _Trainer(TorchTrainer):
         With no dashboard of ours, it questions whichever one listens on port 8265, and outlives
         the sweep as a detached actor.
         """
-        callbacks = super()._create_default_callbacks()
+        callbacks = super()._create_default_callbacks()  # type: ignore[misc]
         return [each for each in callbacks if not isinstance(each, PlacementGroupCleanerCallback)]
 
 

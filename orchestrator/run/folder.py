@@ -8,6 +8,7 @@ from mtmodel.errors import InputError
 from mtmodel.storage import Location
 from orchestrator.run.history import History
 from orchestrator.run.ledger import Ledger
+from orchestrator.workspace import workspace
 
 FORMAT_VERSION = 1
 
@@ -80,12 +81,10 @@ class RunFolder:
 
 def choose_folder(out: str | None, default_name: str, definition: Mapping[str, str]) -> RunFolder:
     if out is not None:
-        if "://" in out:
-            raise InputError(f"--out {out}: name a folder.")
-        folder = RunFolder(Location.of(out))
+        folder = RunFolder(Location.of(out, workspace()))
         folder.require(definition)
         return folder
-    runs = Location.of("runs")
+    runs = Location.of("runs", workspace())
     numbered = (f"{default_name}-{number}" for number in range(2, len(runs.children()) + 2))
     taken = [child.name for child in runs.children() if _is_numbered(child.name, default_name)]
     folders = [RunFolder(runs / name) for name in (default_name, *taken, *numbered)]

@@ -1,6 +1,7 @@
 """The state of a run, as the ledger's records add up to it."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from orchestrator.run.records import Broke, Launched, Proposed, Record, Scored, Started, Status
@@ -41,6 +42,8 @@ class Config:
     id: str
     point: dict[str, Any]
     settings: dict[str, Any]
+    began: datetime
+    latest: datetime  # of the last record on any of its trials
     trials: dict[int, Trial] = field(default_factory=dict)  # by seed
 
 
@@ -50,12 +53,14 @@ class History:
     configs: dict[str, Config] = field(default_factory=dict)  # in the order proposed
     trials: dict[str, Trial] = field(default_factory=dict)
 
-    def apply(self, record: Record) -> None:
+    def apply(self, record: Record, time: datetime) -> None:
         match record:
             case Launched():
                 self.launches.append(record)
             case Proposed():
-                self.configs[record.config] = Config(record.config, record.point, record.settings)
+                self.configs[record.config] = Config(
+                    record.config, record.point, record.settings, time, time
+                )
             case Started():
                 earlier = self.trials[record.trial].epochs if record.trial in self.trials else []
                 trial = Trial(
@@ -69,3 +74,5 @@ class History:
             case Broke():
                 self.trials[record.trial].status = record.status
                 self.trials[record.trial].cause = record.cause
+        if isinstance(record, Scored | Broke):
+            self.configs[self.trials[record.trial].config].latest = time

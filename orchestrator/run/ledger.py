@@ -2,8 +2,8 @@
 
 import dataclasses
 import json
-import time
 from collections.abc import Callable
+from datetime import datetime
 
 from mtmodel.errors import InputError
 from mtmodel.storage import Location
@@ -18,34 +18,43 @@ class Ledger:
         self._folder, self._before_write = folder, before_write
         self._records = 0
         self.history = History()
+        # Listed first, as a writer may be adding records.
+        listed = [file.name for file in folder.children() if file.name[:-5].isdecimal()]
         self.catch_up()
+        if listed and int(listed[-1][:-5]) > self._records:
+            raise self._damage()
 
-    def catch_up(self) -> list[Record]:
-        """Read the records that have been written since the last look."""
-        names = [file.name for file in self._folder.children() if file.name.endswith(".json")]
-        numbers = [int(name[:-5]) for name in names if name[:-5].isdecimal()]
-        records = []
-        while self._records < max(numbers, default=0):
-            file = self._next_file()
+    def catch_up(self) -> bool:
+        """Read the records that have been written since the last look; whether there were any."""
+        before = self._records
+        while True:
             try:
-                fields = json.loads(file.read_bytes())
-                del fields["time"]
-                records.append(KINDS[fields.pop("kind")](**fields))
-                self.history.apply(records[-1])
-            except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
-                raise InputError(
-                    f"{file} is missing or damaged. Restore it, or move the later records away "
-                    "too, so that their work is done again."
-                ) from error
+                fields = json.loads(self._next_file().read_bytes())
+                kind, time = KINDS[fields.pop("kind")], datetime.fromtimestamp(fields.pop("time"))
+                self.history.apply(kind(**fields), time)
+            except FileNotFoundError:
+                return self._records > before
+            except (ValueError, KeyError, TypeError) as error:
+                raise self._damage() from error
             self._records += 1
-        return records
 
     def append(self, record: Record) -> None:
         self._before_write()
-        fields = {"kind": _KIND_OF[type(record)], "time": time.time(), **dataclasses.asdict(record)}
+        now = datetime.now()
+        fields = {
+            "kind": _KIND_OF[type(record)],
+            "time": now.timestamp(),
+            **dataclasses.asdict(record),
+        }
         self._next_file().write_bytes(json.dumps(fields, allow_nan=False).encode())
         self._records += 1
-        self.history.apply(record)
+        self.history.apply(record, now)
 
     def _next_file(self) -> Location:
         return self._folder / f"{self._records + 1:08d}.json"
+
+    def _damage(self) -> InputError:
+        return InputError(
+            f"{self._next_file()} is missing or damaged. Restore it, or move it and all later "
+            "records away, so that their work is done again."
+        )

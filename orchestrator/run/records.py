@@ -17,6 +17,7 @@ class Launched:
     score: str | dict[str, float]
     formula: str
     metrics: dict[str, str]
+    space: dict[str, Any]
     seeds: list[int]
     auto_precision: str
 

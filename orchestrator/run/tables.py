@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from orchestrator.run.history import Config, History
+from orchestrator.run.history import Config, History, Trial
 from orchestrator.run.ranking import rank_configs, rank_trials
+from orchestrator.run.records import Scored
 
 Row = dict[str, Any]
 
@@ -47,6 +48,16 @@ def leaderboard_rows(history: History) -> list[Row]:
         }
         for rank, standing in enumerate(rank_configs(history), start=1)
     ]
+
+
+def epoch_metrics(trial: Trial, epoch: Scored) -> dict[str, float]:
+    """One point of a trial's curves. Viewers show a curve's end, so one is the best so far."""
+    return {
+        "score": epoch.score,
+        "best_score": max(each.score for each in trial.epochs[: epoch.epoch]),
+        **{f"dev/{task}": value for task, value in epoch.dev.items()},
+        **{f"loss/{task}": value for task, value in epoch.loss.items()},
+    }
 
 
 def tasks_of(history: History) -> list[str]:

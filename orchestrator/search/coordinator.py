@@ -24,6 +24,7 @@ class Assignment:
     config: TrialConfig
     checkpoints: Checkpoints
     epochs_done: int
+    manifest: Location  # a worker that cannot see it would save where no one looks
 
 
 class Coordinator:
@@ -33,6 +34,7 @@ class Coordinator:
         self._proposer = Proposer(plan, auto_precision)
         self._handed_out: set[str] = set()  # in this launch; an earlier one's failures are retried
         self.running: dict[str, float] = {}  # each trial's epochs done, with fractions
+        self.waiting: set[str] = set()  # those of them whose workers have not yet begun
         self.is_used_up = False
 
     def has_work(self) -> bool:
@@ -53,7 +55,19 @@ class Coordinator:
         self._ledger.append(Started(resolved.trial_id, config.id, seed, epochs, frozen, done))
         self._handed_out.add(resolved.trial_id)
         self.running[resolved.trial_id] = done
-        return Assignment(resolved.trial_id, resolved.encoder, resolved.config, checkpoints, done)
+        self.waiting.add(resolved.trial_id)
+        return Assignment(
+            resolved.trial_id,
+            resolved.encoder,
+            resolved.config,
+            checkpoints,
+            done,
+            self._folder.manifest,
+        )
+
+    def note_progress(self, trial_id: str, epochs_done: float) -> None:
+        self.running[trial_id] = max(self.running[trial_id], epochs_done)
+        self.waiting.discard(trial_id)
 
     def epoch_ended(self, trial_id: str, report: EpochReport) -> bool:
         """Whether the trial goes on."""
@@ -63,7 +77,7 @@ class Coordinator:
         self._ledger.append(
             Scored(trial=trial_id, score=score, status=status, **dataclasses.asdict(report))
         )
-        self.running[trial_id] = report.epoch
+        self.note_progress(trial_id, report.epoch)
         self._settle(trial)
         return status == "running"
 
@@ -121,6 +135,7 @@ class Coordinator:
         checkpoints.keep_only(_needed(trial, checkpoints))
         if trial.status != "running":
             del self.running[trial.id]
+            self.waiting.discard(trial.id)
 
 
 def _needed(trial: Trial, checkpoints: Checkpoints) -> list[Location]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from orchestrator.search.coordinator import Coordinator
 
-_ENOUGH_TO_TELL = 0.05  # of one trial
+_SECONDS_TO_TELL_THE_PACE = 5.0
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,9 @@ class Forecast:
         done, left = self._work_done(), self._work_left()
         if self._first_step is None and done > self._before:
             self._first_step = now, done
-        if self._first_step is None or done - self._first_step[1] < _ENOUGH_TO_TELL:
+        since, done_then = self._first_step or (now, done)
+        if now - since < _SECONDS_TO_TELL_THE_PACE or done <= done_then:
             return Outlook(done, left, None)
-        since, done_then = self._first_step
         return Outlook(done, left, left * (now - since) / (done - done_then))
 
     def _share_done(self, trial_id: str) -> float:

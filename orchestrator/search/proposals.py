@@ -11,9 +11,9 @@ from orchestrator.plan import Plan
 from orchestrator.run.history import History
 from orchestrator.run.records import Proposed
 from orchestrator.search.study import build_study, suggest
-from orchestrator.spec.space import Dimension
+from orchestrator.spec.space import Dimension, Values
 from orchestrator.spec.sweep import MAX_GRID
-from orchestrator.spec.trial_keys import Values, value_in_effect
+from orchestrator.spec.trial_keys import value_in_effect
 
 _RANDOM_BEFORE_TPE = 6  # Optuna's 10 would leave TPE no say in a small search
 _TPE_DRAWS = 10  # TPE is drawn to what it has seen, so after these we look at random

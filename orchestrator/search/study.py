@@ -13,7 +13,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from orchestrator.run.history import Config, History
 from orchestrator.run.ranking import standing_of
-from orchestrator.spec.space import Choice, Dimension, Space, label
+from orchestrator.spec.space import Choice, Dimension, Space, Values, label
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 
@@ -43,16 +43,22 @@ def build_study(space: Space, history: History) -> optuna.Study:
     return study
 
 
-def _as_optuna_trial(config: Config, space: Space, history: History) -> FrozenTrial:
+def optuna_params(space: Space, point: Values) -> tuple[Values, dict[str, BaseDistribution]]:
     params, distributions = {}, {}
 
     def note(name: str, dimension: Dimension) -> Any:
-        value = config.point[dimension.key]
+        value = point[dimension.key]
         params[name] = label(value) if isinstance(dimension, Choice) else value
         distributions[name] = distribution_of(dimension)
         return value
 
     space.draw(note)
+    return params, distributions
+
+
+def _as_optuna_trial(config: Config, space: Space, history: History) -> FrozenTrial:
+    """As TPE should see it."""
+    params, distributions = optuna_params(space, config.point)
     standing = standing_of(config, history)
     curve = {}
     if any(trial.status == "diverged" for trial in config.trials.values()):

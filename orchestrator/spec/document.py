@@ -78,7 +78,7 @@ def explain(error: ValidationError) -> list[tuple[str, str]]:
             message = f"{excerpt(given)} is not known. {suggest(given, valid)}"
         else:
             message = f"{fault['msg'].removeprefix('Input ')}, not {excerpt(given)}."
-        explained.append((str(fault["loc"][0]), message))
+        explained.append((str(fault["loc"][0]) if fault["loc"] else "", message))
     return explained
 
 

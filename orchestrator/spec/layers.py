@@ -10,10 +10,11 @@ from orchestrator.run.folder import RunFolder
 from orchestrator.run.ranking import winner_of
 from orchestrator.spec import shipped
 from orchestrator.spec.document import Document, parse_document, read_document
-from orchestrator.spec.space import is_range
+from orchestrator.spec.space_parser import is_range
+from orchestrator.workspace import workspace
 
 SECTIONS = ("trial", "space", "search", "workers")
-TOP_KEYS = ("extends", "tasks", *SECTIONS, "score")
+TOP_KEYS = ("extends", "tasks", *SECTIONS, "score", "track")
 
 
 class Layers:
@@ -69,7 +70,7 @@ class Layers:
         self.document.origins = {at: origins[at] for at in origins if not at.startswith(f"{key}.")}
         self.document.origins[key] = "--set"
         path = _regroup(key.split("."))
-        if (path[0] == "space" and len(path) > 2) or (path[0] == "score" and len(path) > 1):
+        if len(path) > {"space": 2, "workers": 2, "score": 1}.get(path[0], len(path)):
             self._edit(path, value)
             return
         for name in reversed(path):
@@ -77,10 +78,12 @@ class Layers:
         self._add(value, Path())
 
     def _edit(self, path: list[str], value: Any) -> None:
-        """Change one part of a dimension or of the score's weights."""
+        """Change one part of a dimension, of the DeepSpeed settings or of the score's weights."""
         parent = self.document.data
         for name in path[:-1]:
             name = next((key for key in parent if str(key) == name), name)
+            if name == "deepspeed" and isinstance(parent.get(name), str):
+                raise InputError(f"--set cannot reach into {parent[name]}. Edit that file.")
             if not isinstance(parent.get(name), dict):
                 parent[name] = {}
             parent = parent[name]
@@ -118,8 +121,8 @@ class Layers:
 
 def find_run(name: str, beside: Path) -> RunFolder | None:
     """Run folders lie under the current folder more often than beside a sweep file."""
-    for base in (beside, Path()):
-        run = RunFolder(Location.of(base / Path(name).expanduser()))
+    for base in (beside, workspace()):
+        run = RunFolder(Location.of(name, base))
         if run.is_run():
             return run
     return None

@@ -3,12 +3,25 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from mtmodel.workers.execution import Strategy
 
 DEFAULT_TRIALS = 12
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) *([smhd]) *")
+
+
+def _as_seconds(value: Any) -> float:
+    parts = _DURATION.findall(value) if isinstance(value, str) else []
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in parts)
+    if not seconds or _DURATION.sub("", value):
+        raise ValueError("needs a duration with its unit, such as 90s, 20m, 1h30m or 2d.")
+    return seconds
+
+
+Seconds = Annotated[float, BeforeValidator(_as_seconds)]
 
 
 class _Section(BaseModel):
@@ -23,19 +36,8 @@ class Search(_Section):
     grace: Annotated[int, Field(ge=1)] = 1
     reduction: Annotated[int, Field(ge=2)] = 3
     seed: Annotated[int, Field(ge=0)] = 0
-    time: float | None = None  # in seconds
+    time: Seconds | None = None
     start_from: str | None = None
-
-    @field_validator("time", mode="before")
-    @classmethod
-    def _as_seconds(cls, value: Any) -> float | None:
-        if value is None:
-            return None
-        parts = _DURATION.findall(value) if isinstance(value, str) else []
-        seconds = sum(float(number) * _SECONDS[unit] for number, unit in parts)
-        if not seconds or _DURATION.sub("", value):
-            raise ValueError("needs a duration with its unit, such as 90s, 20m, 1h30m or 2d.")
-        return seconds
 
     @property
     def prunes(self) -> bool:
@@ -45,7 +47,11 @@ class Search(_Section):
 
 class Workers(_Section):
     per_trial: Annotated[int, Field(ge=1)] = 1
-    strategy: Literal["ddp"] = "ddp"
+    strategy: Strategy = "ddp"
     cpus: Annotated[int, Field(ge=1)] | None = None
     gpus: Annotated[float, Field(ge=0, le=1)] | None = None
     max_concurrent: Annotated[int, Field(ge=1)] | None = None
+    micro_batch_size: Annotated[int, Field(ge=1)] | None = None
+    activation_checkpointing: bool = False
+    deepspeed: dict[str, Any] | str | None = None  # settings, or the file that holds them
+    timeout: Seconds = 1800.0

@@ -7,14 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from mtmodel.errors import InputError, excerpt, suggest
+from mtmodel.workers import Execution
 from orchestrator.run.ranking import rank_configs
 from orchestrator.spec import shipped
+from orchestrator.spec.deepspeed_settings import deepspeed_settings
 from orchestrator.spec.document import Document
 from orchestrator.spec.layers import Layers, find_run
 from orchestrator.spec.options import DEFAULT_TRIALS, Search, Workers
-from orchestrator.spec.space import Range, Space, parse_space
+from orchestrator.spec.space import Range, Space, Values
+from orchestrator.spec.space_parser import parse_space
 from orchestrator.spec.task_set import TaskSet, read_task_set
-from orchestrator.spec.trial_keys import DEFAULTS, KeyChecker, Values
+from orchestrator.spec.trial_keys import DEFAULTS, KeyChecker
+from orchestrator.tracking.trackers import TRACKERS, objection_to
 
 MAX_GRID = 100_000
 STARTS_FROM_A_RUN = 3
@@ -28,6 +32,8 @@ class Sweep:
     space: Space
     search: Search
     workers: Workers
+    execution: Execution
+    track: list[str]
     score: str | dict[str, float]
     starts: list[Values]  # the settings of the best configurations of `search.start_from`
 
@@ -70,8 +76,15 @@ def load_sweep(
     if search.method == "grid":
         _check_grid(document, space)
     starts = _starts(layers, search.start_from) if search.start_from else []
+    deepspeed = deepspeed_settings(document, workers, layers.bases.get("workers.deepspeed", Path()))
+    execution = Execution(
+        workers.strategy, workers.micro_batch_size, workers.activation_checkpointing, deepspeed
+    )
+    track = _track(document, data.get("track") or [])
     document.raise_problems()
-    return Sweep(file.stem, task_set, trial, space, search, workers, score, starts)
+    return Sweep(
+        file.stem, task_set, trial, space, search, workers, execution, track, score, starts
+    )
 
 
 def _task_set(layers: Layers, option: str | None, data_dir: Path | None) -> TaskSet:
@@ -101,6 +114,16 @@ def _score(document: Document, raw: Any, tasks: Sequence[str]) -> str | dict[str
         if type(weight) not in (int, float) or not 0 < weight < math.inf:
             document.complain(f"score.{task}", "a weight is above 0. To drop a task, leave it out.")
     return raw
+
+
+def _track(document: Document, raw: Any) -> list[str]:
+    names = list(dict.fromkeys(map(str, raw if isinstance(raw, list) else [raw])))
+    for name in names:
+        if document.is_known("track", name, TRACKERS, f"tracker '{name}'") and (
+            objection := objection_to(name)
+        ):
+            document.complain("track", objection)
+    return names
 
 
 def _check_grid(document: Document, space: Space) -> None:

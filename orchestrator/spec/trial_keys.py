@@ -9,8 +9,8 @@ from pydantic import BaseModel, ValidationError
 
 from mtmodel.settings import TaskSettings, TrialSettings
 from orchestrator.spec.document import Document, explain
-
-Values = dict[str, Any]
+from orchestrator.spec.options import Workers
+from orchestrator.spec.space import Values
 
 DEFAULTS: Values = TrialSettings().model_dump(exclude={"per_task"})
 
@@ -43,6 +43,9 @@ class KeyChecker:
 
     def is_key(self, place: str, key: str) -> bool:
         parts = key.split(".")
+        if key in Workers.model_fields:
+            self.document.complain(place, f"changes speed, not results. Write it as workers.{key}.")
+            return False
         if parts[0] != "per_task":
             return self.document.is_known(place, key, TrialSettings.model_fields)
         if len(parts) != 3:

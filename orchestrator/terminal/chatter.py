@@ -4,9 +4,13 @@ import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from rich.console import Console
+from rich.control import Control
+from rich.segment import ControlType
 
 from orchestrator.terminal.console import make_console
 
@@ -38,6 +42,18 @@ class Chatter:
             self._log = path.open("ab", buffering=0)  # type: ignore[assignment]
             shutil.copyfileobj(early, self._log)
         self._point_at_log()
+
+    @contextmanager
+    def waiting(self, text: str) -> Iterator[None]:
+        """A line that shows on a terminal while the block runs."""
+        console = self.console
+        if console.is_interactive:
+            console.print(f"{text}...", style="dim", end="\r", no_wrap=True, overflow="crop")
+        try:
+            yield
+        finally:
+            if console.is_interactive:
+                console.control(Control((ControlType.ERASE_IN_LINE, 2)))
 
     def _point_at_log(self) -> None:
         for descriptor in self._originals:

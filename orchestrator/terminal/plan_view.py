@@ -1,5 +1,6 @@
 """The plan, as printed before every sweep and by --dry-run."""
 
+import shlex
 from collections.abc import Iterator
 
 from rich.console import Console
@@ -7,6 +8,7 @@ from rich.table import Table
 
 from mtmodel.metrics import metric_of
 from mtmodel.pairs import make_pair
+from orchestrator.dashboards import OPTUNA_PORT, TENSORBOARD_PORT
 from orchestrator.plan import Plan
 from orchestrator.resources import Allocation
 from orchestrator.run.folder import RunFolder
@@ -33,8 +35,9 @@ def show_plan(
         "space": [f"{short_key(key)}: {text}" for key, text in sweep.space.describe().items()],
         "search": [_search(plan)],
         "score": [str(plan.formula)],
-        "trials": [str(allocation)] if allocation else [],
+        "trials": [describe_trials(plan, allocation)] if allocation else [],
         "folder": [place(folder.root) + (" (continuing it)" if folder.is_run() else "")],
+        "watch": [_dashboards(folder)],
         "note": list(_notes(plan)),
     }
     lines = [
@@ -52,6 +55,20 @@ def show_plan(
     else:
         console.print("\n".join(f"{title:10}{text}" for title, text in lines))
     console.print()
+
+
+def describe_trials(plan: Plan, allocation: Allocation) -> str:
+    strategy = plan.sweep.execution.strategy
+    return str(allocation) + (
+        "" if (strategy, allocation.per_trial) == ("ddp", 1) else f", {strategy}"
+    )
+
+
+def _dashboards(folder: RunFolder) -> str:
+    return (
+        f"mtsweep dashboard {shlex.quote(place(folder.root))}  (optuna-dashboard at "
+        f"http://127.0.0.1:{OPTUNA_PORT}, TensorBoard at http://127.0.0.1:{TENSORBOARD_PORT})"
+    )
 
 
 def _tasks(plan: Plan, whole: bool) -> Iterator[str]:

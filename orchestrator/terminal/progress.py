@@ -79,6 +79,8 @@ class ProgressView:
         parts = [f"{ended}/{max(coordinator.plan.configurations, ended)} configurations"]
         if standings and standings[0].best_trial:
             parts.append(f"best {number(standings[0].score)}")
+        if coordinator.waiting:
+            parts.append(f"{len(coordinator.waiting)} waiting for workers")
         parts.append(f"{duration(now - self._started)} gone")
         if outlook.seconds_left is not None:
             parts.append(f"about {duration(min(outlook.seconds_left, self._deadline - now))} left")
@@ -91,9 +93,9 @@ class ProgressView:
         table.add_column(no_wrap=True, max_width=max(self._console.width - 28, 10))
         for trial_id, done in list(self._coordinator.running.items())[:_MOST_RUNNING_SHOWN]:
             trial = self._coordinator.history.trials[trial_id]
-            state = f"epoch {len(trial.epochs) + 1}/{trial.planned_epochs}" if done else "starting"
+            state = f"epoch {len(trial.epochs) + 1}/{trial.planned_epochs}"
+            state = "waiting for workers" if trial_id in self._coordinator.waiting else state
             bar = ProgressBar(trial.planned_epochs, done)
             table.add_row(trial_id, bar, Text(f"{state}  {self._settings(trial)}"))
-        whole = ProgressBar(outlook.done + outlook.left, outlook.done)
-        table.add_row("all", whole, Text(self._summary(outlook, now)), style="bold")
-        return Group(Text(), table)
+        whole = ProgressBar(outlook.done + outlook.left, outlook.done, width=26)
+        return Group(Text(), table, whole, Text(f"\n{self._summary(outlook, now)}", style="bold"))

@@ -75,7 +75,7 @@ def test_a_two_worker_sweep_is_private_prunes_and_equals_one_worker(sweep_file):
     while sweep.process.poll() is None:
         for process in sweep.family():
             with suppress(psutil.Error):
-                names.add(process.cmdline()[0])
+                names.update(process.cmdline()[:1])
                 sockets = process.net_connections()
                 addresses |= {end.ip for each in sockets for end in (each.laddr, each.raddr) if end}
         time.sleep(0.5)

@@ -1,0 +1,101 @@
+"""A Ray on this machine that listens on loopback, contacts no one and leaves no process behind.
+
+Ray reads its switches when it is imported, so nothing here imports it at the top.
+"""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import chdir, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+SWITCHES = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would upload the current folder
+    "RAY_COLOR_PREFIX": "0",
+}
+LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name: the node is 127.0.0.1
+
+_CODE = Path(__file__).resolve().parents[2]
+_LONGEST_TEMP_FOLDER = 20  # Ray's sockets lie deep below it, and their paths hold 107 bytes
+
+
+@dataclass(frozen=True)
+class PrivateRay:
+    port: int
+    dashboard: str | None
+    token_file: Path
+
+
+@contextmanager
+def private_ray(token_file: Path | None = None, **options: Any) -> Iterator[PrivateRay]:
+    """`options` go to `ray.init`. Without a token file, it has a token of its own."""
+    base = tempfile.gettempdir()
+    base = base if len(base) <= _LONGEST_TEMP_FOLDER else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="mts", dir=base, ignore_cleanup_errors=True) as scratch:
+        token_file = ensure_token(token_file or Path(scratch) / "token")
+        # Other users of this machine can reach loopback too.
+        os.environ.pop("RAY_AUTH_TOKEN", None)
+        os.environ.update(SWITCHES | LOOPBACK, RAY_AUTH_MODE="token")
+        os.environ["RAY_AUTH_TOKEN_PATH"] = str(token_file)
+        import ray
+
+        before = psutil.Process().children()
+        try:
+            home = {"HOME": str(_stand_in_home(Path(scratch) / "home")), "RAY_TMPDIR": scratch}
+            # Workers import from the folder that Ray starts in, before any other.
+            with _environment(home), chdir(_CODE):
+                context = ray.init(address="local", **options)
+            port = int(ray.get_runtime_context().gcs_address.rpartition(":")[2])
+            dashboard = context.dashboard_url if options.get("include_dashboard") else None
+            yield PrivateRay(port, dashboard and f"http://{dashboard}", token_file)
+        finally:
+            # Listed first: once the raylet is gone, its workers are no longer our descendants.
+            ours = [each for each in psutil.Process().children() if each not in before]
+            for child in list(ours):
+                with suppress(psutil.NoSuchProcess):
+                    ours += child.children(recursive=True)
+            ray.shutdown()
+            for process in ours:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            psutil.wait_procs(ours, timeout=2)
+
+
+def ensure_token(file: Path) -> Path:
+    if not file.exists():
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        file.touch(mode=0o600)
+        file.write_text(os.urandom(32).hex())
+    return file
+
+
+def _stand_in_home(folder: Path) -> Path:
+    """The user's home, by links, with one file more.
+
+    Without that file Ray asks three cloud metadata addresses where it runs, usage stats on or off.
+    """
+    folder.mkdir()
+    (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    for entry in Path.home().glob("*"):
+        if not (folder / entry.name).exists():
+            (folder / entry.name).symlink_to(entry)
+    return folder
+
+
+@contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value

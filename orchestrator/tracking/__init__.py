@@ -1,0 +1,1 @@
+"""Sends ended trials from the ledger to experiment trackers."""
