@@ -1,7 +1,7 @@
 """From the tasks' losses to one gradient."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,6 +23,7 @@ class Balancer(nn.Module):
     def __init__(self, tasks: Sequence[str]) -> None:
         super().__init__()
         self.tasks = list(tasks)
+        self.notes: dict[str, float] = {}  # on the last step; an epoch reports their means
 
     def forward(self, losses: Mapping[str, Tensor]) -> Tensor:
         return torch.stack(list(losses.values())).sum()
@@ -34,7 +35,7 @@ class Balancer(nn.Module):
         return worker.backward(micro_batches)
 
 
-BALANCERS: Registry[Callable[[Sequence[str]], Balancer]] = Registry(sum=Balancer)
+BALANCERS: Registry[type[Balancer]] = Registry(sum=Balancer)
 
 
 @BALANCERS.register("uncertainty")
@@ -65,14 +66,20 @@ class PCGrad(Balancer):
         for task in micro_batches[0]:
             losses[task], gradient = worker.task_gradient(task, micro_batches)
             gradients.append(gradient)
-        worker.set_gradients(surgery(gradients, np.random.default_rng(seed)))
+        combined, gram = surgery(gradients, np.random.default_rng(seed))
+        worker.set_gradients(combined)
+        self.notes = {}
+        for (i, first), (j, second) in itertools.combinations(enumerate(losses), 2):
+            if 0 < (size := gram[i, i] * gram[j, j]) < np.inf:
+                self.notes[f"cosine/{first}/{second}"] = float(gram[i, j] / np.sqrt(size))
+                self.notes[f"conflict/{first}/{second}"] = float(gram[i, j] < 0)
         return losses
 
 
 def surgery(
     gradients: Sequence[Mapping[str, Tensor]], random: np.random.Generator
-) -> dict[str, Tensor]:
-    """The sum of the tasks' gradients, each rid of what opposes the others."""
+) -> tuple[dict[str, Tensor], np.ndarray]:
+    """The sum of the tasks' gradients, each rid of what opposes the others; their dot products."""
     owners: dict[str, list[int]] = {}
     for task, gradient in enumerate(gradients):
         for name in gradient:
@@ -93,7 +100,7 @@ def surgery(
         combined[name] = gradients[first][name] * (weights[first] if others else 1.0)
         for task in others:
             combined[name].add_(gradients[task][name], alpha=weights[task])
-    return combined
+    return combined, gram
 
 
 def _projection_weights(gram: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from mtmodel.balancing import BALANCERS
 from mtmodel.data.labels import Labels
 from mtmodel.data.task import Task
-from mtmodel.encoder.minbert import BertShape
+from mtmodel.encoder.pretrained import Shape
 from mtmodel.errors import ImpossibleSettings
 from mtmodel.losses import LOSSES, default_loss
 from mtmodel.pairs import make_pair
@@ -21,6 +21,7 @@ from mtmodel.settings import TaskSettings, TrialSettings
 @dataclass(frozen=True)
 class TaskConfig:
     labels: Labels
+    metric: str
     pooling: str
     pair: str | None
     loss: str
@@ -30,6 +31,14 @@ class TaskConfig:
     dropout: float | None  # None when the head has no layers
     batch_size: int
     weight: float
+
+
+@dataclass(frozen=True)
+class Draw:
+    """A task as the sampler sees it."""
+
+    rows: int
+    batch_size: int
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,7 @@ class Phase:
 @dataclass(frozen=True)
 class TrialConfig:
     tasks: dict[str, TaskConfig]  # by name, so that the order in a file changes nothing
+    draws: dict[str, Draw]  # the trained tasks, and those that only set their pace
     phases: tuple[Phase, ...]
     norm: str
     sampling: str
@@ -69,7 +79,7 @@ class TrialConfig:
 
 
 def resolve(
-    settings: TrialSettings, tasks: Mapping[str, Task], shape: BertShape, auto_precision: str
+    settings: TrialSettings, tasks: Mapping[str, Task], shape: Shape, auto_precision: str
 ) -> TrialConfig:
     names = sorted(set(settings.train_tasks or tasks))
     configs = {
@@ -80,13 +90,18 @@ def resolve(
         Phase(True, settings.frozen_epochs, settings.frozen_lr, "constant", 0.0),
         Phase(False, settings.epochs, settings.lr, settings.schedule, settings.warmup),
     )
-    is_alone = len(names) == 1  # then there is nothing to alternate with or to project against
-    compares_tasks = BALANCERS[settings.balancing](names).compares_gradients
-    sampling = "joint" if is_alone else settings.sampling
-    if compares_tasks and not SAMPLERS[sampling]().is_joint:
+    draws = {
+        name: Draw(len(tasks[name].train), settings.of_task(name).batch_size)
+        for name in sorted({*names, *(settings.paced_by or ())})
+    }
+    is_alone = len(names) == 1  # then there is nothing to project against
+    compares_tasks = BALANCERS[settings.balancing].compares_gradients
+    sampling = "joint" if len(draws) == 1 else settings.sampling
+    if compares_tasks and not is_alone and not SAMPLERS[sampling]().is_joint:
         raise ImpossibleSettings(f"balancing: {settings.balancing} needs sampling: joint.")
     return TrialConfig(
         tasks=configs,
+        draws=draws,
         phases=tuple(phase for phase in phases if phase.epochs),
         norm=settings.norm,
         sampling=sampling,
@@ -94,7 +109,7 @@ def resolve(
         optimizer=settings.optimizer,
         weight_decay=settings.weight_decay,
         clip=settings.clip,
-        steps_per_epoch=_effective_cap(settings.steps_per_epoch, sampling, configs, tasks),
+        steps_per_epoch=_effective_cap(settings.steps_per_epoch, sampling, draws),
         encoder_dropout=settings.encoder_dropout if settings.epochs else None,
         max_length=settings.max_length,
         precision=auto_precision if settings.precision == "auto" else settings.precision,
@@ -102,16 +117,19 @@ def resolve(
     )
 
 
-def _resolve_task(name: str, settings: TaskSettings, task: Task, shape: BertShape) -> TaskConfig:
+def _resolve_task(name: str, settings: TaskSettings, task: Task, shape: Shape) -> TaskConfig:
     pair_name = settings.pair if task.is_pair else None
     pair = make_pair(pair_name)
     loss_name = settings.loss or default_loss(task.labels, pair.is_similarity)
     loss = LOSSES[loss_name](task.labels)
     objections = {f"loss: {loss_name}": loss.objection()}
-    objections[f"pooling: {settings.pooling}"] = POOLINGS[settings.pooling]().objection(shape)
+    if POOLINGS[settings.pooling].needs_pooler and not shape.has_pooler:
+        objections[f"pooling: {settings.pooling}"] = "the checkpoint has no pooler layer; use cls"
     if pair.is_similarity and loss.outputs > 1:
         objections[f"pair: {pair_name}"] = f"it gives one number, and loss: {loss_name} needs more"
-    if pair.together and shape.type_vocab_size < 2:
+    elif pair.is_similarity and len(task.labels.classes) == 2 and not task.labels.has_positive:
+        objections[f"pair: {pair_name}"] = "name the label of similar texts as its `positive`"
+    if pair.together and not shape.takes_pairs:
         objections[f"pair: {pair_name}"] = "the encoder has no second segment; use enhanced"
     for setting, objection in objections.items():
         if objection:
@@ -119,6 +137,7 @@ def _resolve_task(name: str, settings: TaskSettings, task: Task, shape: BertShap
     is_deep = settings.head_layers > 1
     return TaskConfig(
         labels=task.labels,
+        metric=task.spec.metric_name,
         pooling=settings.pooling,
         pair=pair_name,
         loss=loss_name,
@@ -131,15 +150,17 @@ def _resolve_task(name: str, settings: TaskSettings, task: Task, shape: BertShap
     )
 
 
-def _check_trial(
-    settings: TrialSettings, configs: Mapping[str, TaskConfig], shape: BertShape
-) -> None:
+def _check_trial(settings: TrialSettings, configs: Mapping[str, TaskConfig], shape: Shape) -> None:
     if not settings.epochs and not settings.frozen_epochs:
         raise ImpossibleSettings("epochs and frozen_epochs are both 0. Raise one.")
-    if settings.max_length > shape.max_position_embeddings:
+    if settings.norm == "pre" and not shape.can_pre_norm:
+        raise ImpossibleSettings(
+            f"norm: pre is for BERT checkpoints, which {settings.encoder} is not. Leave it out."
+        )
+    if settings.max_length > shape.max_length:
         raise ImpossibleSettings(
             f"max_length: {settings.max_length} is more than the encoder's "
-            f"{shape.max_position_embeddings} positions. Lower it."
+            f"{shape.max_length} positions. Lower it."
         )
     if settings.frozen_epochs and all(task.dropout is None for task in configs.values()):
         raise ImpossibleSettings(
@@ -147,12 +168,10 @@ def _check_trial(
         )
 
 
-def _effective_cap(
-    cap: int | None, sampling: str, configs: Mapping[str, TaskConfig], tasks: Mapping[str, Task]
-) -> int | None:
+def _effective_cap(cap: int | None, sampling: str, draws: Mapping[str, Draw]) -> int | None:
     """None for a cap that no epoch reaches."""
-    rows = sum(len(tasks[name].train) for name in configs)
-    sizes = [task.batch_size for task in configs.values()]
+    rows = sum(draw.rows for draw in draws.values())
+    sizes = [draw.batch_size for draw in draws.values()]
     if SAMPLERS[sampling]().is_joint:
         most_steps = -(-rows // sum(sizes))
     else:

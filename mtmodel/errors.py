@@ -1,7 +1,7 @@
 """Errors that are the user's to fix, and the wording they share."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class InputError(Exception):
@@ -23,6 +23,10 @@ def excerpt(value: object, limit: int = 60) -> str:
     """A value as it can be quoted in a one-line message."""
     text = repr(value)
     return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def listed(lines: Sequence[int], most: int = 5) -> str:
+    return ", ".join(map(str, lines[:most])) + (", ..." if len(lines) > most else "")
 
 
 def describe(error: BaseException) -> str:

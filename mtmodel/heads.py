@@ -19,7 +19,7 @@ ACTIVATIONS: Registry[Callable[[], nn.Module]] = Registry(gelu=nn.GELU, relu=nn.
 class Head(nn.Module):
     def __init__(self, task: "TaskConfig", width: int) -> None:
         super().__init__()
-        self.pooling = POOLINGS[task.pooling]()
+        self.pooling = POOLINGS[task.pooling](width)
         self.pair = make_pair(task.pair)
         self.loss = LOSSES[task.loss](task.labels)
         self.layers = nn.Sequential()

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -10,30 +10,40 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mtmodel.checkpoints import Checkpoints
+from mtmodel.checkpoints import CheckpointClock, Checkpoints, State
 from mtmodel.config import Phase, TrialConfig
 from mtmodel.data.tokens import TaskTokens
-from mtmodel.encoder.minbert import BertShape
-from mtmodel.encoder.pretrained import Weights
+from mtmodel.encoder.pretrained import Shape, Weights
 from mtmodel.hashing import seed_from
-from mtmodel.metrics import METRICS, is_constant, metric_of
+from mtmodel.metrics import is_constant, metric_for
 from mtmodel.model import MultiTaskModel
 from mtmodel.objective import Batch, Batches, Objective
-from mtmodel.reports import Diverged, EpochReport, Observer
+from mtmodel.reports import Diverged, EpochReport, Observer, Tally
 from mtmodel.sampling import Curriculum
 from mtmodel.schedules import rate_factor
-from mtmodel.scoring import predict
+from mtmodel.scoring import decide, outputs_of
+from mtmodel.trial_folder import Predictions
 from mtmodel.workers import Worker
-from mtmodel.workers.base import OptimizerState
 
 
 @dataclass(frozen=True)
 class Materials:
     """What all the trials of one encoder start from."""
 
-    shape: BertShape
+    shape: Shape
     weights: Weights
     tokens: dict[str, TaskTokens]
+
+
+def curriculum_of(config: TrialConfig) -> Curriculum:
+    return Curriculum(
+        config.sampling,
+        rows={task: draw.rows for task, draw in config.draws.items()},
+        batch_sizes=[draw.batch_size for draw in config.draws.values()],
+        phases=[phase.epochs for phase in config.phases],
+        steps_per_epoch=config.steps_per_epoch,
+        seed=config.seed,
+    )
 
 
 class Training:
@@ -50,80 +60,88 @@ class Training:
         model = MultiTaskModel(config, materials.shape)
         model.load_encoder(materials.weights)
         self.objective = Objective(model).to(worker.device)
-        self.curriculum = Curriculum(
-            config.sampling,
-            rows={task: len(self.tokens[task].train) for task in config.tasks},
-            batch_sizes=[task.batch_size for task in config.tasks.values()],
-            phases=[phase.epochs for phase in config.phases],
-            steps_per_epoch=config.steps_per_epoch,
-            seed=config.seed,
-        )
+        self.curriculum = curriculum_of(config)
 
     @property
     def model(self) -> MultiTaskModel:
         return self.objective.model
 
     def run(self, epochs_done: int = 0) -> None:
-        """Train from the checkpoint of `epochs_done` to the end, or until the observer says no."""
-        optimizer_state: OptimizerState = {}
-        if epochs_done:
-            weights, optimizer_state = self.checkpoints.load(epochs_done)
-            self.objective.load_state_dict(weights)
+        """Train from the latest checkpoint to the end, or until the observer says no."""
+        saved = self.checkpoints.latest(epochs_done)
+        if len(set(self.worker.gather(saved and saved.tally and saved.tally.steps))) > 1:
+            raise OSError(f"the workers see different checkpoints in {self.checkpoints.folder}")
+        if saved:
+            self.objective.load_state_dict(saved.weights)
+        tally = (saved and saved.tally) or Tally(epochs_done + 1)
         epochs, goes_on = range(1, 1), True
         for phase in self.config.phases:
             epochs = range(epochs.stop, epochs.stop + phase.epochs)
-            if epochs_done >= epochs[-1] or not goes_on:
+            if tally.epoch not in epochs or not goes_on:
                 continue
-            self.model.encoder.requires_grad_(not phase.is_frozen)
-            samples = {task: (np.arange(1), 1.0) for task in self._learning(phase)}
-            self.worker.begin_phase(self.objective, self._batches(samples))
-            if epochs_done in epochs:  # else the phase starts afresh
-                self.worker.load_optimizer_state(optimizer_state)
-            optimizer_state.clear()
-            goes_on = all(
-                self._hand_in(self._epoch(epoch, phase, self.curriculum.steps(epochs)))
-                for epoch in epochs
-                if epoch > epochs_done
-            )
+            self.begin(phase)
+            if saved and (tally.steps or epochs_done in epochs):  # else the phase starts afresh
+                self.worker.load_optimizer_state(saved.optimizer)
+            saved = None
+            while goes_on and tally.epoch in epochs:
+                self._train_epoch(tally, phase, self.curriculum.steps(epochs))
+                goes_on, tally = self._hand_in(tally), Tally(tally.epoch + 1)
             self.objective = self.worker.end_phase()
 
-    def _learning(self, phase: Phase) -> list[str]:
-        """With the encoder frozen, a head without layers has nothing to learn."""
-        heads = self.model.head_of
-        return [task for task in heads if len(heads[task].layers) or not phase.is_frozen]
+    def begin(self, phase: Phase) -> None:
+        self.model.encoder.requires_grad_(not phase.is_frozen)
+        # With the encoder frozen, a head without parameters has nothing to learn.
+        self._learning = [
+            task
+            for task, head in self.model.head_of.items()
+            if not phase.is_frozen or list(head.parameters())
+        ]
+        samples = {task: (np.arange(1), 1.0) for task in self._learning}
+        self.worker.begin_phase(self.objective, self._batches(samples))
 
-    def _epoch(self, epoch: int, phase: Phase, phase_steps: range) -> EpochReport:
+    def rows_of(self, step: int) -> dict[str, np.ndarray]:
+        drawn = self.curriculum.rows(step)
+        return {task: rows for task, rows in drawn.items() if task in self._learning}
+
+    def _train_epoch(self, tally: Tally, phase: Phase, phase_steps: range) -> None:
         self.objective.train()
         self.model.encoder.train(not phase.is_frozen)
-        learning = self._learning(phase)
-        steps = self.curriculum.steps(range(epoch, epoch + 1))
-        examples: Counter[str] = Counter()
-        loss_sums: dict[str, Tensor | float] = defaultdict(float)
-        started = time.perf_counter()
-        for done, step in enumerate(steps, start=1):
-            rows = {
-                task: own for task, own in self.curriculum.rows(step).items() if task in learning
-            }
+        steps = self.curriculum.steps(range(tally.epoch, tally.epoch + 1))
+        losses: dict[str, Tensor | float] = defaultdict(float)  # this worker's; not yet tallied
+        clock = CheckpointClock(self.worker)
+        for step in steps[tally.steps :]:
+            started, rows = time.perf_counter(), self.rows_of(step)
             share = rate_factor(
                 phase.schedule, phase.warmup, step - phase_steps[0], len(phase_steps)
             )
-            for task, loss in self._step(step, rows, phase.lr * share).items():
-                examples[task] += len(rows[task])
-                loss_sums[task] += loss * len(rows[task])
+            for task, loss in self.step(step, rows, phase.lr * share).items():
+                tally.examples[task] = tally.examples.get(task, 0) + len(rows[task])
+                losses[task] += loss.double() * len(rows[task])
+            for name, value in self.objective.balancer.notes.items() if rows else ():
+                total, count = tally.notes.get(name, (0, 0))
+                tally.notes[name] = [total + value, count + 1]
+            tally.steps += 1
+            tally.seconds += time.perf_counter() - started
             if self.worker.rank == 0:
-                self.observer.progress(epoch - 1 + done / len(steps))
-        seconds = time.perf_counter() - started
-        parts = self.worker.gather({task: float(total) for task, total in loss_sums.items()})
-        losses = {
-            task: sum(part[task] for part in parts) / len(parts) / count
-            for task, count in examples.items()
-        }
-        if not all(map(math.isfinite, losses.values())):
-            raise Diverged(f"a loss was not finite in epoch {epoch}")
-        dev, constant = self._score(epoch)
-        return EpochReport(epoch, dev, losses, dict(examples), seconds, constant)
+                self.observer.progress(tally.epoch - 1 + tally.steps / len(steps))
+            if clock.is_due():
+                self._tally_losses(losses, tally)
+                state = State(self.worker.weights(), self.worker.optimizer_state(), tally)
+                if self.worker.rank == 0:
+                    self.checkpoints.save_progress(state)
+                clock.restart()
+        self._tally_losses(losses, tally)
 
-    def _step(self, step: int, rows: Mapping[str, np.ndarray], lr: float) -> dict[str, Tensor]:
+    def _tally_losses(self, losses: dict[str, Tensor | float], tally: Tally) -> None:
+        parts = self.worker.gather({task: float(total) for task, total in losses.items()})
+        for task in losses:
+            mean = sum(part[task] for part in parts) / len(parts)
+            tally.losses[task] = tally.losses.get(task, 0.0) + mean
+        losses.clear()
+        if not all(map(math.isfinite, tally.losses.values())):
+            raise Diverged(f"a loss was not finite in epoch {tally.epoch}")
+
+    def step(self, step: int, rows: Mapping[str, np.ndarray], lr: float) -> dict[str, Tensor]:
         if not rows:
             return {}
         self._seed_dropout(step)
@@ -149,23 +167,34 @@ class Training:
             batches[task] = Batch(self.model.inputs(task, split, rows), targets, row_weight)
         return batches
 
-    def _score(self, epoch: int) -> tuple[dict[str, float], list[str]]:
-        dev, constant = {}, []
-        for name, task in self.config.tasks.items():
-            split = self.tokens[name].dev
-            predictions = predict(self.model, name, split, self.worker)
-            if np.isnan(predictions).any():
-                raise Diverged(f"an output for {name} was not finite after epoch {epoch}")
-            dev[name] = METRICS[metric_of(task.labels)](predictions, split.targets)
-            if is_constant(predictions):
-                constant.append(name)
-        return dev, constant
+    def _predict(self, task: str, epoch: int) -> Predictions:
+        outputs = outputs_of(self.model, task, self.tokens[task].dev, self.worker)
+        if not outputs.isfinite().all():
+            raise Diverged(f"an output for {task} was not finite after epoch {epoch}")
+        return decide(self.model.head_of[task].loss, outputs)
 
-    def _hand_in(self, report: EpochReport) -> bool:
-        weights, is_last = self.worker.weights(), report.epoch == self.config.epochs
-        optimizer_state = None if is_last else self.worker.optimizer_state()
+    def _hand_in(self, tally: Tally) -> bool:
+        epoch, is_last = tally.epoch, tally.epoch == self.config.epochs
+        predictions = {task: self._predict(task, epoch) for task in self.config.tasks}
+        state = State(self.worker.weights(), {} if is_last else self.worker.optimizer_state())
         goes_on = False
         if self.worker.rank == 0:
-            self.checkpoints.save(report.epoch, weights, optimizer_state)
-            goes_on = self.observer.epoch_ended(report)
+            self.checkpoints.save_predictions(epoch, predictions)
+            self.checkpoints.save_epoch(epoch, state, is_last)
+            goes_on = self.observer.epoch_ended(self._report(tally, predictions))
         return self.worker.gather(goes_on)[0]
+
+    def _report(self, tally: Tally, predictions: Mapping[str, Predictions]) -> EpochReport:
+        dev = {}
+        for name, task in self.config.tasks.items():
+            metric = metric_for(task.metric, task.labels.is_multilabel)
+            dev[name] = metric(predictions[name].values, self.tokens[name].dev.targets)
+        return EpochReport(
+            tally.epoch,
+            dev,
+            loss={task: total / tally.examples[task] for task, total in tally.losses.items()},
+            examples=tally.examples,
+            train_seconds=tally.seconds,
+            constant=[task for task, each in predictions.items() if is_constant(each.values)],
+            notes={name: total / count for name, (total, count) in tally.notes.items()},
+        )

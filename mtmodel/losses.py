@@ -21,14 +21,27 @@ class Loss:
     def objection(self) -> str | None:
         """Why these labels cannot be learnt with this loss, if they cannot."""
         classes = len(self.labels.classes)
+        if self.labels.is_multilabel:
+            return "a row can have several labels; use bce"
         return f"it has {classes} classes; use ce" if classes > 2 else None
 
     def __call__(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """One loss for each row."""
         raise NotImplementedError
 
+    def weighted(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """One loss for each row, with the task's class weights."""
+        losses = self(outputs, targets)
+        if not self.labels.weights or self.labels.is_multilabel:
+            return losses
+        return losses * outputs.new_tensor(self.labels.weights)[targets.long()]
+
     def predict(self, outputs: Tensor) -> Tensor:
-        """A class's number, or a value within the range of the train labels."""
+        """A class's number, a 0 or 1 for each label, or a value within the train labels' range."""
+        raise NotImplementedError
+
+    def probabilities(self, outputs: Tensor) -> Tensor:
+        """[rows, classes]. It is never asked of a regression."""
         raise NotImplementedError
 
     def from_similarity(self, similarity: Tensor) -> Tensor:
@@ -49,6 +62,8 @@ class CrossEntropy(Loss):
         return len(self.labels.classes)
 
     def objection(self) -> str | None:
+        if self.labels.is_multilabel:
+            return super().objection()
         return "it is a regression; use bce or mse" if self.labels.is_regression else None
 
     def __call__(self, outputs: Tensor, targets: Tensor) -> Tensor:
@@ -57,17 +72,36 @@ class CrossEntropy(Loss):
     def predict(self, outputs: Tensor) -> Tensor:
         return outputs.argmax(dim=1)
 
+    def probabilities(self, outputs: Tensor) -> Tensor:
+        return outputs.softmax(dim=1)
+
 
 @LOSSES.register("bce")
 class BinaryCrossEntropy(Loss):
+    @property
+    def outputs(self) -> int:
+        return len(self.labels.classes) if self.labels.is_multilabel else 1
+
+    def objection(self) -> str | None:
+        return None if self.labels.is_multilabel else super().objection()
+
     def __call__(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        if self.labels.is_multilabel:  # summed: the row's log-likelihood, as cross-entropy is
+            weights = outputs.new_tensor(self.labels.weights) if self.labels.weights else None
+            return functional.binary_cross_entropy_with_logits(
+                outputs, targets, reduction="none", pos_weight=weights
+            ).sum(dim=1)
         shares = (targets - self.labels.low) / (self.labels.high - self.labels.low)
         return functional.binary_cross_entropy_with_logits(outputs[:, 0], shares, reduction="none")
 
     def predict(self, outputs: Tensor) -> Tensor:
         if self.labels.is_regression:
             return self._on_label_scale(outputs[:, 0].sigmoid())
-        return (outputs[:, 0] > 0).long()
+        return ((outputs if self.labels.is_multilabel else outputs[:, 0]) > 0).long()
+
+    def probabilities(self, outputs: Tensor) -> Tensor:
+        chances = outputs.sigmoid()
+        return chances if self.labels.is_multilabel else torch.hstack([1 - chances, chances])
 
     def from_similarity(self, similarity: Tensor) -> Tensor:
         return torch.logit(similarity, eps=1e-6)  # two equal texts have a similarity of 1
@@ -83,11 +117,16 @@ class SquaredError(Loss):
             return outputs[:, 0].clamp(self.labels.low, self.labels.high)
         return (outputs[:, 0] > 0.5).long()
 
+    def probabilities(self, outputs: Tensor) -> Tensor:
+        return torch.hstack([1 - outputs, outputs]).clamp(0, 1)
+
     def from_similarity(self, similarity: Tensor) -> Tensor:
         return self._on_label_scale(similarity)
 
 
 def default_loss(labels: Labels, is_similarity: bool) -> str:
+    if labels.is_multilabel:
+        return "bce"
     if len(labels.classes) > 2:
         return "ce"
     return "mse" if is_similarity else "bce"

@@ -8,18 +8,17 @@ from torch import Tensor, nn
 
 from mtmodel.config import TrialConfig
 from mtmodel.data.tokens import Sequences, TokenSplit
-from mtmodel.encoder.minbert import BertShape, MinBert
 from mtmodel.encoder.packing import pack
-from mtmodel.encoder.pretrained import Weights
+from mtmodel.encoder.pretrained import Shape, Weights
 from mtmodel.hashing import seed_from
 from mtmodel.heads import Head
 
 
 class MultiTaskModel(nn.Module):
-    def __init__(self, config: TrialConfig, shape: BertShape) -> None:
+    def __init__(self, config: TrialConfig, shape: Shape) -> None:
         super().__init__()
         self.config, self.shape = config, shape
-        self.encoder = MinBert(shape, config.norm == "pre", config.encoder_dropout or 0.0)
+        self.encoder = shape.build(config.norm == "pre", config.encoder_dropout or 0.0)
         self.head_of: dict[str, Head] = {}
         for name, task in config.tasks.items():
             # A head starts the same whichever other tasks are trained beside it.
@@ -29,20 +28,19 @@ class MultiTaskModel(nn.Module):
         self.heads = nn.ModuleList(self.head_of.values())
 
     def load_encoder(self, weights: Weights) -> None:
-        tensors = {name: torch.tensor(array) for name, array in weights.items()}
-        fresh = self.encoder.final_norm.state_dict(prefix="final_norm.")
-        self.encoder.load_state_dict(tensors | fresh)
+        self.encoder.load_pretrained({name: torch.tensor(array) for name, array in weights.items()})
 
     @property
     def device(self) -> torch.device:
-        return self.encoder.words.weight.device
+        return next(self.encoder.parameters()).device
 
     def inputs(self, task: str, split: TokenSplit, rows: np.ndarray) -> Sequences:
         return split.sequences(rows, self.head_of[task].pair.together, self.config.max_length)
 
     def forward(self, inputs: Mapping[str, Sequences]) -> dict[str, Tensor]:
         """Each task's outputs, [rows, outputs], from one pass through the encoder."""
-        packed = pack(Sequences.join(list(inputs.values())), self.device)
+        joined = Sequences.join(list(inputs.values()))
+        packed = pack(joined, self.device, self.encoder.groups_by_length)
         # Heads stay in fp32: they cost little, and bf16 would round a similarity to two digits.
         with torch.autocast(self.device.type, torch.bfloat16, self.config.precision == "bf16"):
             hidden = self.encoder(packed)

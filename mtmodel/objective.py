@@ -32,7 +32,7 @@ class Objective(nn.Module):
         """The loss to descend, and each task's own, before its weight."""
         outputs = self.model({task: batch.inputs for task, batch in batches.items()})
         losses = {
-            task: self.model.head_of[task].loss(outputs[task], batch.targets).sum()
+            task: self.model.head_of[task].loss.weighted(outputs[task], batch.targets).sum()
             * batch.row_weight
             for task, batch in batches.items()
         }

@@ -1,55 +1,54 @@
 """From a sequence's hidden states to one vector."""
 
-from collections.abc import Callable
-
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from mtmodel.encoder.minbert import BertShape, MinBert
+from mtmodel.encoder.base import Encoder
 from mtmodel.registry import Registry
 
 
-class Pooling:
-    def __call__(self, hidden: Tensor, lengths: Tensor, encoder: MinBert) -> Tensor:
+class Pooling(nn.Module):
+    """Its parameters, if it has any, belong to the task's head."""
+
+    needs_pooler = False  # the checkpoint's own
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+
+    def forward(self, hidden: Tensor, lengths: Tensor, encoder: Encoder) -> Tensor:
         """[tokens, width] of sequences laid end to end, to [sequences, width]."""
         raise NotImplementedError
 
-    def objection(self, shape: BertShape) -> str | None:
-        """Why this encoder cannot be pooled this way, if it cannot."""
-        return None
 
-
-POOLINGS: Registry[Callable[[], Pooling]] = Registry()
+POOLINGS: Registry[type[Pooling]] = Registry()
 
 
 @POOLINGS.register("cls")
 class Cls(Pooling):
-    def __call__(self, hidden: Tensor, lengths: Tensor, encoder: MinBert) -> Tensor:
+    def forward(self, hidden: Tensor, lengths: Tensor, encoder: Encoder) -> Tensor:
         return hidden.index_select(0, lengths.cumsum(0) - lengths)
 
 
 @POOLINGS.register("pooler")
 class BertPooler(Cls):
-    def __call__(self, hidden: Tensor, lengths: Tensor, encoder: MinBert) -> Tensor:
-        assert encoder.pooler is not None
-        return torch.tanh(encoder.pooler(super().__call__(hidden, lengths, encoder)))
+    needs_pooler = True
 
-    def objection(self, shape: BertShape) -> str | None:
-        return None if shape.has_pooler else "the checkpoint has no pooler layer; use cls"
+    def forward(self, hidden: Tensor, lengths: Tensor, encoder: Encoder) -> Tensor:
+        return encoder.pool(super().forward(hidden, lengths, encoder))
 
 
 @POOLINGS.register("mean")
 class Mean(Pooling):
     """Over every token, CLS and SEP too, as in Sentence-BERT."""
 
-    def __call__(self, hidden: Tensor, lengths: Tensor, encoder: MinBert) -> Tensor:
+    def forward(self, hidden: Tensor, lengths: Tensor, encoder: Encoder) -> Tensor:
         sums = hidden.new_zeros(len(lengths), hidden.shape[1])
         return sums.index_add(0, _sequence_of_token(hidden, lengths), hidden) / lengths[:, None]
 
 
 @POOLINGS.register("max")
 class Max(Pooling):
-    def __call__(self, hidden: Tensor, lengths: Tensor, encoder: MinBert) -> Tensor:
+    def forward(self, hidden: Tensor, lengths: Tensor, encoder: Encoder) -> Tensor:
         owners = _sequence_of_token(hidden, lengths)[:, None].expand_as(hidden)
         lowest = hidden.new_full((len(lengths), hidden.shape[1]), -torch.inf)
         return lowest.scatter_reduce(0, owners, hidden, "amax")

@@ -11,6 +11,8 @@ T = TypeVar("T")
 class Registry(dict[str, T]):
     def register(self, name: str) -> Callable[[T], T]:
         def add(variant: T) -> T:
+            if name in self:
+                raise ValueError(f"the name '{name}' is taken")
             self[name] = variant
             return variant
 

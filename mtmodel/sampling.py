@@ -141,6 +141,11 @@ class Curriculum:
         """The step numbers, from 0, of a run of epochs, which count from 1."""
         return range(self._first_steps[epochs.start - 1], self._first_steps[epochs.stop - 1])
 
+    def examples(self, epochs: range) -> dict[str, int]:
+        steps = self.steps(epochs)
+        totals = self._counts[steps.start : steps.stop].sum(axis=0).tolist()
+        return dict(zip(self._streams, totals, strict=True))
+
     def rows(self, step: int) -> dict[str, np.ndarray]:
         places = zip(self._starts[step].tolist(), self._counts[step].tolist(), strict=True)
         return {

@@ -1,6 +1,6 @@
 """The trial keys as users write them, each checked on its own."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -10,8 +10,20 @@ from mtmodel.losses import LOSSES
 from mtmodel.optimizers import OPTIMIZERS
 from mtmodel.pairs import PAIRS
 from mtmodel.pooling import POOLINGS
+from mtmodel.registry import Registry
 from mtmodel.sampling import SAMPLERS
 from mtmodel.schedules import SCHEDULES
+
+VARIANTS: dict[str, Registry[Any]] = {  # by the key that chooses one
+    "pooling": POOLINGS,
+    "pair": PAIRS,
+    "head_activation": ACTIVATIONS,
+    "loss": LOSSES,
+    "sampling": SAMPLERS,
+    "balancing": BALANCERS,
+    "optimizer": OPTIMIZERS,
+    "schedule": SCHEDULES,
+}
 
 Positive = Annotated[float, Field(gt=0, le=1e30)]  # the bound keeps it within fp32
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -41,6 +53,7 @@ class TrialSettings(_SharedKeys):
     encoder: Annotated[str, Field(min_length=1)] = "google-bert/bert-base-uncased"
     norm: Literal["post", "pre"] = "post"
     train_tasks: Annotated[list[str], Field(min_length=1)] | None = None  # all
+    paced_by: Annotated[list[str], Field(min_length=1)] | None = None  # the trained tasks
     sampling: Annotated[str, AfterValidator(SAMPLERS.check)] = "joint"
     balancing: Annotated[str, AfterValidator(BALANCERS.check)] = "sum"
     optimizer: Annotated[str, AfterValidator(OPTIMIZERS.check)] = "adamw"
@@ -56,7 +69,7 @@ class TrialSettings(_SharedKeys):
     encoder_dropout: Share = 0.1
     max_length: Annotated[int, Field(ge=8)] = 128
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    seed: Annotated[int, Field(ge=0, lt=2**62)] = 0
     per_task: dict[str, TaskSettings] = {}
 
     def of_task(self, name: str) -> TaskSettings:

@@ -1,11 +1,14 @@
 """Files of a run folder. Each appears whole or not at all, and none is changed in place."""
 
+import errno
 import functools
+import math
 import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +17,11 @@ from typing import Any, Self
 from mtmodel.errors import InputError
 
 _S3 = "s3://"
+_PARTIAL = ".partial"
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 @dataclass(frozen=True)
@@ -30,7 +38,7 @@ class Location:
         if not address.startswith(_S3) or {"@", "?"} & set(address) or address == _S3:
             # Not repeated in the message: it may hold a secret.
             raise InputError(
-                "a run folder is a path or s3://BUCKET/FOLDER. Credentials and the endpoint go "
+                "give a path, or s3://BUCKET/PATH and no more. Credentials and the endpoint go "
                 "in AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
             )
         return _S3Location(address.rstrip("/"))
@@ -59,8 +67,21 @@ class Location:
         else:
             path.unlink(missing_ok=True)
 
+    def discard_partial_files(self) -> None:
+        """What killed writers have left in this folder. No other may be writing to it."""
+        for pattern in (f".*{_PARTIAL}", ".tmp*"):  # the second are safetensors' own
+            for path in Path(self.address).glob(pattern):
+                path.unlink(missing_ok=True)
+
+    def free_bytes(self) -> float:
+        path = Path(self.address)
+        return shutil.disk_usage(next(each for each in (path, *path.parents) if each.exists())).free
+
     def read_bytes(self) -> bytes:
         return Path(self.address).read_bytes()
+
+    def read_many(self, files: Sequence["Location"]) -> Iterable[bytes]:
+        return (file.read_bytes() for file in files)
 
     def write_bytes(self, content: bytes) -> None:
         with self.writing() as path:
@@ -80,7 +101,7 @@ class Location:
         """A local path to write to, which becomes this file when the block ends."""
         path = Path(self.address)
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+        partial = path.with_name(f".{uuid.uuid4().hex}{_PARTIAL}")
         try:
             yield partial
             with partial.open("rb") as file:
@@ -118,9 +139,19 @@ class _S3Location(Location):
             is_file = self._store.get_file_info(self._path).is_file
             (self._store.delete_file if is_file else self._store.delete_dir)(self._path)
 
+    def discard_partial_files(self) -> None:
+        """An upload that was cut short leaves no object."""
+
+    def free_bytes(self) -> float:
+        return math.inf
+
     def read_bytes(self) -> bytes:
         with self._store.open_input_file(self._path) as file:
             return bytes(file.read())
+
+    def read_many(self, files: Sequence[Location]) -> Iterable[bytes]:
+        with ThreadPoolExecutor(32) as pool:  # each is a round trip
+            return list(pool.map(lambda file: file.read_bytes(), files))
 
     @contextmanager
     def reading(self) -> Iterator[Path]:

@@ -1,73 +1,59 @@
 """Writes a run's results from its ledger."""
 
-import csv
-import io
-
-import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mtmodel.checkpoints import Checkpoints
-from mtmodel.errors import InputError
-from mtmodel.export import export_model
+from mtmodel.predictor import Predictor
+from orchestrator.csv_text import csv_bytes
 from orchestrator.plan import Plan
+from orchestrator.report.page import write_report
+from orchestrator.run.arrow_tables import effects_table, trials_table
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History
+from orchestrator.run.ledger import Ledger
+from orchestrator.run.models import export_trial, kept_winner
 from orchestrator.run.ranking import winner_of
-from orchestrator.run.tables import leaderboard_rows, tasks_of, trial_rows
+from orchestrator.run.records import Tested
+from orchestrator.run.tables import leaderboard_rows
 
 
-def collect(folder: RunFolder, history: History, plan: Plan) -> None:
-    with (folder.root / "results.parquet").writing() as path:
-        pq.write_table(_results(history), path)
-    if rows := leaderboard_rows(history):
-        text = io.StringIO()
-        writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
-        (folder.root / "leaderboard.csv").write_bytes(text.getvalue().encode())
-    _export_winner(folder, history, plan)
-
-
-def _results(history: History) -> pa.Table:
-    """Its columns keep their types when all their values are missing."""
-    rows = trial_rows(history)
-    types = {
-        "trial": pa.string(),
-        "status": pa.string(),
-        "seed": pa.int64(),
-        "score": pa.float64(),
-        **{f"dev.{task}": pa.float64() for task in tasks_of(history)},
-        "epoch": pa.int64(),
-        "examples": pa.int64(),
-        "train_seconds": pa.float64(),
-        "config": pa.string(),
-        "cause": pa.string(),
-    }
-    names = rows[0] if rows else types
-    return pa.table(
-        {name: pa.array([row[name] for row in rows], types.get(name)) for name in names}
+def collect(folder: RunFolder, ledger: Ledger, plan: Plan, is_finished: bool) -> str | None:
+    """What the user should know of best/, if anything."""
+    history = ledger.history
+    _write_tables(folder, history)
+    winner, kept = winner_of(history), kept_winner(folder, history)
+    if kept:
+        export_trial(folder, kept, folder.best)
+        if is_finished:  # a passing leader's test score could sway what the user tries next
+            _test(folder, ledger, plan, kept.id)
+    if history.launches:
+        write_report(folder, history)
+    if winner is None or winner is kept:
+        return None
+    if kept:
+        return f"best/ holds the winner's seed {kept.seed}; its best seed's model was not kept."
+    return (
+        f"The winner's model is gone from {folder.root / 'trials'}, so best/ was not written. "
+        f"Train it again from a file with `extends: {folder.root}`."
     )
 
 
-def _export_winner(folder: RunFolder, history: History, plan: Plan) -> None:
-    winner = winner_of(history)
-    if winner is None or winner.best is None:
-        return
-    best, settings = winner.best, history.configs[winner.config].settings
-    weights = Checkpoints(folder.trial(winner.id)).weights_file(best.epoch)
-    resolved = plan.resolve(settings, history.launches[-1].auto_precision, winner.seed)
-    origin = {
-        "trial": winner.id,
-        "epoch": best.epoch,
-        "score": best.score,
-        "dev": best.dev,
-        "settings": settings | {"seed": winner.seed},
-    }
-    encoder = plan.encoders[resolved.encoder]
-    try:
-        export_model(folder.root / "best", weights, resolved.config, encoder, origin)
-    except FileNotFoundError as error:
-        raise InputError(
-            f"best/ cannot be written, as {weights} is gone. Restore it, or train the winner "
-            f"again from a file with `extends: {folder.root}`."
-        ) from error
+def _write_tables(folder: RunFolder, history: History) -> None:
+    with (folder.root / "results.parquet").writing() as path:
+        pq.write_table(trials_table(history), path)
+    if rows := leaderboard_rows(history):
+        content = csv_bytes(list(rows[0]), (row.values() for row in rows))
+        (folder.root / "leaderboard.csv").write_bytes(content)
+    if history.launches and history.launch.method == "ablation":
+        with (folder.root / "effects.parquet").writing() as path:
+            pq.write_table(effects_table(history), path)
+
+
+def _test(folder: RunFolder, ledger: Ledger, plan: Plan, trial: str) -> None:
+    trained = ledger.history.trials[trial].epochs[0].dev
+    splits = {name: task.test for name, task in plan.tasks.items() if task.test and name in trained}
+    hashes = {name: split.fingerprint for name, split in splits.items()}
+    earlier = ledger.history.tested
+    if splits and not (earlier and (earlier.trial, earlier.data) == (trial, hashes)):
+        model = Predictor(folder.best)
+        scores = {name: model.score(name, split) for name, split in splits.items()}
+        ledger.append(Tested(trial, scores, hashes))

@@ -1,45 +1,44 @@
 """One launch of a sweep, from the command's options to the collected results."""
 
 import argparse
-import dataclasses
-import importlib.metadata
 import math
 import signal
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
 from mtmodel.errors import InputError, describe
-from mtmodel.metrics import metric_of
+from mtmodel.storage import is_disk_full
 from orchestrator.collector import collect
 from orchestrator.engine.cluster import Cluster, connect
+from orchestrator.estimate import disk_need, seconds_needed
+from orchestrator.opening import furnish, launch_record
 from orchestrator.plan import Plan, make_plan
 from orchestrator.resources import Allocation, Node, allocate, this_machine, worker_memory
 from orchestrator.run.folder import RunFolder, choose_folder
 from orchestrator.run.lease import Lease, LeaseLost
 from orchestrator.run.ledger import Ledger
 from orchestrator.run.ranking import winner_of
-from orchestrator.run.records import Launched
 from orchestrator.search.coordinator import Coordinator
 from orchestrator.spec.sweep import load_sweep
 from orchestrator.terminal.chatter import Chatter
-from orchestrator.terminal.console import counted, duration
+from orchestrator.terminal.console import counted, duration, size
 from orchestrator.terminal.outcome_view import show_outcome, show_real_data_commands
-from orchestrator.terminal.plan_view import describe_trials, show_plan
+from orchestrator.terminal.plan_view import Costs, describe_trials, show_plan
 from orchestrator.terminal.progress import ProgressView
 from orchestrator.tracking.relay import Relay
 
-_SECONDS_TO_WIND_UP = 8.0  # to stop Ray and write the results
+_SECONDS_TO_WIND_UP = 12.0  # to stop Ray and write the results
 _SECONDS_FOR_A_TRACKER = 300.0
 _SECONDS_BETWEEN_REMINDERS = 20.0
-_LIBRARIES = ("mtsweep", "torch", "transformers", "ray", "optuna")
 
 
-def sweep(options: argparse.Namespace, started: float) -> int:
-    """The exit status. `started` is when the command began, on the monotonic clock."""
+def run(options: argparse.Namespace) -> int:
     with Chatter() as chatter, ExitStack() as stack:
-        spec = load_sweep(options.space, options.set, options.tasks, options.data_dir)
+        spec = load_sweep(
+            options.space, options.set, options.tasks, options.data_dir, options.plugin
+        )
         if options.address is None:
             allocate(spec.workers, [this_machine()], trials=1)  # refuses before any download
         with chatter.waiting("Reading the data and the encoder, which is downloaded once"):
@@ -49,14 +48,36 @@ def sweep(options: argparse.Namespace, started: float) -> int:
                 folder = choose_folder(options.out, name, definition)
             _ = plan.materials
         allocation = None if options.address else _allocate(plan, [this_machine()])
-        show_plan(chatter.console, plan, folder, allocation, whole=options.dry_run)
+        need, free = (
+            disk_need(plan, allocation.concurrent if allocation else 1),
+            folder.root.free_bytes(),
+        )
+        seconds = None
+        if options.dry_run and allocation:
+            with chatter.waiting("Timing a few steps"):
+                seconds = seconds_needed(plan, allocation)
+        show_plan(
+            chatter.console,
+            plan,
+            folder,
+            allocation,
+            Costs(need.most, free, seconds),
+            options.dry_run,
+        )
         if options.dry_run:
             return 0
+        if free < need.least and not folder.is_run():
+            raise InputError(
+                f"{folder.root} has {size(free)} free, and one trial needs {size(need.least)}. "
+                "Free some space, or give another --out."
+            )
         with _as_bad_folder(folder.root):
-            lease = stack.enter_context(Lease(folder.leases))
+            with chatter.waiting("Looking for another sweep in this folder"):
+                lease = stack.enter_context(Lease(folder.leases))
             folder.claim(definition)
+            furnish(folder, plan)
             chatter.move_to(stack.enter_context(folder.log.appending()))
-        return _Launch(options, plan, folder, lease, chatter, started).run()
+        return _Launch(options, plan, folder, lease, chatter).run()
 
 
 @contextmanager
@@ -78,35 +99,42 @@ class _Launch:
         folder: RunFolder,
         lease: Lease,
         chatter: Chatter,
-        started: float,
     ) -> None:
         self._options, self._plan, self._folder, self._chatter = options, plan, folder, chatter
         self._ledger = Ledger(folder.ledger, before_write=lease.check)
         self._relays = [Relay(name, folder) for name in plan.sweep.track]
-        self._started = self._reminded = started
+        self._started = self._reminded = options.started
         limit = plan.sweep.search.time or math.inf
-        self._deadline = started + limit - min(_SECONDS_TO_WIND_UP, limit / 2)
+        self._deadline = self._started + limit - min(_SECONDS_TO_WIND_UP, limit / 2)
         self._is_interrupted = False
 
     def run(self) -> int:
-        console, history, has_broken = self._chatter.console, self._ledger.history, False
+        console, history = self._chatter.console, self._ledger.history
         try:
-            ending = self._why_it_ended(self._train())
+            coordinator = self._train()
+            ending, has_broken = (
+                self._why_it_ended(coordinator),
+                bool(coordinator and coordinator.halt),
+            )
+            is_finished = coordinator is not None and not coordinator.has_work()
         except InputError:
             raise
         except LeaseLost as error:
             console.print(f"Stopped: {error}.")
             return 1
         except Exception as error:
-            traceback.print_exc()  # into the log
-            has_broken, ending = True, f"The run broke: {describe(error)}"
-        collect(self._folder, history, self._plan)
+            ending, has_broken, is_finished = self._why_it_broke(error), True, False
+        try:
+            with self._chatter.waiting("Writing the results"):
+                of_the_model = collect(self._folder, self._ledger, self._plan, is_finished)
+        except OSError as error:
+            of_the_model, has_broken = self._why_it_broke(error), True
         with self._chatter.waiting("Sending the last trials to the trackers"):
             patience = min(_SECONDS_FOR_A_TRACKER, self._deadline - time.monotonic())
             unsent = [
                 relay.finish(max(patience, 3) if self._goes_on() else 3) for relay in self._relays
             ]
-        remarks = [remark for remark in (ending, *unsent) if remark]
+        remarks = [remark for remark in dict.fromkeys((ending, of_the_model, *unsent)) if remark]
         show_outcome(console, self._folder, history, remarks, time.monotonic() - self._started)
         if self._plan.sweep.task_set.is_sample:
             show_real_data_commands(console, self._options.space)
@@ -192,46 +220,29 @@ class _Launch:
         sweep, tried = self._plan.sweep, len(self._ledger.history.configs)
         if self._is_interrupted:
             return "Interrupted. The same command continues the run."
+        if coordinator and coordinator.halt:
+            return f"{coordinator.halt}\nsweep.log has the traceback. The same command tries again."
         if coordinator is None or coordinator.has_work():
             return "The time limit ended the run. The same command continues it."
-        if sweep.space and (coordinator.is_used_up or tried < (sweep.search.trials or 0)):
+        if sweep.space and (coordinator.agenda.is_used_up or tried < (sweep.search.trials or 0)):
             return f"The space is used up: it has {counted(tried, 'different configuration')}."
         return None
 
-
-def launch_record(plan: Plan, command: list[str], auto_precision: str) -> Launched:
-    task_set = plan.sweep.task_set
-    return Launched(
-        command=command,
-        versions=_versions(),
-        tasks=task_set.reference,
-        data_dir=str(task_set.data_dir) if task_set.data_dir else None,
-        score=plan.sweep.score,
-        formula=str(plan.formula),
-        metrics={name: metric_of(task.labels) for name, task in plan.tasks.items()},
-        space=dataclasses.asdict(plan.sweep.space),
-        seeds=list(plan.sweep.seeds),
-        auto_precision=auto_precision,
-    )
+    def _why_it_broke(self, error: Exception) -> str:
+        if is_disk_full(error):
+            return (
+                f"The disk of {self._folder.root} is full. All finished work is intact: free some "
+                "space, and the same command continues the run."
+            )
+        traceback.print_exception(error)  # into the log
+        return f"The run broke: {describe(error)}\nThe same command continues it."
 
 
 def _allocate(plan: Plan, nodes: list[Node]) -> Allocation:
-    weight_bytes = max(
-        sum(array.nbytes for array in encoder.weights.values())
-        for encoder in plan.encoders.values()
-    )
-    trials = plan.configurations * plan.sweep.search.seeds
-    return allocate(plan.sweep.workers, nodes, trials, worker_memory(weight_bytes))
+    weight_bytes = max(encoder.size for encoder in plan.encoders.values())
+    return allocate(plan.sweep.workers, nodes, plan.trials, worker_memory(weight_bytes))
 
 
 def _size(nodes: list[Node]) -> str:
     cpus, gpus = sum(node.cpus for node in nodes), sum(node.gpus for node in nodes)
     return f"{counted(cpus, 'CPU')} and {counted(gpus, 'GPU')} on {counted(len(nodes), 'node')}"
-
-
-def _versions() -> dict[str, str]:
-    versions = {}
-    for name in _LIBRARIES:
-        with suppress(importlib.metadata.PackageNotFoundError):  # a job's code is not installed
-            versions[name] = importlib.metadata.version(name)
-    return versions

@@ -1,12 +1,12 @@
 """A sweep with its data and encoders at hand: every point of the space can now be resolved."""
 
 import dataclasses
-import itertools
-import math
-import random
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+
+from pydantic import ValidationError
 
 from mtmodel import NUMERICS_VERSION
 from mtmodel.balancing import BALANCERS
@@ -15,16 +15,17 @@ from mtmodel.data.task import Task
 from mtmodel.data.tokens import tokenise
 from mtmodel.encoder.pretrained import Pretrained, load_pretrained
 from mtmodel.errors import ImpossibleSettings, InputError
+from mtmodel.export import Columns, Description
 from mtmodel.hashing import digest
 from mtmodel.loop import Materials
-from mtmodel.metrics import metric_of
+from orchestrator.run.records import Proposed
 from orchestrator.score import ScoreFormula, make_formula
-from orchestrator.spec.space import Choice, Dimension, Values, label
+from orchestrator.spec.space import Values, label
 from orchestrator.spec.sweep import Sweep
 from orchestrator.spec.trial_keys import DEFAULTS, to_settings
+from orchestrator.survey import Survey, survey_ablation, survey_space
 
 _ID_LENGTH = 12
-_SURVEYED_POINTS = 1000
 
 
 @dataclass(frozen=True)
@@ -33,15 +34,6 @@ class Resolved:
     trial_id: str
     encoder: str
     config: TrialConfig
-
-
-@dataclass(frozen=True)
-class Survey:
-    """What the space's points resolve to: all of them if it is small, else a sample."""
-
-    is_whole: bool
-    distinct: list[Resolved]
-    impossible: list[str]  # the different reasons
 
 
 @dataclass(frozen=True)
@@ -58,12 +50,43 @@ class Plan:
         computed = dataclasses.asdict(config)
         del computed["seed"]
         for task in computed["tasks"].values():
-            del task["labels"]  # their spelling changes nothing, and the data's hash has the rest
+            del task["labels"]["classes"]  # their spelling changes nothing
         data = {name: self.tasks[name].fingerprint for name in config.tasks}
-        score = [self.formula.shares, self.formula.shifted]
-        identity = digest([NUMERICS_VERSION, computed, data, encoder.fingerprint, score])
+        formula = self.formula.over(config.tasks)
+        score = {task: [share, formula.terms[task].slope] for task, share in formula.shares.items()}
+        parts = [NUMERICS_VERSION, computed, data, encoder.fingerprint, score, self._plugin_hashes]
+        identity = digest(parts)
         trial_id = digest([identity, config.seed])
         return Resolved(identity[:_ID_LENGTH], trial_id[:_ID_LENGTH], trial.encoder, config)
+
+    def proposal(self, point: Values, auto_precision: str) -> Proposed:
+        settings = self.sweep.trial | point
+        resolved = self.resolve(settings, auto_precision)
+        scored_on = list(self.formula.over(resolved.config.tasks).terms)
+        return Proposed(resolved.config_id, point, settings, scored_on)
+
+    def ablation_points(self, changes: Values) -> list[Values]:
+        """An arm's different configurations: one for each candidate that it is tuned over."""
+        assert self.sweep.ablation
+        points: dict[str, Values] = {}
+        for candidate in self.sweep.ablation.candidates(self.sweep.trial | changes):
+            try:
+                resolved = self.resolve(self.sweep.trial | changes | candidate, "auto")
+            except ValidationError as error:  # a factor has led out of the key's range
+                raise ImpossibleSettings(f"tuning leads to {label(candidate)}.") from error
+            points.setdefault(resolved.config_id, changes | candidate)
+        return list(points.values())
+
+    def description(self, settings: Values, precision: str, origin: dict[str, Any]) -> Description:
+        resolved = self.resolve(settings, precision)
+        encoder, tasks = self.encoders[resolved.encoder], resolved.config.tasks
+        columns = {name: Columns.of(self.tasks[name].spec) for name in tasks}
+        origin = origin | {"encoder": resolved.encoder, "settings": settings}
+        return Description(resolved.config, encoder.shape, encoder.fingerprint, columns, origin)
+
+    @cached_property
+    def _plugin_hashes(self) -> dict[str, str]:
+        return {each.name: hashlib.sha256(each.source).hexdigest() for each in self.sweep.plugins}
 
     @cached_property
     def materials(self) -> dict[str, Materials]:
@@ -78,31 +101,21 @@ class Plan:
 
     @cached_property
     def survey(self) -> Survey:
-        space = self.sweep.space
-        is_whole = space.size() <= _SURVEYED_POINTS
-        chance = random.Random(0)
-
-        def pick(name: str, dimension: Dimension) -> Any:
-            if isinstance(dimension, Choice):
-                return chance.choice(dimension.values)
-            value = chance.uniform(dimension.low, dimension.high)
-            return round(value) if dimension.is_whole else value
-
-        points = space.grid() if is_whole else (space.draw(pick) for _ in itertools.count())
-        distinct, impossible = {}, {}
-        for point in itertools.islice(points, _SURVEYED_POINTS):
-            try:
-                resolved = self.resolve(self.sweep.trial | point, "auto")
-                distinct[resolved.config_id] = resolved
-            except ImpossibleSettings as error:
-                impossible[str(error)] = True
-        return Survey(is_whole, list(distinct.values()), list(impossible))
+        return survey_ablation(self) if self.sweep.ablation else survey_space(self)
 
     @property
     def configurations(self) -> int:
         """How many the run will have tried at its end, as far as can be told."""
-        available = len(self.survey.distinct) if self.survey.is_whole else math.inf
-        return int(min(self.sweep.budget, available))
+        return self.survey.configurations
+
+    @property
+    def confirmed(self) -> int:
+        return min(self.sweep.search.confirm, self.configurations)
+
+    @property
+    def trials(self) -> int:
+        """If none is pruned, and both halves of the dev rows tune alike."""
+        return self.survey.trials + self.confirmed * len(self.sweep.confirm_seeds)
 
     def definition(self) -> dict[str, str]:
         """All that must stay the same for a run to be continued; its budget may change."""
@@ -112,15 +125,24 @@ class Plan:
             for key, value in (DEFAULTS | sweep.trial).items()
             if not sweep.space.always_sets(key)
         }
+        ablation = sweep.ablation.describe() if sweep.ablation else {}
         pruner = f"asha, grace {search.grace}, reduction {search.reduction}"
         return {
             **{f"trial.{key}": label(value) for key, value in fixed.items()},
             **{f"space.{key}": text for key, text in sweep.space.describe().items()},
+            **{f"ablation.{key}": text for key, text in ablation.items()},
             "search.method": search.method,
             "search.seed": str(search.seed),
             "search.pruner": pruner if search.prunes else "none",
             "score": str(self.formula),
             **{f"data of {name}": task.fingerprint for name, task in self.tasks.items()},
+            **{f"metric of {name}": task.spec.metric_name for name, task in self.tasks.items()},
+            **{
+                f"class weights of {name}": digest(task.labels.weights)
+                for name, task in self.tasks.items()
+                if task.labels.weights
+            },
+            **{f"plug-in {name}": content for name, content in self._plugin_hashes.items()},
             **{f"content of {name}": each.fingerprint for name, each in self.encoders.items()},
             "version of the numerics": str(NUMERICS_VERSION),
         }
@@ -128,22 +150,33 @@ class Plan:
 
 def make_plan(sweep: Sweep) -> Plan:
     trained = [set(tasks or sweep.task_set.specs) for tasks in sweep.values_of("train_tasks")]
-    always_trained = set.intersection(*trained)
-    _check_comparable(sweep, always_trained)
-    tasks = sweep.task_set.load(set.union(*trained))
-    metrics = {name: metric_of(tasks[name].labels) for name in tasks if name in always_trained}
+    scored = trained[0] if sweep.ablation else set.intersection(*trained)  # the first is the base
+    _check_comparable(sweep, scored)
+    pacing = (tasks or () for tasks in sweep.values_of("paced_by"))
+    tasks = sweep.task_set.load(set().union(*trained, *pacing))
+    if objections := [each for task in tasks.values() for each in task.objections()]:
+        raise InputError("\n".join(dict.fromkeys(objections)))
+    metrics = {name: task.spec.metric_name for name, task in tasks.items() if name in scored}
+    targets = {name: task.train.targets for name, task in tasks.items()}
     encoders = {name: load_pretrained(name) for name in dict.fromkeys(sweep.values_of("encoder"))}
-    plan = Plan(sweep, tasks, encoders, make_formula(sweep.score, metrics))
+    plan = Plan(sweep, tasks, encoders, make_formula(sweep.score, metrics, targets))
     if not plan.survey.distinct:
         raise InputError("\n".join(plan.survey.impossible[:5]))
     for each in plan.survey.distinct:
         _check_strategy(sweep, each.config)
+        if (
+            sweep.execution.activation_checkpointing
+            and not encoders[each.encoder].shape.can_recompute
+        ):
+            raise InputError(
+                f"workers.activation_checkpointing: {each.encoder} has none. Remove it."
+            )
     return plan
 
 
 def _check_strategy(sweep: Sweep, config: TrialConfig) -> None:
     """Refused, not skipped: the strategy must not decide which trials a sweep has."""
-    compares_gradients = BALANCERS[config.balancing](list(config.tasks)).compares_gradients
+    compares_gradients = BALANCERS[config.balancing].compares_gradients
     if compares_gradients and not sweep.execution.has_task_gradients:
         raise InputError(
             f"balancing: {config.balancing} needs each task's whole gradient, which "

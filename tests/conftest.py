@@ -1,6 +1,6 @@
 import pytest
 import torch
-from support import Lab, write_bert, write_tasks
+from support import Lab, write_bert, write_foreign, write_tasks
 
 torch.set_num_threads(1)
 
@@ -18,6 +18,12 @@ def bert(tmp_path_factory, task_file):
 @pytest.fixture(scope="session")
 def lab(tmp_path_factory, task_file, bert):
     return Lab(task_file, bert, tmp_path_factory.mktemp("trials"))
+
+
+@pytest.fixture(scope="session")
+def roberta_lab(tmp_path_factory, task_file):
+    encoder = write_foreign(tmp_path_factory.mktemp("roberta"), task_file.parent, "roberta")
+    return Lab(task_file, encoder, tmp_path_factory.mktemp("trials"))
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import os
 import pickle
 import sys
+import warnings
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
@@ -14,7 +15,7 @@ from torch import distributed, multiprocessing
 
 from mtmodel.checkpoints import Checkpoints
 from mtmodel.config import TrialConfig
-from mtmodel.loop import Training
+from mtmodel.loop import Materials, Training
 from mtmodel.reports import Diverged
 from mtmodel.storage import Location
 from mtmodel.workers import Execution, Worker, join_group
@@ -27,6 +28,7 @@ class Case:
     stop_after: int | None = None
     resume: tuple[Checkpoints, int] | None = None
     poisoned_task: str | None = None  # its loss is infinite, on the last rank alone
+    materials: Materials | None = None  # if not the group's
 
 
 @dataclass
@@ -43,7 +45,9 @@ class Outcome:
 @patch("mtmodel.scoring._TOKENS_IN_A_BATCH", 250)  # so that workers have dev batches to share
 def run_case(case, materials, worker, folder):
     checkpoints, epochs_done = case.resume or (Checkpoints(Location.of(folder)), 0)
-    training = Training(case.config, materials, worker, checkpoints, Recorder(case.stop_after))
+    training = Training(
+        case.config, case.materials or materials, worker, checkpoints, Recorder(case.stop_after)
+    )
     shares, masks, state = [], [], {}
     plain_shares, plain_begin, plain_end = worker.shares, worker.begin_phase, worker.end_phase
 
@@ -70,13 +74,13 @@ def run_case(case, materials, worker, folder):
 
     worker.shares, worker.begin_phase = noting_shares, begin_with_large_eps
     worker.end_phase = noting_end
-    training.model.encoder.dropout.register_forward_hook(
-        lambda module, inputs, output: masks.append(output[:8] == 0)
-    )
+    next(
+        each for each in training.model.modules() if isinstance(each, torch.nn.Dropout)
+    ).register_forward_hook(lambda module, inputs, output: masks.append(output[:8] == 0))
     if case.poisoned_task and worker.rank == worker.size - 1:
         head = training.model.head_of[case.poisoned_task]
         plain_loss = head.loss
-        head.loss = lambda *arguments: plain_loss(*arguments) * torch.inf
+        head.loss.weighted = lambda *arguments: plain_loss(*arguments) * torch.inf
     try:
         training.run(epochs_done)
         diverged = False
@@ -99,6 +103,7 @@ def run_group(size, cases, materials, folder):
 
 def _worker(rank, size, cases, materials, folder: Path):
     torch.set_num_threads(1)
+    warnings.simplefilter("ignore", FutureWarning)  # DeepSpeed's, at every step
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     os.environ.update(PATH="/nowhere", TORCH_EXTENSIONS_DIR=str(folder / "compiled"))  # no compiler
     store = distributed.FileStore(str(folder / "rendezvous"), size)

@@ -1,14 +1,17 @@
 """Sweeps without Ray: the real coordinator and ledger, with trials run one at a time in here."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from unittest.mock import patch
 
 from support import CPU
 
 from mtmodel.loop import Training
+from mtmodel.metrics import metric_for
 from mtmodel.reports import Diverged, EpochReport
+from mtmodel.trial_folder import Predictions
 from mtmodel.workers import Worker
 from orchestrator.collector import collect
-from orchestrator.launch import launch_record
+from orchestrator.opening import furnish, launch_record
 from orchestrator.plan import make_plan
 from orchestrator.run.folder import choose_folder
 from orchestrator.run.ledger import Ledger
@@ -21,11 +24,12 @@ class Killed(Exception):
 
 
 class OfflineSweep:
-    def __init__(self, file, *overrides, out="run"):
-        self.plan = make_plan(load_sweep(str(file), overrides))
+    def __init__(self, file, *overrides, out="run", plugins=()):
+        self.plan = make_plan(load_sweep(str(file), overrides, plugin_files=plugins))
         self.folder = choose_folder(out, "unused", self.plan.definition())
         self.folder.claim(self.plan.definition())
-        ledger = Ledger(self.folder.ledger)
+        furnish(self.folder, self.plan)
+        ledger = self.ledger = Ledger(self.folder.ledger)
         ledger.append(launch_record(self.plan, ["test"], "fp32"))
         self.history = ledger.history
         self.coordinator = Coordinator(self.plan, self.folder, ledger, "fp32")
@@ -34,24 +38,36 @@ class OfflineSweep:
     def points(self):
         return [config.point for config in self.history.configs.values()]
 
-    def mock(self, score_of, trials=None):
-        """Scores from `score_of(settings, epoch)`; None is a divergence."""
+    def mock(self, score_of, trials=None, predict=None):
+        """Scores from `score_of(settings, epoch)`; None is a divergence.
+
+        With `predict`, they are its predictions for each task, and the scores follow from those.
+        """
         while len(self.trained) != trials and (assignment := self.coordinator.next_trial()):
             self.trained.append(assignment.trial)
-            trial = self.history.trials[assignment.trial]
-            settings = self.history.configs[trial.config].settings | {"seed": trial.seed}
             for epoch in range(assignment.epochs_done + 1, assignment.config.epochs + 1):
-                if (score := score_of(settings, epoch)) is None:
-                    self.coordinator.trial_broke(trial.id, "diverged", "not finite")
-                    break
-                dev = dict.fromkeys(assignment.config.tasks, score)
-                if not self.coordinator.epoch_ended(
-                    trial.id, EpochReport(epoch, dev, {}, {}, 0, [])
-                ):
+                if not self.mock_epoch(assignment, epoch, score_of, predict):
                     break
         return self
 
-    def train(self, epochs=None):
+    def mock_epoch(self, assignment, epoch, score_of, predict=None):
+        trial, files = self.history.trials[assignment.trial], assignment.checkpoints
+        settings = self.history.configs[trial.config].settings | {"seed": trial.seed}
+        if (score := score_of(settings, epoch)) is None:
+            self.coordinator.trial_broke(trial.id, "diverged", "not finite")
+            return False
+        dev = dict.fromkeys(assignment.config.tasks, score)
+        for name in ("weights_file", "training_file", "predictions_file"):
+            getattr(files, name)(epoch).write_bytes(b"")
+        if predict:
+            tasks = {name: self.plan.tasks[name] for name in dev}
+            values = {name: predict(settings, epoch, task) for name, task in tasks.items()}
+            files.save_predictions(epoch, {name: Predictions(values[name]) for name in dev})
+            for name, task in tasks.items():
+                dev[name] = metric_for(task.spec.metric_name, False)(values[name], task.dev.targets)
+        return self.coordinator.epoch_ended(trial.id, EpochReport(epoch, dev, {}, {}, 0, []))
+
+    def train(self, epochs=None, report=False):
         """Real training, and the collector; with `epochs`, as if killed after so many."""
         self._epochs_left = epochs
         with suppress(Killed):
@@ -65,7 +81,10 @@ class OfflineSweep:
                     ).run(assignment.epochs_done)
                 except Diverged as error:
                     self.coordinator.trial_broke(assignment.trial, "diverged", str(error))
-        collect(self.folder, self.history, self.plan)
+        # Its plots take longer than these trials.
+        with nullcontext() if report else patch("orchestrator.collector.write_report"):
+            is_finished = not self.coordinator.has_work()
+            self.remark = collect(self.folder, self.ledger, self.plan, is_finished)
         return self
 
     def progress(self, epochs_done):

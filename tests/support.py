@@ -3,10 +3,12 @@
 import itertools
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 from safetensors.torch import load_file
 
@@ -22,6 +24,8 @@ from orchestrator.spec.task_set import read_task_set
 from orchestrator.spec.trial_keys import to_settings
 
 REPOSITORY = Path(__file__).parents[1]
+FAULTS = REPOSITORY / "tests/faults.py"
+TINY = "google/bert_uncased_L-2_H-128_A-2"
 CPU = torch.device("cpu")
 NO_DROPOUT = {"dropout": 0.0, "encoder_dropout": 0.0}
 # No size is a multiple of a batch size or of a worker count.
@@ -61,6 +65,39 @@ def write_bert(folder, task_folder, seed=0):
             parameter.add_(0.1 * torch.randn_like(parameter))
     model.save_pretrained(folder)
     (folder / "vocab.txt").write_text("\n".join(words) + "\n")
+    return folder
+
+
+def write_foreign(folder, task_folder, model_type):
+    """A small random encoder of another family, with a tokenizer that frames as RoBERTa's does."""
+    from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
+    from transformers import AutoConfig, AutoModel, PreTrainedTokenizerFast
+
+    backend = Tokenizer(models.BPE())
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    trainer = trainers.BpeTrainer(
+        vocab_size=600, special_tokens=["<s>", "<pad>", "</s>"], show_progress=False
+    )
+    backend.train([str(path) for path in sorted(task_folder.rglob("*.tsv"))], trainer)
+    backend.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 0))
+    PreTrainedTokenizerFast(tokenizer_object=backend, pad_token="<pad>").save_pretrained(folder)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes["hidden_dim" if model_type == "distilbert" else "intermediate_size"] = 32
+    if model_type == "deberta-v2":
+        sizes |= {"relative_attention": True, "pos_att_type": ["p2c", "c2p"]}
+    if "roberta" in model_type:
+        sizes["type_vocab_size"] = 1
+    ids = {"pad_token_id": 1, "bos_token_id": 0, "eos_token_id": 2}
+    ids |= {"cls_token_id": 0, "sep_token_id": 2} if model_type == "modernbert" else {}
+    config = AutoConfig.for_model(
+        model_type, vocab_size=610, max_position_embeddings=130, **sizes, **ids
+    )
+    torch.manual_seed(0)
+    model = AutoModel.from_config(config)
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter.add_(0.1 * torch.randn_like(parameter))
+    model.save_pretrained(folder)
     return folder
 
 
@@ -107,12 +144,22 @@ def weights_of(training):
 
 
 def saved_weights(folder):
-    return load_file(Path(folder) / "model.safetensors")
+    files = (Path(folder) / f"{name}.safetensors" for name in ("model", "heads"))
+    return {name: tensor for file in files for name, tensor in load_file(file).items()}
 
 
 def distance(first, second):
     assert first.keys() == second.keys()
     return max((first[name] - second[name]).abs().max().item() for name in first)
+
+
+def program(name, needs_root=False):
+    """Its path. Without it a test is skipped, but never under `.ci/run`."""
+    path = shutil.which(name)
+    if path is None or (needs_root and os.geteuid() != 0):
+        leave = pytest.fail if os.environ.get("MTSWEEP_SKIP_NOTHING") else pytest.skip
+        leave(f"this needs {name}" + ", and root" * needs_root)
+    return path
 
 
 def command(*arguments):

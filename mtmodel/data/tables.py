@@ -1,149 +1,141 @@
-"""Chosen columns of a CSV, TSV, JSON Lines or Parquet file, as text."""
+"""Chosen columns of a data file, as text."""
 
-import csv
-import io
+import itertools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
+from mtmodel.data.files import address_of, as_text, ending_of, read_content
+from mtmodel.data.grid import (
+    MAX_CELL_CHARACTERS,
+    ROWS_TO_LOOK_AT,
+    Grid,
+    MissingColumn,
+    count_named,
+    find_header,
+    place_of,
+)
+from mtmodel.data.separated import name_of, separated_grid
+from mtmodel.data.spec import Column, DataFile
+from mtmodel.data.structured import json_grid, parquet_grid, xlsx_grid
+from mtmodel.errors import InputError, excerpt, listed
 
-from mtmodel.data.spec import Column
-from mtmodel.errors import InputError, excerpt, suggest
-
-Row = tuple[int, list[str]]  # the line it starts on (in Parquet, its number) and its cells
-
-_SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon"}
-_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl", ".parquet")
+_OTHER_FORMATS = (".xls", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".zst", ".arrow", ".pkl")
 
 
 @dataclass(frozen=True)
 class Table:
-    rows: list[Row]
+    name: str
     dialect: str
+    lines: list[int]  # where each row starts; in Parquet and JSON, its number
+    columns: dict[Column, list[str]]
+    remarks: list[str]  # on what was passed over
 
 
-def read_table(path: Path, name: str, columns: Sequence[Column]) -> Table:
-    """Read `columns`, in that order. `name` is the file as the user knows it."""
-    ending = Path(name).suffix.lower()
-    if ending not in _ENDINGS:
-        raise InputError(f"{name}: save it as one of {', '.join(_ENDINGS)}.")
-    try:
-        if ending == ".parquet":
-            return Table(_parquet_rows(path, name, columns), "Parquet")
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{name}:{line}: this is not UTF-8. Save the file as UTF-8.") from error
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(f"{name} cannot be read: {error}") from error
-    if not text.strip():
-        raise InputError(f"{name} is empty.")
-    if ending == ".jsonl":
-        return Table(list(_json_rows(text, name, columns)), "JSON Lines")
-    return _separated_table(text, name, columns)
+def open_grid(file: DataFile, address: str, columns: Sequence[Column]) -> Grid:
+    ending = ending_of(address)
+    if ending in _OTHER_FORMATS:
+        raise InputError(f"{address}: save it as CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")
+    content = read_content(address)
+    if ending in (".parquet", ".pq"):
+        return parquet_grid(content, address, columns)
+    if ending in (".xlsx", ".xlsm"):
+        return xlsx_grid(content, address, file, columns)
+    text = as_text(content, file.encoding, address)
+    if ending in (".json", ".jsonl", ".ndjson"):
+        return json_grid(text, address)
+    return separated_grid(text, address, file, columns)
 
 
-def _parquet_rows(path: Path, name: str, columns: Sequence[Column]) -> list[Row]:
-    table = pq.read_table(path)
-    cells = [table[place].to_pylist() for place in _places(table.column_names, columns, name)]
-    return [
-        (number, [_as_text(cell, f"{name}:{number}") for cell in row])
-        for number, row in enumerate(zip(*cells, strict=True), start=1)
+def read_table(
+    file: DataFile,
+    folder: Path,
+    columns: Sequence[Column],
+    labels: Collection[Column] = (),
+    optional: Sequence[Column] = (),
+) -> Table:
+    """`labels` are those of the `columns` that hold labels. `optional` ones may be missing."""
+    address = address_of(file.file, folder)
+    grid = open_grid(file, address, [*columns, *optional])
+    first = list(itertools.islice(grid.rows, ROWS_TO_LOOK_AT))
+    if not first or not first[0][1]:
+        raise InputError(f"{address} is empty.")
+    is_named = isinstance(columns[0], str)
+    at = find_header(first, columns) if is_named and not grid.has_header else 0
+    header_line, header = first[at]
+    present = [
+        each for each in optional if (count_named([each], header) if is_named else each is not None)
     ]
+    where = f"{address}:{header_line}"
+    places = {each: place_of(each, header, where) for each in [*columns, *present]}
+    last = max(places.values())
+    # More cells may mean a separator within a text, which would shift the labels after it.
+    labels_come_first = all(places[label] == min(places[c] for c in columns) for label in labels)
+    takes_more = grid.separator == "\t" and not is_named and labels_come_first
+    width = len(header) if not is_named else max(last, _last_filled(header)) + 1
 
-
-def _json_rows(text: str, name: str, columns: Sequence[Column]) -> Iterator[Row]:
-    for line, source in enumerate(text.split("\n"), start=1):
-        if not source.strip():
+    table = Table(address, grid.dialect, [], {each: [] for each in places}, [])
+    longer, repeats = [], []
+    is_text = grid.separator is not None
+    for line, cells in itertools.chain(first[at + (is_named or grid.has_header) :], grid.rows):
+        if is_named and cells == header and not grid.has_header:
+            repeats.append(line)
             continue
-        where = f"{name}:{line}"
-        try:
-            record = json.loads(source)
-        except json.JSONDecodeError as error:
-            raise InputError(f"{where}: {error.msg}. Each line is one JSON object.") from error
-        if not isinstance(record, dict):
-            raise InputError(f'{where}: each line is one JSON object, such as {{"text": ...}}.')
-        cells = list(record.values())
-        yield line, [_as_text(cells[at], where) for at in _places(list(record), columns, where)]
+        if len(cells) <= last and not is_text and (is_named or last < len(header)):
+            cells = [*cells, *[None] * last]  # a sheet leaves out a row's empty end
+        has_more = is_text and len(cells) > width and _last_filled(cells) >= len(header)
+        if len(cells) <= last or (has_more and not takes_more):
+            raise _uneven(f"{address}:{line}", len(cells), last, (header_line, header), grid)
+        if has_more:
+            longer.append(line)
+        table.lines.append(line)
+        for column, place in places.items():
+            cell = cells[place]
+            text = cell if is_text else _as_text(cell, column in labels, f"{address}:{line}")
+            table.columns[column].append(text.strip())
+    for lines, remark in (
+        ([line for line, _ in first[:at]], "passed over what stands above the header"),
+        (repeats, "passed over repeats of the header"),
+        (longer, "ignored the cells that some rows have more than the first"),
+    ):
+        if lines:
+            table.remarks.append(f"{remark} (line {listed(lines)})")
+    return table
 
 
-def _as_text(cell: object, where: str) -> str:
+def _last_filled(cells: Sequence[Any]) -> int:
+    return max((at for at, cell in enumerate(cells) if cell and str(cell).strip()), default=-1)
+
+
+def _uneven(where: str, cells: int, last: int, header: tuple[int, Any], grid: Grid) -> InputError:
+    if cells <= last and last >= len(header[1]):
+        return MissingColumn(
+            f"{where}: no column {last}; they go from 0 to {cells - 1}. Check the numbers and "
+            "`separator`, or pass over title lines with `skip_lines`."
+        )
+    return InputError(
+        f"{where}: {cells} cells where line {header[0]} has {len(header[1])}. Mend or remove the "
+        f"row; a text with a {name_of(grid.separator or ',')} or a line break in it needs double "
+        "quotes around it."
+    )
+
+
+def _as_text(cell: object, is_label: bool, where: str) -> str:
+    if cell is None or cell != cell:  # pandas writes a missing value as NaN
+        return ""
+    if isinstance(cell, list) and is_label:
+        return json.dumps([_as_text(each, False, where) for each in cell], ensure_ascii=False)
     if isinstance(cell, list | dict | bytes):
         raise InputError(f"{where}: {excerpt(cell)} is not one text or number. Flatten the column.")
-    is_missing = cell is None or cell != cell  # pandas writes a missing value as NaN
-    return "" if is_missing else str(cell)
-
-
-def _separated_table(text: str, name: str, columns: Sequence[Column]) -> Table:
-    # The ending does not tell: the course's .csv files hold tabs.
-    first_line = text.lstrip("\n").partition("\n")[0]
-    separator = "\t" if "\t" in first_line else max(_SEPARATORS, key=first_line.count)
-    rows, quotes = _split(text, separator, name)
-    if not rows:
-        raise InputError(f"{name} is empty.")
-    first_line_number, first_row = rows[0]
-    places = _places(first_row, columns, f"{name}:{first_line_number}")
-    has_header = isinstance(columns[0], str)
-    chosen = []
-    for line, cells in rows[has_header:]:
-        if len(cells) <= max(places) or any(cell.strip() for cell in cells[len(first_row) :]):
-            raise InputError(
-                f"{name}:{line}: {len(cells)} cells where line {first_line_number} has "
-                f"{len(first_row)}. Mend the row; a text with a {_SEPARATORS[separator]} in it "
-                "needs double quotes around it."
-            )
-        chosen.append((line, [cells[place] for place in places]))
-    return Table(chosen, f"{_SEPARATORS[separator]}-separated, {quotes}")
-
-
-def _split(text: str, separator: str, name: str) -> tuple[list[Row], str]:
-    """Rows by CSV's rules, unless these are tabs and the quotes cannot be quoting."""
-    try:
-        rows = _parse(text, separator, csv.QUOTE_MINIMAL, name)
-    except InputError:
-        if separator != "\t":
-            raise
-    else:
-        swallows_rows = any("\t" in cell and "\n" in cell for _, row in rows for cell in row)
-        if separator != "\t" or not swallows_rows:
-            return rows, "CSV quoting"
-    return _parse(text, separator, csv.QUOTE_NONE, name), "quotes are text"
-
-
-def _parse(text: str, separator: str, quoting: Any, name: str) -> list[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, quoting=quoting, strict=True)
-    rows, line = [], 1
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells):
-                rows.append((line, cells))
-            line = reader.line_num + 1
-    except csv.Error as error:
+    text = str(cell).lower() if isinstance(cell, bool) else str(cell)
+    if len(text) > MAX_CELL_CHARACTERS:
         raise InputError(
-            f"{name}:{line}: {error}. Close the row's quotes and double those within a text; "
-            f"a cell holds at most {csv.field_size_limit():,} characters."
-        ) from error
-    return rows
-
-
-def _places(header: Sequence[str], columns: Sequence[Column], where: str) -> list[int]:
-    names = [cell.strip().casefold() for cell in header]
-    places = []
-    for column in columns:
-        if isinstance(column, int):
-            if column >= len(names):
-                raise InputError(f"{where}: no column {column}; they go 0 to {len(names) - 1}.")
-            places.append(column)
-            continue
-        wanted = column.strip().casefold()
-        if wanted not in names:
-            hint = suggest(column, (cell[:40] for cell in header[:20] if cell))
-            raise InputError(f"{where}: no column '{column}' in the header. {hint}")
-        if names.count(wanted) > 1:
-            raise InputError(f"{where}: two columns are called '{column}'. Rename one.")
-        places.append(names.index(wanted))
-    return places
+            f"{where}: a cell is over the limit of {MAX_CELL_CHARACTERS:,} characters. Shorten it."
+        )
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(f"{where}: half of a \\u surrogate pair. Mend or remove it.") from error
+    return text.replace("\r\n", "\n")

@@ -1,96 +1,117 @@
-"""A task's train and dev rows, read and checked."""
+"""A task's train, dev and test rows, read and checked."""
 
+import dataclasses
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from mtmodel import hub
-from mtmodel.data.labels import Cells, Labels, find_labels
+from mtmodel.data.labels import Labels, find_labels
+from mtmodel.data.rows import RowKey, Rows, Source, read_rows
 from mtmodel.data.spec import TaskSpec
-from mtmodel.data.tables import read_table
-from mtmodel.errors import InputError
-from mtmodel.hashing import digest
+from mtmodel.data.splitting import blocks_of, is_dev, shared_key
+from mtmodel.errors import InputError, excerpt
 
-
-@dataclass(frozen=True)
-class Source:
-    """How a file was read."""
-
-    name: str
-    dialect: str
-    skipped_lines: list[int]  # rows with an empty text or label
+_MOST_UNSEEN = 0.1  # of a split's rows; more is a slip in the files, not a rare class
 
 
 @dataclass(frozen=True)
 class Split:
     texts: list[list[str]]  # one column, or two for pairs
     targets: np.ndarray
+    lines: np.ndarray
+    blocks: np.ndarray  # rows of one text or group are in one block
+    unseen: Counter[str]  # labels that no train row has
     source: Source
 
     def __len__(self) -> int:
         return len(self.targets)
 
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the rows as read, so that saving a file another way changes nothing."""
+        content = hashlib.sha256(f"{self.targets.shape}".encode() + self.targets.tobytes())
+        for column in self.texts:
+            for start in range(0, len(column), 8192):
+                content.update(json.dumps(column[start : start + 8192]).encode())
+        return content.hexdigest()
+
+    def objection(self) -> str | None:
+        """Why a score on these rows would mean nothing, if it would."""
+        if (self.targets == self.targets[0]).all():
+            return (
+                f"{self.source.name}: every row has the same label, so a score would mean "
+                "nothing. Check `label`, or add rows with other labels."
+            )
+        if self.unseen.total() > max(_MOST_UNSEEN * len(self), 1):
+            return (
+                f"{self.source.name}: {self.unseen.total():,} of {len(self):,} rows have a label "
+                f"that no train row has: {excerpt(list(self.unseen))}. Spell them the same in both."
+            )
+        return None
+
 
 @dataclass(frozen=True)
 class Task:
+    spec: TaskSpec
     labels: Labels
     train: Split
     dev: Split
+    test: Split | None
 
     @property
     def is_pair(self) -> bool:
         return len(self.train.texts) == 2
 
+    @property
+    def splits(self) -> dict[str, Split]:
+        return {"train": self.train, "dev": self.dev} | ({"test": self.test} if self.test else {})
+
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the rows as read, so that saving a file another way changes nothing."""
-        splits = [(split.texts, split.targets.tolist()) for split in (self.train, self.dev)]
-        return digest([self.labels.is_regression, splits])
+        """Of all that training and choosing see, which is not the test rows."""
+        parts = self.spec.kind + self.train.fingerprint + self.dev.fingerprint
+        return hashlib.sha256(parts.encode()).hexdigest()
+
+    def objections(self) -> list[str]:
+        return [found for split in self.splits.values() if (found := split.objection())]
 
 
-def load_task(spec: TaskSpec, folder: Path) -> Task:
-    train_texts, train_cells, train_source = _read(spec, spec.train, folder)
-    dev_texts, dev_cells, dev_source = _read(spec, spec.dev, folder)
-    labels = find_labels(spec.kind, train_cells, train_source.name)
-    train = Split(train_texts, labels.encode(train_cells, train_source.name), train_source)
-    dev = Split(dev_texts, labels.encode(dev_cells, dev_source.name), dev_source)
-    for split in (train, dev):
-        if np.ptp(split.targets) == 0:
-            raise InputError(
-                f"{split.source.name}: every row has the same label, so a score would mean "
-                "nothing. Check `label`, or add rows with other labels."
-            )
-    return Task(labels, train, dev)
+def load_task(name: str, specs: Mapping[str, TaskSpec], folder: Path) -> Task:
+    """`specs` is the whole task set, as tasks that share a file share its split."""
+    spec, key = specs[name], shared_key(name, specs, folder)
+    train = read_rows(spec, spec.train, folder, key)
+    train, dev = (train, read_rows(spec, spec.dev, folder, key)) if spec.dev else _cut(train, spec)
+    test = spec.test and read_rows(spec, spec.test, folder, RowKey(tuple(spec.text_columns)))
+    labels = find_labels(spec, train.labels)
+    return Task(
+        spec,
+        labels,
+        as_split(train, labels, spec.decimal),
+        as_split(dev, labels, spec.decimal),
+        as_split(test, labels, spec.decimal) if test else None,
+    )
 
 
-def _read(spec: TaskSpec, location: str, folder: Path) -> tuple[list[list[str]], Cells, Source]:
-    path, name = _locate(location, folder)
-    table = read_table(path, name, spec.columns)
-    texts: list[list[str]] = [[] for _ in spec.text]
-    labels, skipped = [], []
-    for line, row in table.rows:
-        cells = (cell.strip() for cell in row)
-        joined = [" ".join([next(cells) for _ in columns]).strip() for columns in spec.text]
-        label = next(cells)
-        if not label or not all(joined):
-            skipped.append(line)
-            continue
-        for column, text in zip(texts, joined, strict=True):
-            column.append(text)
-        labels.append((line, label))
-    if not labels:
-        raise InputError(f"{name}: no row has both its text and a label. Check `text` and `label`.")
-    return texts, labels, Source(name, table.dialect, skipped)
+def as_split(rows: Rows, labels: Labels, decimal: str | None) -> Split:
+    targets, unseen = labels.encode(rows.labels, decimal)
+    lines = np.array(rows.labels.lines)
+    return Split(rows.texts, targets, lines, blocks_of(rows.keys), unseen, rows.source)
 
 
-def _locate(location: str, folder: Path) -> tuple[Path, str]:
-    if location.startswith("hf://"):
-        return hub.download_data(location), location
-    if "://" in location:
-        raise InputError(f"{location}: a data file is local or at hf://. Download it first.")
-    path = folder / Path(location).expanduser()
-    if not path.is_file():
-        raise InputError(f"{path} does not exist. Give the folder of the files with --data-dir.")
-    return path, str(path)
+def _cut(rows: Rows, spec: TaskSpec) -> tuple[Rows, Rows]:
+    in_dev = is_dev(rows.keys, spec.dev_share)
+    if min(in_dev.sum(), (~in_dev).sum()) < 2:
+        raise InputError(
+            f"{rows.source.name}: too few different texts or groups to split. Add rows, raise "
+            "`dev_share`, or give a `dev` file."
+        )
+    source = dataclasses.replace(
+        rows.source, name=f"{rows.source.name} (its dev part)", skipped_lines=[], remarks=[]
+    )
+    return rows.where(~in_dev, rows.source), rows.where(in_dev, source)

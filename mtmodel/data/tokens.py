@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mtmodel.data.task import Split, Task
+from mtmodel.data.task import Task
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
@@ -48,11 +48,41 @@ class Sequences:
 
 
 @dataclass(frozen=True)
+class Frame:
+    """The special tokens that a tokenizer puts around one text, or around a pair."""
+
+    ids: np.ndarray  # with one place that stands for each text
+    segments: np.ndarray
+    places: np.ndarray
+
+    @staticmethod
+    def of(tokenizer: "PreTrainedTokenizerFast", texts: int) -> "Frame":
+        encoded = tokenizer.backend_tokenizer.encode("a", "a" if texts == 2 else None)
+        owners = encoded.sequence_ids
+        kept = [at for at, text in enumerate(owners) if text is None or owners.index(text) == at]
+        places = [number for number, at in enumerate(kept) if owners[at] is not None]
+        return Frame(
+            np.array(encoded.ids)[kept], np.array(encoded.type_ids)[kept], np.array(places)
+        )
+
+    def room(self, max_length: int) -> int:
+        return max_length - len(self.ids) + len(self.places)
+
+    def around(self, rows: Sequence[Sequence[np.ndarray]]) -> Sequences:
+        widths = np.ones((len(rows), len(self.ids)), dtype=np.int64)
+        widths[:, self.places] = [[len(text) for text in texts] for texts in rows]
+        slots = np.repeat(np.tile(np.arange(len(self.ids)), len(rows)), widths.ravel())
+        ids = self.ids[slots]
+        ids[np.isin(slots, self.places)] = np.concatenate([text for row in rows for text in row])
+        return Sequences(ids, self.segments[slots], widths.sum(axis=1))
+
+
+@dataclass(frozen=True)
 class TokenSplit:
     columns: tuple[TokenColumn, ...]
     targets: np.ndarray
-    cls_id: int
-    sep_id: int
+    single: Frame
+    pair: Frame
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -64,27 +94,16 @@ class TokenSplit:
     def sequences(self, rows: np.ndarray, together: bool, max_length: int) -> Sequences:
         """A pair is one sequence if `together`; else all first texts precede all second ones."""
         if together:
-            first, second = self.columns
-            framed = [_cut_pair(first[row], second[row], max_length - 3) for row in rows]
-        else:
-            framed = [(column[row][: max_length - 2],) for column in self.columns for row in rows]
-        cls, sep = np.array([self.cls_id]), np.array([self.sep_id])
-        pieces = []
-        segment_lengths = np.zeros((len(framed), 2), dtype=np.int64)
-        for index, texts in enumerate(framed):
-            pieces.append(cls)
-            for segment, text in enumerate(texts):
-                pieces += [text, sep]
-                segment_lengths[index, segment] = len(text) + 1
-        segment_lengths[:, 0] += 1
-        segments = np.repeat(np.tile([0, 1], len(framed)), segment_lengths.ravel())
-        return Sequences(np.concatenate(pieces), segments, segment_lengths.sum(axis=1))
+            (first, second), room = self.columns, self.pair.room(max_length)
+            return self.pair.around([_cut_pair(first[row], second[row], room) for row in rows])
+        room = self.single.room(max_length)
+        return self.single.around([(each[row][:room],) for each in self.columns for row in rows])
 
     def rows_cut(self, together: bool, max_length: int) -> int:
         if together:
-            return int((self.row_lengths > max_length - 3).sum())
+            return int((self.row_lengths > self.pair.room(max_length)).sum())
         longest = np.max([column.lengths for column in self.columns], axis=0)
-        return int((longest > max_length - 2).sum())
+        return int((longest > self.single.room(max_length)).sum())
 
 
 @dataclass(frozen=True)
@@ -94,21 +113,30 @@ class TaskTokens:
 
 
 def tokenise(task: Task, tokenizer: "PreTrainedTokenizerFast") -> TaskTokens:
-    return TaskTokens(_tokenise_split(task.train, tokenizer), _tokenise_split(task.dev, tokenizer))
+    train, dev = (
+        tokenise_texts(split.texts, tokenizer, split.targets) for split in (task.train, task.dev)
+    )
+    return TaskTokens(train, dev)
 
 
-def _tokenise_split(split: Split, tokenizer: "PreTrainedTokenizerFast") -> TokenSplit:
+def tokenise_texts(
+    texts: Sequence[Sequence[str]],
+    tokenizer: "PreTrainedTokenizerFast",
+    targets: np.ndarray | None = None,
+) -> TokenSplit:
+    """`texts` is one column, or two for pairs."""
     columns = []
-    for texts in split.texts:
+    for column in texts:
         ids, lengths = [], [0]
-        for start in range(0, len(texts), _TEXTS_AT_ONCE):
+        for start in range(0, len(column), _TEXTS_AT_ONCE):
             encoded = tokenizer.backend_tokenizer.encode_batch_fast(
-                texts[start : start + _TEXTS_AT_ONCE], add_special_tokens=False
+                column[start : start + _TEXTS_AT_ONCE], add_special_tokens=False
             )
             lengths += map(len, encoded)
             ids.append(np.fromiter(itertools.chain(*(text.ids for text in encoded)), np.int32))
         columns.append(TokenColumn(np.concatenate(ids), np.cumsum(lengths)))
-    return TokenSplit(tuple(columns), split.targets, tokenizer.cls_token_id, tokenizer.sep_token_id)
+    targets = np.zeros(len(texts[0])) if targets is None else targets
+    return TokenSplit(tuple(columns), targets, Frame.of(tokenizer, 1), Frame.of(tokenizer, 2))
 
 
 def _cut_pair(first: np.ndarray, second: np.ndarray, room: int) -> tuple[np.ndarray, ...]:

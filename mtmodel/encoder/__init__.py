@@ -1,1 +1,1 @@
-"""minBERT and the BERT checkpoints that it loads."""
+"""minBERT, other transformers encoders behind the same interface, and their checkpoints."""

@@ -1,13 +1,16 @@
 """BERT (Devlin et al. 2019) on packed tokens: only attention ever sees padding."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
+from mtmodel.encoder.base import Encoder
 from mtmodel.encoder.packing import Packed
 
 HIDDEN_ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
@@ -16,6 +19,29 @@ HIDDEN_ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "gelu_pytorch_tanh": partial(nn.GELU, approximate="tanh"),
     "relu": nn.ReLU,
 }
+_MODULES = {
+    "words": ["embeddings.word_embeddings"],
+    "positions": ["embeddings.position_embeddings"],
+    "segments": ["embeddings.token_type_embeddings"],
+    "embedding_norm": ["embeddings.LayerNorm"],
+    "pooler": ["pooler.dense"],
+}
+_LAYER_MODULES = {
+    "qkv": ["attention.self.query", "attention.self.key", "attention.self.value"],
+    "attention_out": ["attention.output.dense"],
+    "attention_norm": ["attention.output.LayerNorm"],
+    "expand": ["intermediate.dense"],
+    "contract": ["output.dense"],
+    "feed_forward_norm": ["output.LayerNorm"],
+}
+
+
+def checkpoint_names(name: str) -> list[str]:
+    """The tensors of transformers' BertModel that one parameter of minBERT stacks."""
+    *path, module, kind = name.split(".")
+    if path:
+        return [f"encoder.layer.{path[1]}.{source}.{kind}" for source in _LAYER_MODULES[module]]
+    return [f"{source}.{kind}" for source in _MODULES[module]]
 
 
 @dataclass(frozen=True)
@@ -33,9 +59,40 @@ class BertShape:
     hidden_act: str = "gelu"
     pad_token_id: int | None = 0
     has_pooler: bool = True
+    kind: Literal["minbert"] = "minbert"
+
+    can_pre_norm = True
+    can_recompute = True
+
+    @property
+    def max_length(self) -> int:
+        return self.max_position_embeddings
+
+    @property
+    def takes_pairs(self) -> bool:
+        return self.type_vocab_size > 1
+
+    def build(self, pre_norm: bool, dropout: float) -> Encoder:
+        return MinBert(self, pre_norm, dropout)
+
+    def checkpoint_config(self) -> dict[str, Any]:
+        config = {"model_type": "bert", "architectures": ["BertModel"], **asdict(self)}
+        return {key: value for key, value in config.items() if key not in ("has_pooler", "kind")}
+
+    def to_checkpoint(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        tensors: dict[str, Tensor] = {}
+        for key, tensor in weights.items():
+            names = checkpoint_names(key)
+            tensors |= dict(zip(names, map(torch.clone, tensor.chunk(len(names))), strict=True))
+        return tensors
+
+    def from_checkpoint(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        with torch.device("meta"):
+            keys = MinBert(self, pre_norm=False, dropout=0.0).state_dict()
+        return {key: torch.cat([tensors[name] for name in checkpoint_names(key)]) for key in keys}
 
 
-class MinBert(nn.Module):
+class MinBert(Encoder):
     def __init__(self, shape: BertShape, pre_norm: bool, dropout: float) -> None:
         super().__init__()
         width = shape.hidden_size
@@ -51,19 +108,27 @@ class MinBert(nn.Module):
         # (Xiong et al. 2020), which no BERT checkpoint has.
         self.final_norm = nn.LayerNorm(width, shape.layer_norm_eps) if pre_norm else nn.Identity()
         self.pooler = nn.Linear(width, width) if shape.has_pooler else None
-        # Activation checkpointing: runs a layer so that the backward pass runs it again.
-        self.recompute: Callable[..., Tensor] | None = None
+        self._recompute: Callable[..., Tensor] | None = None
 
     def forward(self, packed: Packed) -> Tensor:
-        """The last hidden state, [tokens, width]."""
         hidden = self.words(packed.ids) + self.segments(packed.segments)
         hidden = self.dropout(self.embedding_norm(hidden + self.positions(packed.positions)))
         for layer in self.layers:
-            if self.recompute and hidden.requires_grad:
-                hidden = self.recompute(layer, hidden, packed)
+            if self._recompute and hidden.requires_grad:
+                hidden = self._recompute(layer, hidden, packed)
             else:
                 hidden = layer(hidden, packed)
         return self.final_norm(hidden)
+
+    def pool(self, first_states: Tensor) -> Tensor:
+        assert self.pooler is not None
+        return torch.tanh(self.pooler(first_states))
+
+    def recompute_layers(self, reentrant: bool) -> None:
+        self._recompute = partial(checkpoint, use_reentrant=reentrant)
+
+    def load_pretrained(self, weights: dict[str, Tensor]) -> None:
+        self.load_state_dict(weights | self.final_norm.state_dict(prefix="final_norm."))
 
 
 class _Layer(nn.Module):

@@ -23,11 +23,11 @@ class Packed:
     slot_of_token: Tensor
 
 
-def pack(sequences: Sequences, device: torch.device) -> Packed:
+def pack(sequences: Sequences, device: torch.device, by_length: bool = True) -> Packed:
     lengths = sequences.lengths
     starts = np.cumsum(lengths) - lengths
     masks, tokens = [], []
-    for group in _similar_lengths(lengths):
+    for group in _similar_lengths(lengths, _GROUP_LENGTH_RATIO if by_length else 0):
         places = np.arange(lengths[group[0]])
         masks.append(places < lengths[group, None])
         tokens.append((starts[group, None] + places * masks[-1]).ravel())
@@ -49,13 +49,13 @@ def pack(sequences: Sequences, device: torch.device) -> Packed:
     )
 
 
-def _similar_lengths(lengths: np.ndarray) -> list[list[int]]:
+def _similar_lengths(lengths: np.ndarray, ratio: float) -> list[list[int]]:
     """Groups of sequence numbers, each with its longest first."""
     groups: list[list[int]] = [[]]
     for index in np.argsort(-lengths, kind="stable").tolist():
         group = groups[-1]
         is_full = len(group) >= _GROUP_MIN_SEQUENCES
-        if is_full and lengths[index] < _GROUP_LENGTH_RATIO * lengths[group[0]]:
+        if is_full and lengths[index] < ratio * lengths[group[0]]:
             groups.append([])
         groups[-1].append(index)
     return groups

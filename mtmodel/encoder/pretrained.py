@@ -1,7 +1,8 @@
-"""A BERT checkpoint from a folder or the hub, checked and put in minBERT's names."""
+"""An encoder's checkpoint from a folder or the hub, checked and put in our names."""
 
 import dataclasses
 import hashlib
+import inspect
 import json
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,37 +15,26 @@ import torch
 from torch import Tensor
 
 from mtmodel import hub
-from mtmodel.encoder.minbert import HIDDEN_ACTIVATIONS, BertShape, MinBert
-from mtmodel.errors import InputError
+from mtmodel.encoder.foreign import ForeignShape
+from mtmodel.encoder.minbert import HIDDEN_ACTIVATIONS, BertShape, MinBert, checkpoint_names
+from mtmodel.encoder.tokenizer import TOKENIZER_FILES, load_tokenizer
+from mtmodel.errors import InputError, describe
 from mtmodel.hashing import digest
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
+Shape = BertShape | ForeignShape
 Weights = dict[str, np.ndarray]  # numpy, so that the workers of a node share one copy
 
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
-_SMALL_FILES = ["config.json", "vocab.txt", "tokenizer*.json", "*_tokens*.json"]
-_MODULES = {
-    "words": ["embeddings.word_embeddings"],
-    "positions": ["embeddings.position_embeddings"],
-    "segments": ["embeddings.token_type_embeddings"],
-    "embedding_norm": ["embeddings.LayerNorm"],
-    "pooler": ["pooler.dense"],
-}
-_LAYER_MODULES = {
-    "qkv": ["attention.self.query", "attention.self.key", "attention.self.value"],
-    "attention_out": ["attention.output.dense"],
-    "attention_norm": ["attention.output.LayerNorm"],
-    "expand": ["intermediate.dense"],
-    "contract": ["output.dense"],
-    "feed_forward_norm": ["output.LayerNorm"],
-}
+_SAYS_NOTHING = ("_name_or_path", "architectures", "transformers_version", "dtype")
+_EXAMPLE = "Choose an encoder such as google-bert/bert-base-uncased or FacebookAI/roberta-base."
 
 
 @dataclass(frozen=True)
 class Pretrained:
-    shape: BertShape
+    shape: Shape
     weights: Weights
     tokenizer: "PreTrainedTokenizerFast"
 
@@ -55,85 +45,90 @@ class Pretrained:
             weights.update(self.weights[name].data)
         # What the tokenizer does, without the parts of its file that vary with the library.
         tokenizer = json.loads(self.tokenizer.backend_tokenizer.to_str())
-        rules = [tokenizer[part] for part in ("normalizer", "pre_tokenizer")]
+        rules = [tokenizer["normalizer"], tokenizer["pre_tokenizer"]]
+        rules.append(tokenizer["model"].get("merges"))
         shape = dataclasses.asdict(self.shape)
         return digest([shape, weights.hexdigest(), rules, self.tokenizer.get_vocab()])
 
+    @property
+    def size(self) -> int:
+        """Of the weights, in bytes."""
+        return sum(array.nbytes for array in self.weights.values())
+
 
 def load_pretrained(name: str) -> Pretrained:
-    folder = _locate(name)
-    config = _read_config(folder, name)
-    tensors = _read_tensors(folder, name)
-    known = {field.name for field in dataclasses.fields(BertShape)}
-    fields = {key: value for key, value in config.items() if key in known}
-    fields["has_pooler"] = "pooler.dense.weight" in tensors
-    shape = BertShape(**fields)
-    weights = _rename(tensors, shape, name)
+    folder = Path(name) if Path(name).is_dir() else hub.download_model(name, TOKENIZER_FILES)
+    config = _read_config(folder, name)  # before the weights are downloaded
+    for weight_file in () if Path(name).is_dir() else _WEIGHT_FILES:  # most models have both
+        if (hub.download_model(name, [weight_file]) / weight_file).is_file():
+            break
     tokenizer = load_tokenizer(folder, name)
-    if len(tokenizer) > shape.vocab_size:
+    shape: Shape
+    if _is_bert(config) and config.get("hidden_act", "gelu") in HIDDEN_ACTIVATIONS:
+        shape, tensors = _read_bert(folder, name, config)
+    else:
+        shape, tensors = _read_foreign(folder, name)
+    if len(tokenizer) > (words := config.get("vocab_size", len(tokenizer))):
         raise InputError(
             f"encoder '{name}': its tokenizer has {len(tokenizer):,} tokens and its weights "
-            f"{shape.vocab_size:,}. Save the two from the same model."
+            f"{words:,}. Save the two from the same model."
         )
+    weights = {
+        key: (tensor.float() if tensor.is_floating_point() else tensor).contiguous().numpy()
+        for key, tensor in shape.from_checkpoint(tensors).items()
+    }
     return Pretrained(shape, weights, tokenizer)
 
 
-def load_tokenizer(folder: Path, name: str) -> "PreTrainedTokenizerFast":
-    # transformers would make up a tokenizer that knows no word.
-    if not any((folder / file).is_file() for file in ("tokenizer.json", "vocab.txt")):
-        raise InputError(f"encoder '{name}' has no tokenizer.json or vocab.txt. Add its tokenizer.")
-    from transformers import AutoTokenizer  # takes seconds, and workers never need it
-
-    try:
-        tokenizer: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        tokenizer.backend_tokenizer.no_truncation()
-        tokenizer.backend_tokenizer.no_padding()
-    except Exception as error:
-        raise InputError(f"encoder '{name}': its tokenizer does not load: {error}") from error
-    if tokenizer.cls_token_id is None or tokenizer.sep_token_id is None:
-        raise InputError(f"encoder '{name}': its tokenizer needs BERT's CLS and SEP tokens.")
-    return tokenizer
-
-
-def checkpoint_names(name: str) -> list[str]:
-    """The tensors of transformers' BertModel that one parameter of minBERT stacks."""
-    *path, module, kind = name.split(".")
-    if path:
-        return [f"encoder.layer.{path[1]}.{source}.{kind}" for source in _LAYER_MODULES[module]]
-    return [f"{source}.{kind}" for source in _MODULES[module]]
-
-
-def _locate(name: str) -> Path:
-    if Path(name).is_dir():
-        return Path(name)
-    for weight_file in _WEIGHT_FILES:  # one at a time: most models are published in both
-        folder = hub.download_model(name, [*_SMALL_FILES, weight_file])
-        if (folder / weight_file).is_file():
-            break
-    return folder
+def _is_bert(config: dict[str, Any]) -> bool:
+    return bool(config.get("model_type", "bert") == "bert")
 
 
 def _read_config(folder: Path, name: str) -> dict[str, Any]:
     try:
-        config = json.loads((folder / "config.json").read_bytes())
-    except (OSError, ValueError) as error:
+        config = dict(json.loads((folder / "config.json").read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
         raise InputError(
-            f"encoder '{name}' has no readable config.json ({error}). Name a BERT checkpoint "
-            "as transformers' save_pretrained writes it."
+            f"encoder '{name}' has no readable config.json ({describe(error)}). Name a "
+            "checkpoint as transformers' save_pretrained writes it."
         ) from error
-    supported: dict[str, list[object]] = {
-        "model_type": ["bert"],
-        "position_embedding_type": ["absolute"],
-        "hidden_act": list(HIDDEN_ACTIVATIONS),
-        "is_decoder": [False],
-    }
-    for key, values in supported.items():
-        if config.get(key, values[0]) not in values:
-            raise InputError(
-                f"encoder '{name}' has {key} '{config[key]}', which minBERT cannot run. "
-                "Choose a BERT checkpoint, such as google-bert/bert-base-uncased."
-            )
+    if config.get("auto_map"):
+        raise InputError(f"encoder '{name}' needs code of its own, which is never run. {_EXAMPLE}")
+    is_encoder = not config.get("is_decoder") and not config.get("is_encoder_decoder")
+    if is_encoder and not _is_bert(config):
+        from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
+
+        is_encoder = config["model_type"] in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    if not is_encoder:
+        raise InputError(
+            f"encoder '{name}', of model_type '{config.get('model_type')}', is no text encoder "
+            f"that transformers knows. {_EXAMPLE}"
+        )
+    if _is_bert(config) and config.get("position_embedding_type", "absolute") != "absolute":
+        raise InputError(f"encoder '{name}' is a BERT with relative positions. {_EXAMPLE}")
     return config
+
+
+def _read_bert(folder: Path, name: str, config: dict[str, Any]) -> tuple[Shape, dict[str, Tensor]]:
+    tensors = _read_tensors(folder, name)
+    known = {field.name for field in dataclasses.fields(BertShape)} - {"kind"}
+    fields = {key: value for key, value in config.items() if key in known}
+    fields["has_pooler"] = "pooler.dense.weight" in tensors
+    shape = BertShape(**fields)
+    if any(key.startswith(f"encoder.layer.{shape.num_hidden_layers}.") for key in tensors):
+        raise InputError(
+            f"encoder '{name}' has more layers than the {shape.num_hidden_layers} of its "
+            "config.json. Save the two from the same model."
+        )
+    with torch.device("meta"):
+        wanted = MinBert(shape, pre_norm=False, dropout=0.0).state_dict()
+    for key, expected in wanted.items():
+        sources = checkpoint_names(key)
+        size = (len(expected) // len(sources), *expected.shape[1:])
+        for source in sources:
+            if source not in tensors or tensors[source].shape != size:
+                raise _mismatch(name, f"{source} of shape {list(size)}")
+    return shape, tensors
 
 
 def _read_tensors(folder: Path, name: str) -> dict[str, Tensor]:
@@ -154,23 +149,43 @@ def _read_tensors(folder: Path, name: str) -> dict[str, Tensor]:
     }
 
 
-def _rename(tensors: dict[str, Tensor], shape: BertShape, name: str) -> Weights:
-    if any(key.startswith(f"encoder.layer.{shape.num_hidden_layers}.") for key in tensors):
-        raise InputError(
-            f"encoder '{name}' has more layers than the {shape.num_hidden_layers} of its "
-            "config.json. Save the two from the same model."
+def _read_foreign(folder: Path, name: str) -> tuple[Shape, dict[str, Tensor]]:
+    from transformers import AutoModel
+
+    try:
+        model, report = AutoModel.from_pretrained(
+            folder, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
         )
-    with torch.device("meta"):
-        wanted = MinBert(shape, pre_norm=False, dropout=0.0).state_dict()
-    weights = {}
-    for key, expected in wanted.items():
-        sources = checkpoint_names(key)
-        size = (len(expected) // len(sources), *expected.shape[1:])
-        for source in sources:
-            if source not in tensors or tensors[source].shape != size:
-                raise InputError(
-                    f"encoder '{name}' lacks {source} of shape {list(size)}. Its weights and "
-                    "its config.json must come from the same BERT model."
-                )
-        weights[key] = torch.cat([tensors[source] for source in sources]).float().numpy()
-    return weights
+    except Exception as error:
+        raise InputError(f"encoder '{name}' does not load: {describe(error)}") from error
+    # transformers fills what is missing with random numbers.
+    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+        raise _mismatch(name, missing[0])
+    if report["missing_keys"]:
+        model.pooler = None
+    config, pooler = model.config, getattr(model, "pooler", None)
+    positions = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
+    # RoBERTa's kin count their positions from after the padding token's number.
+    unused = getattr(positions, "padding_idx", None)
+    shape = ForeignShape(
+        config={
+            key: value
+            for key, value in json.loads(config.to_json_string(use_diff=True)).items()
+            if key not in _SAYS_NOTHING
+        },
+        hidden_size=config.hidden_size,
+        max_length=config.max_position_embeddings - (0 if unused is None else unused + 1),
+        has_pooler=pooler is not None and not isinstance(pooler, torch.nn.Linear),
+        takes_segments=getattr(config, "type_vocab_size", 0) > 1
+        and "token_type_ids" in inspect.signature(model.forward).parameters,
+        can_recompute=model.supports_gradient_checkpointing,
+    )
+    tensors = model.state_dict().items()
+    return shape, {k: v for k, v in tensors if shape.has_pooler or not k.startswith("pooler.")}
+
+
+def _mismatch(name: str, what: str) -> InputError:
+    return InputError(
+        f"encoder '{name}' lacks {what}. Its weights and its config.json must come from the "
+        "same model."
+    )

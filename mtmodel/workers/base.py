@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from mtmodel.objective import Batches, Objective
 from mtmodel.optimizers import make_optimizer
@@ -34,6 +32,7 @@ class Worker:
     def begin_phase(self, objective: Objective, samples: Batches) -> None:
         """Make an optimizer for what requires a gradient. `samples` has a row of each task."""
         self._adopt(objective)
+        self._save_memory(objective)
         config = objective.model.config
         self._optimizer = make_optimizer(
             config.optimizer, [list(self._parameters.values())], config.weight_decay
@@ -127,8 +126,12 @@ class Worker:
         self._forward = objective
         named = objective.named_parameters()
         self._parameters = {name: each for name, each in named if each.requires_grad}
-        if self.execution.activation_checkpointing:
-            objective.model.encoder.recompute = partial(checkpoint, use_reentrant=False)
+
+    def _save_memory(self, objective: Objective) -> None:
+        is_trained = next(objective.model.encoder.parameters()).requires_grad
+        if self.execution.activation_checkpointing and is_trained:
+            # The other kind keeps hold of weights that ZeRO-3 has released by then.
+            objective.model.encoder.recompute_layers(reentrant=self.execution.zero_stage == 3)
 
     def _gradient_of(self, loss: Tensor) -> dict[str, Tensor]:
         found = torch.autograd.grad(loss, list(self._parameters.values()), allow_unused=True)

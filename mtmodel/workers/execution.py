@@ -12,6 +12,7 @@ class Execution:
     micro_batch_size: int | None = None
     activation_checkpointing: bool = False
     deepspeed: dict[str, Any] = field(default_factory=dict)
+    checkpoint_every: float = 600.0  # seconds, within an epoch
 
     @property
     def zero_stage(self) -> int | None:

@@ -3,16 +3,19 @@
 import copy
 import os
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import deepspeed
 import torch
 from deepspeed.runtime.zero.config import DeepSpeedZeroConfig
-from deepspeed.utils import safe_get_full_optimizer_state, safe_set_full_optimizer_state
+from deepspeed.utils import (
+    safe_get_full_optimizer_state,
+    safe_set_full_optimizer_state,
+    safe_set_local_optimizer_state,
+)
 from torch import Tensor
+from torch.nn import functional
 from torch.optim import Optimizer
-from torch.utils.checkpoint import checkpoint
 
 from mtmodel.model import MultiTaskModel
 from mtmodel.objective import Batches, Objective
@@ -61,9 +64,8 @@ class ZeroWorker(GroupWorker):
         ]
         self._flats: dict[int, set[Tensor]] = {}  # what the optimizer steps in a group's place
         self._optimizer.register_step_pre_hook(self._hide_idle_groups)
-        if self.execution.activation_checkpointing and self.execution.zero_stage == 3:
-            # The other kind keeps hold of weights that ZeRO-3 has released by then.
-            objective.model.encoder.recompute = partial(checkpoint, use_reentrant=True)
+        self._save_memory(objective)  # not before: its reentrant kind would hide who uses what
+        objective.model.encoder.groups_by_length = self.execution.zero_stage != 3
         self._engine, *_ = deepspeed.initialize(
             model=objective, optimizer=self._optimizer, config=self._settings(config.clip)
         )
@@ -89,7 +91,8 @@ class ZeroWorker(GroupWorker):
 
     def weights(self) -> dict[str, Tensor]:
         self.pulses += 1
-        weights = {}
+        buffers = dict(self._objective.named_buffers())
+        weights = {name: buffers[name] for name in self._objective.state_dict() if name in buffers}
         for name, parameter in self._objective.named_parameters():  # one at a time, to fit
             with deepspeed.zero.GatheredParameters(parameter):
                 weights[name] = parameter.detach().to("cpu", copy=True)
@@ -118,11 +121,18 @@ class ZeroWorker(GroupWorker):
             for name in self._members[number]:
                 for key, tensor in state[name].items():
                     if tensor.ndim:
-                        whole = tensor.to(self.device)
-                        safe_set_full_optimizer_state(self._parameters[name], whole, key)
+                        self._set_state(self._parameters[name], key, tensor.to(self.device))
                     else:
                         for flat in self._flats[number]:
                             self._optimizer.state[flat][key].copy_(tensor)
+
+    def _set_state(self, parameter: Tensor, key: str, whole: Tensor) -> None:
+        if self.execution.zero_stage != 3:
+            safe_set_full_optimizer_state(parameter, whole, key)
+            return
+        # Its own way fails for a size that the worker count does not divide.
+        padded = functional.pad(whole.flatten(), (0, -whole.numel() % self.size))
+        safe_set_local_optimizer_state(parameter, padded.chunk(self.size)[self.rank], key)
 
     def _link_states(self) -> None:
         """Stages 1 and 2 look for the optimizer's state once, when only one group has any."""

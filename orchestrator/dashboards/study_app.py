@@ -15,6 +15,7 @@ from orchestrator.spec.space import Space
 
 _STATES = {
     "complete": TrialState.COMPLETE,
+    "tuning": TrialState.PRUNED,
     "pruned": TrialState.PRUNED,
     "running": TrialState.RUNNING,
 }
@@ -31,9 +32,11 @@ class StudyApp:
         storage = optuna.storages.InMemoryStorage()
         study = optuna.create_study(storage=storage, study_name=self._name, direction="maximize")
         if history.launches:
-            study.set_user_attr("score", history.launches[-1].formula)
-            space = Space.from_json(history.launches[-1].space)
-            study.add_trials(_shown(each, space, history) for each in history.configs.values())
+            study.set_user_attr("score", str(history.formula))
+            space = Space.from_json(history.launch.space)
+            # A score over fewer tasks has no place beside the others.
+            configs = [c for c in history.configs.values() if standing_of(c, history).is_comparable]
+            study.add_trials(_shown(config, space, history) for config in configs)
         self._app = optuna_dashboard.wsgi(storage)
 
     def __call__(self, environ: dict[str, Any], start_response: StartResponse) -> Iterable[bytes]:
@@ -54,7 +57,8 @@ def _shown(config: Config, space: Space, history: History) -> FrozenTrial:
         intermediate_values={
             each.epoch: each.score for trial in trials[:1] for each in trial.epochs
         },
-        user_attrs={"config": config.id, "status": standing.status},
+        user_attrs={"config": config.id, "status": standing.status}
+        | ({} if space else config.point),
     )
     shown.datetime_start = config.began
     shown.datetime_complete = config.latest if state.is_finished() else None

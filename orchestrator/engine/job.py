@@ -4,22 +4,24 @@ import socket
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import ray
 import torch
 
 from mtmodel.errors import describe
 from mtmodel.loop import Training
+from mtmodel.plugins import Plugin
 from mtmodel.reports import Diverged, EpochReport
+from mtmodel.storage import is_disk_full
 from mtmodel.workers import Execution, Worker
 from orchestrator.resources import Allocation
-from orchestrator.run.records import Status
 from orchestrator.search.coordinator import Assignment
 
 SECONDS_BETWEEN_PULSES = 1.0
+_MACHINE_FAULTS = (OSError, ray.exceptions.RayError, torch.distributed.DistError)
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,17 @@ class Pulse:
 
 @dataclass(frozen=True)
 class Breakdown:
-    status: Status
+    kind: Literal["diverged", "error", "machine", "disk"]
     cause: str
+
+    @staticmethod
+    def of(error: BaseException) -> "Breakdown":
+        if is_disk_full(error):
+            return Breakdown("disk", describe(error))
+        # gloo tells of a peer that has died in a plain RuntimeError.
+        is_lost_peer = isinstance(error, RuntimeError) and "gloo" in str(error).lower()
+        is_machine = is_lost_peer or isinstance(error, _MACHINE_FAULTS)
+        return Breakdown("machine" if is_machine else "error", describe(error))
 
 
 class Queue(Protocol):
@@ -50,6 +61,7 @@ class Setup:
     allocation: Allocation
     execution: Execution
     timeout: float
+    plugins: list[Plugin]
     materials: dict[str, ray.ObjectRef]  # in the object store, so that a node gets them once
 
     @property
@@ -72,6 +84,8 @@ class Job:
             device = torch.device(
                 f"cuda:{torch.cuda.current_device()}" if allocation.gpus else "cpu"
             )
+            for plugin in self.setup.plugins:
+                plugin.load()
             worker = make_worker(device, self.setup.execution)
             if not assignment.manifest.exists():  # this node may have joined after the first check
                 raise FileNotFoundError(f"{socket.gethostname()} cannot see {assignment.manifest}")
@@ -85,11 +99,12 @@ class Job:
             if worker.rank == 0:
                 self.messages.put(Breakdown("diverged", str(error)))
         except Exception as error:
-            self.report_failure(error)
+            self.report(Breakdown.of(error), error)
 
-    def report_failure(self, error: BaseException) -> None:
-        traceback.print_exception(error)  # into the log
-        self.messages.put(Breakdown("failed", describe(error)))
+    def report(self, breakdown: Breakdown, error: BaseException) -> None:
+        with suppress(OSError):  # the log may lie on the disk that is full
+            traceback.print_exception(error)
+        self.messages.put(breakdown)
 
 
 class _Reporter:

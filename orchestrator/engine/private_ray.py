@@ -6,12 +6,12 @@ Ray reads its switches when it is imported, so nothing here imports it at the to
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import chdir, contextmanager, suppress
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import psutil
+from orchestrator.engine.janitor import janitor
 
 SWITCHES = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -36,7 +36,8 @@ def private_ray(token_file: Path | None = None, **options: Any) -> Iterator[Priv
     """`options` go to `ray.init`. Without a token file, it has a token of its own."""
     base = tempfile.gettempdir()
     base = base if len(base) <= _LONGEST_TEMP_FOLDER else "/tmp"
-    with tempfile.TemporaryDirectory(prefix="mts", dir=base, ignore_cleanup_errors=True) as scratch:
+    scratch = tempfile.mkdtemp(prefix="mts", dir=base)
+    with janitor(scratch) as mark:
         token_file = ensure_token(token_file or Path(scratch) / "token")
         # Other users of this machine can reach loopback too.
         os.environ.pop("RAY_AUTH_TOKEN", None)
@@ -44,26 +45,18 @@ def private_ray(token_file: Path | None = None, **options: Any) -> Iterator[Priv
         os.environ["RAY_AUTH_TOKEN_PATH"] = str(token_file)
         import ray
 
-        before = psutil.Process().children()
+        # Whatever a killed process leaves in its temporary folder goes with ours.
+        folders = {"RAY_TMPDIR": scratch, "TMPDIR": scratch}
+        home = {"HOME": str(_stand_in_home(Path(scratch) / "home"))}
         try:
-            home = {"HOME": str(_stand_in_home(Path(scratch) / "home")), "RAY_TMPDIR": scratch}
             # Workers import from the folder that Ray starts in, before any other.
-            with _environment(home), chdir(_CODE):
+            with _environment(mark | folders | home), chdir(_CODE):
                 context = ray.init(address="local", **options)
             port = int(ray.get_runtime_context().gcs_address.rpartition(":")[2])
             dashboard = context.dashboard_url if options.get("include_dashboard") else None
             yield PrivateRay(port, dashboard and f"http://{dashboard}", token_file)
         finally:
-            # Listed first: once the raylet is gone, its workers are no longer our descendants.
-            ours = [each for each in psutil.Process().children() if each not in before]
-            for child in list(ours):
-                with suppress(psutil.NoSuchProcess):
-                    ours += child.children(recursive=True)
             ray.shutdown()
-            for process in ours:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-            psutil.wait_procs(ours, timeout=2)
 
 
 def ensure_token(file: Path) -> Path:

@@ -9,9 +9,10 @@ from typing import Any
 import ray.util.queue
 from ray import tune
 
+from mtmodel.errors import describe
 from mtmodel.reports import EpochReport
 from mtmodel.workers import Worker
-from orchestrator.engine.job import SECONDS_BETWEEN_PULSES, Job, Pulse, Queue, Setup
+from orchestrator.engine.job import SECONDS_BETWEEN_PULSES, Breakdown, Job, Pulse, Queue, Setup
 
 
 @dataclass(frozen=True)
@@ -87,4 +88,5 @@ def _run(job: Job) -> None:
         else:
             job.train(Worker)
     except BaseException as error:  # whatever it was, Tune's step must not wait for ever
-        job.report_failure(error)
+        # The trial reports its own errors, so this one is of the workers around it.
+        job.report(Breakdown("machine", f"a worker died ({describe(error)})"), error)

@@ -1,11 +1,12 @@
 """Ray Tune as the coordinator's executor. Tune keeps no state that the ledger lacks."""
 
+import errno
 import logging
 import os
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import ray
@@ -14,7 +15,6 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from mtmodel.errors import describe
 from mtmodel.reports import EpochReport
 from orchestrator.engine.job import Breakdown, Setup
 from orchestrator.engine.reservations import release_workers
@@ -40,7 +40,8 @@ def run_trials(
     logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)
     plan = coordinator.plan
     materials = {name: ray.put(each) for name, each in plan.materials.items()}
-    setup = Setup(allocation, plan.sweep.execution, plan.sweep.workers.timeout, materials)
+    sweep = plan.sweep
+    setup = Setup(allocation, sweep.execution, sweep.workers.timeout, sweep.plugins, materials)
     supervisor = _Supervisor(coordinator, StallWatch(setup.timeout, allocation.per_trial), goes_on)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, suppress(_Halt):
         tune.run(
@@ -56,6 +57,8 @@ def run_trials(
             raise_on_failed_trial=False,
             verbose=0,
         )
+    if supervisor.error:
+        raise supervisor.error
 
 
 def _actor_resources(setup: Setup) -> tune.PlacementGroupFactory:
@@ -99,47 +102,79 @@ class _Supervisor(tune.Callback):
         self, coordinator: Coordinator, stalls: StallWatch, goes_on: Callable[[], bool]
     ) -> None:
         self._coordinator, self._stalls, self._goes_on = coordinator, stalls, goes_on
+        # A trial that is tried again has a second Tune trial, while the first may still speak.
+        self._attempts: dict[str, Trial] = {}
+        self._given_up: set[str] = set()
+        self.error: Exception | None = None
 
     def is_finished_by(self, trial: Trial, message: object) -> bool:
         """Whether the trial has ended in order, so that its actor can take the next one."""
         trial_id, coordinator = _trial_id(trial), self._coordinator
-        if trial_id not in coordinator.running:  # it has failed, and its actor is being killed
+        if trial.trial_id in self._given_up:  # its actor is being killed
             return False
-        match message:
-            case Progress(pulses, epochs_done):
-                coordinator.note_progress(trial_id, epochs_done)
-                self._stalls.note(trial_id, pulses, time.monotonic())
-            case EpochReport():
-                coordinator.epoch_ended(trial_id, message)
-            case Breakdown("failed", cause):
-                self._fail(trial, cause)
-                return False
-            case Breakdown(status, cause):
-                coordinator.trial_broke(trial_id, status, cause)
+        self._attempts[trial_id] = trial
+        with self.guarded():
+            match message:
+                case Progress(pulses, epochs_done):
+                    coordinator.note_progress(trial_id, epochs_done)
+                    self._stalls.note(trial_id, pulses, time.monotonic())
+                case EpochReport():
+                    coordinator.epoch_ended(trial_id, message)
+                case Breakdown("diverged", cause):
+                    coordinator.trial_broke(trial_id, "diverged", cause)
+                case Breakdown():
+                    self._give_up(trial, message)
+                    return False
         if trial_id in coordinator.running:
             return False
-        self._stalls.forget(trial_id)
+        self._forget(trial_id)
         return True
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
-        for trial_id, cause in self._stalls.stalled(time.monotonic()).items():
-            self._fail(next(trial for trial in trials if _trial_id(trial) == trial_id), cause)
-        if not self._goes_on():
-            raise _Halt
+        with self.guarded():
+            for trial_id, cause in self._stalls.stalled(time.monotonic()).items():
+                self._give_up(self._attempts[trial_id], Breakdown("error", cause))
+            if not self._goes_on() or self._coordinator.halt:
+                raise _Halt
 
     def on_trial_error(
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
     ) -> None:
-        self._fail(trial, describe(trial.get_pickled_error() or RuntimeError("its process died")))
+        error = trial.get_pickled_error()
+        is_killed = isinstance(error, ray.exceptions.OutOfMemoryError)
+        cause = "its node ran out of memory" if is_killed else "its process died"
+        with self.guarded():
+            self._give_up(trial, Breakdown("machine", cause))
 
-    def _fail(self, trial: Trial, cause: str) -> None:
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Tune would take our own error, such as a full disk, for the trial's, and go on."""
+        try:
+            yield
+        except Exception as error:
+            self.error = error
+            raise _Halt from error
+
+    def _give_up(self, trial: Trial, breakdown: Breakdown) -> None:
         """Its workers may be stuck, and its GPU's state spoilt, so nothing of it is kept."""
+        if trial.trial_id in self._given_up:
+            return
+        self._given_up.add(trial.trial_id)
         trial_id = _trial_id(trial)
-        self._coordinator.trial_broke(trial_id, "failed", cause)
-        self._stalls.forget(trial_id)
+        self._forget(trial_id)
         if actor := trial.temporary_state.ray_actor:
             ray.kill(actor)
         release_workers(trial_id)
+        if breakdown.kind == "disk":
+            raise OSError(errno.ENOSPC, breakdown.cause)
+        if breakdown.kind == "machine":
+            self._coordinator.machine_failed(trial_id, breakdown.cause)
+        else:
+            self._coordinator.trial_broke(trial_id, "failed", breakdown.cause)
+
+    def _forget(self, trial_id: str) -> None:
+        self._stalls.forget(trial_id)
+        self._attempts.pop(trial_id, None)
 
 
 class _LedgerScheduler(FIFOScheduler):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+import psutil
 import ray.train
 from ray.train.torch import TorchConfig, TorchTrainer
 from ray.train.v2._internal.callbacks.placement_group_callback import (
@@ -67,6 +68,7 @@ class _PrivateBackend(TorchConfig().backend_cls):  # type: ignore[misc]
 
     def on_start(self, worker_group: Any, backend_config: "_PrivateTorchConfig") -> None:
         if len(set(worker_group.execute(_node_id)) | {_node_id()}) > 1:
+            worker_group.execute(_use_rays_interface)
             super().on_start(worker_group, backend_config)
             return
         backend = "nccl" if worker_group.get_resources_per_worker().get("GPU") else "gloo"
@@ -86,6 +88,14 @@ class _PrivateTorchConfig(TorchConfig):
 
 def _node_id() -> str:
     return str(ray.get_runtime_context().get_node_id())
+
+
+def _use_rays_interface() -> None:
+    """gloo would go by the host's name, which often stands for loopback."""
+    address = ray.util.get_node_ip_address()
+    for name, own in psutil.net_if_addrs().items():
+        if any(each.address == address for each in own):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
 
 
 def _meet_locally(backend: str, file: str, timeout: int) -> None:

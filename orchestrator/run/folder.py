@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from mtmodel.errors import InputError
 from mtmodel.storage import Location
+from mtmodel.trial_folder import TrialFolder
 from orchestrator.run.history import History
 from orchestrator.run.ledger import Ledger
 from orchestrator.workspace import workspace
@@ -33,8 +34,23 @@ class RunFolder:
     def log(self) -> Location:
         return self.root / "sweep.log"
 
-    def trial(self, trial_id: str) -> Location:
-        return self.root / "trials" / trial_id
+    @property
+    def best(self) -> Location:
+        return self.root / "best"
+
+    @property
+    def report(self) -> Location:
+        return self.root / "report.html"
+
+    def trial(self, trial_id: str) -> TrialFolder:
+        return TrialFolder(self.root / "trials" / trial_id)
+
+    def dev_rows(self, task: str) -> Location:
+        return self.root / "dev" / f"{task}.parquet"
+
+    def companions(self, encoder_id: str) -> Location:
+        """An encoder's tokenizer and the plug-ins, which go into every exported model."""
+        return self.root / "encoders" / encoder_id[:12]
 
     def is_run(self) -> bool:
         return self.manifest.exists()
@@ -70,6 +86,8 @@ class RunFolder:
     def claim(self, definition: Mapping[str, str]) -> None:
         """Call it with the lease held."""
         self.require(definition)
+        for part in (self.root, self.ledger, self.best):
+            part.discard_partial_files()
         if not self.is_run():
             manifest = {"format_version": FORMAT_VERSION, "definition": definition}
             self.manifest.write_bytes(json.dumps(manifest, indent=2).encode())

@@ -4,7 +4,19 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from orchestrator.run.records import Broke, Launched, Proposed, Record, Scored, Started, Status
+from orchestrator.run.records import (
+    Broke,
+    Judged,
+    Launched,
+    Proposed,
+    Record,
+    Role,
+    Scored,
+    Started,
+    Status,
+    Tested,
+)
+from orchestrator.score import ScoreFormula
 
 
 @dataclass
@@ -12,6 +24,7 @@ class Trial:
     id: str
     config: str
     seed: int
+    role: Role
     planned_epochs: int
     frozen_epochs: int
     status: Status = "running"
@@ -39,12 +52,27 @@ class Trial:
 
 @dataclass
 class Config:
-    id: str
-    point: dict[str, Any]
-    settings: dict[str, Any]
+    proposal: Proposed
     began: datetime
     latest: datetime  # of the last record on any of its trials
     trials: dict[int, Trial] = field(default_factory=dict)  # by seed
+    memo: dict[str, Any] = field(default_factory=dict)  # derived from it; a record clears it
+
+    @property
+    def id(self) -> str:
+        return self.proposal.config
+
+    @property
+    def point(self) -> dict[str, Any]:
+        return self.proposal.point
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.proposal.settings
+
+    @property
+    def scored_on(self) -> list[str]:
+        return self.proposal.scored_on
 
 
 @dataclass
@@ -52,27 +80,55 @@ class History:
     launches: list[Launched] = field(default_factory=list)
     configs: dict[str, Config] = field(default_factory=dict)  # in the order proposed
     trials: dict[str, Trial] = field(default_factory=dict)
+    effects: list[dict[str, Any]] = field(default_factory=list)
+    tested: Tested | None = None
+    faults: list[Broke] = field(default_factory=list)  # of machines; their trials went on
+
+    @property
+    def launch(self) -> Launched:
+        """The latest."""
+        return self.launches[-1]
+
+    @property
+    def formula(self) -> ScoreFormula:
+        return ScoreFormula.from_json(self.launch.terms)
 
     def apply(self, record: Record, time: datetime) -> None:
         match record:
             case Launched():
                 self.launches.append(record)
+                for config in self.configs.values():
+                    config.memo.clear()
             case Proposed():
-                self.configs[record.config] = Config(
-                    record.config, record.point, record.settings, time, time
-                )
+                self.configs[record.config] = Config(record, time, time)
             case Started():
-                earlier = self.trials[record.trial].epochs if record.trial in self.trials else []
-                trial = Trial(
-                    record.trial, record.config, record.seed, record.epochs, record.frozen_epochs
-                )
-                trial.epochs = earlier[: record.epochs_done]
-                self.trials[trial.id] = self.configs[trial.config].trials[trial.seed] = trial
+                self._start(record)
             case Scored():
                 self.trials[record.trial].epochs.append(record)
                 self.trials[record.trial].status = record.status
+            case Broke(status="running"):
+                self.faults.append(record)
             case Broke():
                 self.trials[record.trial].status = record.status
                 self.trials[record.trial].cause = record.cause
-        if isinstance(record, Scored | Broke):
-            self.configs[self.trials[record.trial].config].latest = time
+            case Judged():
+                self.effects = record.effects
+            case Tested():
+                self.tested = record
+        if isinstance(record, Started | Scored | Broke):
+            config = self.configs[self.trials[record.trial].config]
+            config.latest = time
+            config.memo.clear()
+
+    def _start(self, record: Started) -> None:
+        earlier = self.trials[record.trial].epochs if record.trial in self.trials else []
+        trial = Trial(
+            record.trial,
+            record.config,
+            record.seed,
+            record.role,
+            record.epochs,
+            record.frozen_epochs,
+            epochs=earlier[: record.epochs_done],
+        )
+        self.trials[trial.id] = self.configs[trial.config].trials[trial.seed] = trial

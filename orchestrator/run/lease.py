@@ -19,8 +19,9 @@ import psutil
 from mtmodel.errors import InputError
 from mtmodel.storage import Location
 
-BEAT_SECONDS = 5.0
-STALE_SECONDS = 60.0
+BEAT_SECONDS = 3.0
+STALE_SECONDS = 30.0
+_CLOCKS_DIFFER_BY = 300.0  # at most
 
 
 class LeaseLost(RuntimeError):
@@ -36,19 +37,19 @@ class Lease:
 
     def __enter__(self) -> "Lease":
         self._beat()
+        self._heart.start()
         for file in self._folder.children():
             if file == self._file:
                 continue
             with contextlib.suppress(FileNotFoundError):  # released since it was listed
                 holder = json.loads(file.read_bytes())
-                if _is_alive(holder):
-                    self._file.delete()
+                if _is_alive(holder, file):
+                    self.__exit__()
                     raise InputError(
                         f"{str(self._folder).rpartition('/')[0]} is in use by process "
                         f"{holder['pid']} on {holder['host']}. Wait for it, or give another --out."
                     )
                 file.delete()
-        self._heart.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -73,15 +74,25 @@ class Lease:
                 self._beat()
 
 
-def _is_alive(holder: dict[str, Any]) -> bool:
-    if time.time() - holder["time"] > STALE_SECONDS:
-        return False
+def _is_alive(holder: dict[str, Any], file: Location) -> bool:
+    age = time.time() - holder["time"]
     if (holder["host"], holder["pid_space"]) != (socket.gethostname(), _pid_space()):
-        return True
+        return age < STALE_SECONDS + _CLOCKS_DIFFER_BY and _beats_again(holder, file)
     try:
-        return bool(psutil.Process(holder["pid"]).status() != psutil.STATUS_ZOMBIE)
+        is_running = psutil.Process(holder["pid"]).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+    return bool(is_running and age < STALE_SECONDS)
+
+
+def _beats_again(holder: dict[str, Any], file: Location) -> bool:
+    """Of a process that we cannot see, only its heartbeat tells."""
+    deadline = time.monotonic() + STALE_SECONDS
+    while time.monotonic() < deadline:
+        time.sleep(BEAT_SECONDS / 6)
+        if json.loads(file.read_bytes()) != holder:
+            return True
+    return False
 
 
 def _pid_space() -> int:

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 
 from mtmodel.errors import InputError
@@ -19,24 +20,22 @@ class Ledger:
         self._records = 0
         self.history = History()
         # Listed first, as a writer may be adding records.
-        listed = [file.name for file in folder.children() if file.name[:-5].isdecimal()]
+        listed = [file for file in folder.children() if file.name[:-5].isdecimal()]
+        for file, content in zip(listed, folder.read_many(listed), strict=True):
+            if file != self._next_file():
+                break
+            self._apply(content)
         self.catch_up()
-        if listed and int(listed[-1][:-5]) > self._records:
+        if listed and int(listed[-1].name[:-5]) > self._records:
             raise self._damage()
 
     def catch_up(self) -> bool:
         """Read the records that have been written since the last look; whether there were any."""
         before = self._records
-        while True:
-            try:
-                fields = json.loads(self._next_file().read_bytes())
-                kind, time = KINDS[fields.pop("kind")], datetime.fromtimestamp(fields.pop("time"))
-                self.history.apply(kind(**fields), time)
-            except FileNotFoundError:
-                return self._records > before
-            except (ValueError, KeyError, TypeError) as error:
-                raise self._damage() from error
-            self._records += 1
+        with suppress(FileNotFoundError):
+            while True:
+                self._apply(self._next_file().read_bytes())
+        return self._records > before
 
     def append(self, record: Record) -> None:
         self._before_write()
@@ -49,6 +48,15 @@ class Ledger:
         self._next_file().write_bytes(json.dumps(fields, allow_nan=False).encode())
         self._records += 1
         self.history.apply(record, now)
+
+    def _apply(self, content: bytes) -> None:
+        try:
+            fields = json.loads(content)
+            kind, time = KINDS[fields.pop("kind")], datetime.fromtimestamp(fields.pop("time"))
+            self.history.apply(kind(**fields), time)
+        except (ValueError, KeyError, TypeError) as error:
+            raise self._damage() from error
+        self._records += 1
 
     def _next_file(self) -> Location:
         return self._folder / f"{self._records + 1:08d}.json"

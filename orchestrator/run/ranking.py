@@ -1,13 +1,14 @@
 """Trials and configurations, best first."""
 
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from orchestrator.run.history import Config, History, Trial
 from orchestrator.run.records import Scored
 
 # A score from fewer epochs, or from the lucky seeds alone, is not put before a whole one.
-_ORDER = ("complete", "partial", "pruned", "running", "diverged", "failed")
+_ORDER = ("complete", "partial", "pruned", "tuning", "running", "diverged", "failed")
 
 
 @dataclass(frozen=True)
@@ -17,54 +18,102 @@ class Standing:
     config: Config
     status: str
     counted: list[Scored]  # the best epoch of each seed in the mean
+    confirming: list[Scored]  # those of its fresh seeds, once all of them are complete
     best_trial: Trial | None  # of the complete ones
+    is_comparable: bool  # its score is over all the tasks of the formula
+
+    @property
+    def is_ranked(self) -> bool:
+        return self.is_comparable and self.best_trial is not None
 
     @property
     def score(self) -> float | None:
-        return statistics.fmean(each.score for each in self.counted) if self.counted else None
+        return _mean([each.score for each in self.counted])
 
     @property
     def spread(self) -> float | None:
-        """The sample standard deviation of the score."""
-        scores = [each.score for each in self.counted]
-        return statistics.stdev(scores) if len(scores) > 1 else None
+        return _spread(self.counted)
+
+    @property
+    def confirmed(self) -> float | None:
+        return _mean([each.score for each in self.confirming])
+
+    @property
+    def confirmed_spread(self) -> float | None:
+        return _spread(self.confirming)
 
     def dev(self, task: str) -> float | None:
-        values = [each.dev[task] for each in self.counted if task in each.dev]
-        return statistics.fmean(values) if values else None
+        return _mean([each.dev[task] for each in self.counted if task in each.dev])
 
 
 def rank_trials(history: History) -> list[Trial]:
     """Those that have ended."""
-    ended = [trial for trial in history.trials.values() if trial.status != "running"]
-    return sorted(ended, key=lambda trial: (_ORDER.index(trial.status), -_score(trial), trial.id))
+
+    def place(trial: Trial) -> tuple[object, ...]:
+        scored_on = history.configs[trial.config].scored_on
+        return _ORDER.index(trial.status), -len(scored_on), scored_on, -score_of(trial), trial.id
+
+    return sorted((each for each in history.trials.values() if each.status != "running"), key=place)
 
 
 def rank_configs(history: History) -> list[Standing]:
-    standings = [standing_of(config, history) for config in history.configs.values()]
-    return sorted(
-        standings, key=lambda each: (_ORDER.index(each.status), -(each.score or 0), each.config.id)
-    )
+    return sorted((standing_of(each, history) for each in history.configs.values()), key=by_rank)
+
+
+def by_searched_score(each: Standing) -> tuple[object, ...]:
+    tasks = [] if each.is_comparable else each.config.scored_on
+    return not each.is_ranked, _ORDER.index(each.status), tasks, -(each.score or 0), each.config.id
+
+
+def by_rank(each: Standing) -> tuple[object, ...]:
+    """Fresh seeds had no part in the choice, so their score counts first."""
+    return each.confirmed is None, -(each.confirmed or 0), *by_searched_score(each)
 
 
 def winner_of(history: History) -> Trial | None:
     """The best configuration's best seed."""
     standings = rank_configs(history)
-    return standings[0].best_trial if standings else None
+    return standings[0].best_trial if standings and standings[0].is_ranked else None
 
 
 def standing_of(config: Config, history: History) -> Standing:
-    trials = [config.trials[seed] for seed in sorted(config.trials)]
+    if "standing" not in config.memo:
+        config.memo["standing"] = _standing(config, history)
+    standing: Standing = config.memo["standing"]
+    return standing
+
+
+def score_of(trial: Trial) -> float:
+    return trial.best.score if trial.best else 0.0
+
+
+def _standing(config: Config, history: History) -> Standing:
+    launch, every = history.launch, [config.trials[seed] for seed in sorted(config.trials)]
+    trials = [trial for trial in every if trial.role == "ranked"]
     complete = [trial for trial in trials if trial.status == "complete"]
     if complete:
-        wanted = {*history.launches[-1].seeds, *config.trials}
+        wanted = {*launch.seeds, *(trial.seed for trial in trials)}
         status = "complete" if len(complete) == len(wanted) else "partial"
     else:
+        trials = trials or every
         status = min((trial.status for trial in trials), key=_ORDER.index, default="running")
     counted = complete or [trial for trial in trials if trial.status == status]
-    best_epochs = [trial.best for trial in counted if trial.best]
-    return Standing(config, status, best_epochs, max(complete, key=_score, default=None))
+    fresh = [each for each in every if each.role == "confirm" and each.status == "complete"]
+    wanted = {*launch.confirm_seeds, *(each.seed for each in every if each.role == "confirm")}
+    return Standing(
+        config,
+        "tuning" if status == "complete" and not complete else status,
+        counted=[trial.best for trial in counted if trial.best],
+        confirming=[trial.best for trial in fresh if trial.best and len(fresh) == len(wanted)],
+        best_trial=max(complete + fresh, key=score_of, default=None),
+        is_comparable=len(config.scored_on) == len(launch.terms),
+    )
 
 
-def _score(trial: Trial) -> float:
-    return trial.best.score if trial.best else 0.0
+def _mean(values: Sequence[float]) -> float | None:
+    return statistics.fmean(values) if values else None
+
+
+def _spread(epochs: Sequence[Scored]) -> float | None:
+    """The sample standard deviation of the score."""
+    return statistics.stdev(each.score for each in epochs) if len(epochs) > 1 else None

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 Status = Literal["running", "complete", "pruned", "diverged", "failed"]
+# Why a trial is trained: to be ranked, to choose an arm's tuned settings, or on a fresh seed.
+Role = Literal["ranked", "tuning", "confirm"]
 
 
 @dataclass(frozen=True)
@@ -14,11 +16,13 @@ class Launched:
     versions: dict[str, str]
     tasks: str
     data_dir: str | None
+    data: dict[str, dict[str, Any]]  # for each task: its metric, rows and hash
     score: str | dict[str, float]
-    formula: str
-    metrics: dict[str, str]
+    terms: dict[str, dict[str, float]]
+    method: str
     space: dict[str, Any]
     seeds: list[int]
+    confirm_seeds: list[int]
     auto_precision: str
 
 
@@ -27,6 +31,7 @@ class Proposed:
     config: str
     point: dict[str, Any]  # the searched keys
     settings: dict[str, Any]  # those, and the fixed ones
+    scored_on: list[str]  # fewer than the formula's tasks in an arm that leaves some out
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,7 @@ class Started:
     trial: str
     config: str
     seed: int
+    role: Role
     epochs: int  # frozen ones included
     frozen_epochs: int
     epochs_done: int  # it goes on from this epoch's checkpoint
@@ -51,17 +57,32 @@ class Scored:
     examples: dict[str, int]
     train_seconds: float
     constant: list[str]
+    notes: dict[str, float]
     status: Status  # in the same record, so that no crash can part a result from ASHA's decision
 
 
 @dataclass(frozen=True)
 class Broke:
     trial: str
-    status: Status
+    status: Status  # still running after a fault of the machine, as it is tried again
     cause: str
 
 
-Record = Launched | Proposed | Started | Scored | Broke
+@dataclass(frozen=True)
+class Judged:
+    """An ablation's effects so far. It replaces the one before it."""
+
+    effects: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Tested:
+    trial: str
+    scores: dict[str, float]
+    data: dict[str, str]  # a hash of each test split
+
+
+Record = Launched | Proposed | Started | Scored | Broke | Judged | Tested
 
 KINDS: dict[str, type[Record]] = {
     "launched": Launched,
@@ -69,4 +90,6 @@ KINDS: dict[str, type[Record]] = {
     "started": Started,
     "scored": Scored,
     "broke": Broke,
+    "judged": Judged,
+    "tested": Tested,
 }

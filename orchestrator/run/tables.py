@@ -25,6 +25,8 @@ def trial_rows(history: History) -> list[Row]:
                 "examples": trial.examples,
                 "train_seconds": trial.train_seconds,
                 "config": trial.config,
+                "role": trial.role,
+                "scored_on": ",".join(history.configs[trial.config].scored_on),
                 "cause": trial.cause,
                 **_params(history.configs[trial.config], keys),
             }
@@ -33,16 +35,22 @@ def trial_rows(history: History) -> list[Row]:
 
 
 def leaderboard_rows(history: History) -> list[Row]:
-    keys = _param_keys(history)
+    keys, confirms = _param_keys(history), has_fresh_seeds(history)
     return [
         {
-            "rank": rank if standing.best_trial else None,
+            "rank": rank if standing.is_ranked else None,
             "config": standing.config.id,
             "status": standing.status,
             "score": standing.score,
             "std": standing.spread,
             "seeds": len(standing.counted),
+            **(
+                {"confirmed": standing.confirmed, "confirmed_std": standing.confirmed_spread}
+                if confirms
+                else {}
+            ),
             **{f"dev.{task}": standing.dev(task) for task in tasks_of(history)},
+            "scored_on": ",".join(standing.config.scored_on),
             "best_trial": standing.best_trial and standing.best_trial.id,
             **_params(standing.config, keys),
         }
@@ -61,7 +69,11 @@ def epoch_metrics(trial: Trial, epoch: Scored) -> dict[str, float]:
 
 
 def tasks_of(history: History) -> list[str]:
-    return list(history.launches[-1].metrics) if history.launches else []
+    return list(history.launch.data) if history.launches else []
+
+
+def has_fresh_seeds(history: History) -> bool:
+    return any(trial.role == "confirm" for trial in history.trials.values())
 
 
 def searched_keys(history: History) -> list[str]:

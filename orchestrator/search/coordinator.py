@@ -1,20 +1,26 @@
 """Hands out trials and takes in their results, writing each to the ledger first."""
 
 import dataclasses
-from collections.abc import Iterator
+import re
+from collections import Counter
 from dataclasses import dataclass
 
 from mtmodel.checkpoints import Checkpoints
 from mtmodel.config import TrialConfig
 from mtmodel.reports import EpochReport
 from mtmodel.storage import Location
+from orchestrator.ablation.agenda import AblationAgenda
 from orchestrator.plan import Plan
 from orchestrator.run.folder import RunFolder
-from orchestrator.run.history import Config, Trial
+from orchestrator.run.history import Trial
 from orchestrator.run.ledger import Ledger
-from orchestrator.run.records import Broke, Proposed, Scored, Started, Status
+from orchestrator.run.records import Broke, Scored, Started, Status
 from orchestrator.search import asha
-from orchestrator.search.proposals import Proposer
+from orchestrator.search.agenda import Agenda, Attempts, Wanted
+from orchestrator.search.retention import Retention
+from orchestrator.search.search_agenda import SearchAgenda
+
+_SAME_ERRORS_TO_STOP = 4
 
 
 @dataclass(frozen=True)
@@ -31,39 +37,51 @@ class Coordinator:
     def __init__(self, plan: Plan, folder: RunFolder, ledger: Ledger, auto_precision: str) -> None:
         self.plan, self.history = plan, ledger.history
         self._folder, self._ledger, self._auto_precision = folder, ledger, auto_precision
-        self._proposer = Proposer(plan, auto_precision)
-        self._handed_out: set[str] = set()  # in this launch; an earlier one's failures are retried
         self.running: dict[str, float] = {}  # each trial's epochs done, with fractions
         self.waiting: set[str] = set()  # those of them whose workers have not yet begun
-        self.is_used_up = False
+        self.halt: str | None = None  # why the sweep cannot go on
+        self._attempts = Attempts(self.history)
+        self._faults: Counter[str] = Counter()  # of each trial, since its last epoch
+        # The first new trials, for as long as the run has no result at all.
+        has_results = any(trial.epochs for trial in self.history.trials.values())
+        self._openers: list[str] | None = None if has_results else []
+        self._retention = Retention(folder, self.history, plan.sweep.search, self._settings_of)
+        self.agenda: Agenda = (
+            AblationAgenda(plan, folder, ledger, self._attempts, auto_precision)
+            if plan.sweep.ablation
+            else SearchAgenda(plan, self.history, self._attempts, auto_precision)
+        )
 
     def has_work(self) -> bool:
         return bool(self.running) or self._next_due() is not None
 
     def next_trial(self) -> Assignment | None:
-        """None if there is nothing to start now; a running trial may yet earn more seeds."""
-        due = self._next_due()
-        if due is None:
+        """None if there is nothing to start now; a running trial may yet lead to more."""
+        if self.halt or (due := self._next_due()) is None:
             return None
-        config, seed = due
-        resolved = self.plan.resolve(config.settings, self._auto_precision, seed)
-        checkpoints = Checkpoints(self._folder.trial(resolved.trial_id))
-        earlier = config.trials.get(seed)
-        can_go_on = earlier and all(file.exists() for file in _needed(earlier, checkpoints))
-        done = len(earlier.epochs) if earlier and can_go_on else 0
-        epochs, frozen = resolved.config.epochs, resolved.config.frozen_epochs
-        self._ledger.append(Started(resolved.trial_id, config.id, seed, epochs, frozen, done))
-        self._handed_out.add(resolved.trial_id)
-        self.running[resolved.trial_id] = done
-        self.waiting.add(resolved.trial_id)
-        return Assignment(
-            resolved.trial_id,
-            resolved.encoder,
-            resolved.config,
-            checkpoints,
-            done,
-            self._folder.manifest,
+        resolved = self.plan.resolve(due.proposal.settings, self._auto_precision, due.seed)
+        trial_id, config, earlier = resolved.trial_id, resolved.config, self._attempts.trial_of(due)
+        done = len(earlier.epochs) if earlier and self._retention.can_go_on(earlier) else 0
+        self._ledger.append(
+            Started(
+                trial_id,
+                due.proposal.config,
+                due.seed,
+                due.role,
+                config.epochs,
+                config.frozen_epochs,
+                done,
+            )
         )
+        self._retention.settle(self.history.trials[trial_id])
+        if earlier is None and self._openers is not None:
+            self._openers.append(trial_id)
+        self._attempts.started.add(trial_id)
+        self.running[trial_id] = done
+        self.waiting.add(trial_id)
+        checkpoints = Checkpoints(self._folder.trial(trial_id).folder)
+        manifest = self._folder.manifest
+        return Assignment(trial_id, resolved.encoder, config, checkpoints, done, manifest)
 
     def note_progress(self, trial_id: str, epochs_done: float) -> None:
         self.running[trial_id] = max(self.running[trial_id], epochs_done)
@@ -72,11 +90,14 @@ class Coordinator:
     def epoch_ended(self, trial_id: str, report: EpochReport) -> bool:
         """Whether the trial goes on."""
         trial = self.history.trials[trial_id]
-        score = self.plan.formula(report.dev)
+        score = self.plan.formula.over(report.dev)(report.dev)
         status = self._status_after(trial, report.epoch, score)
         self._ledger.append(
             Scored(trial=trial_id, score=score, status=status, **dataclasses.asdict(report))
         )
+        self._openers = None
+        del self._faults[trial_id]
+        self._folder.trial(trial_id).progress_file.delete()
         self.note_progress(trial_id, report.epoch)
         self._settle(trial)
         return status == "running"
@@ -85,35 +106,28 @@ class Coordinator:
         if trial_id in self.running:
             self._ledger.append(Broke(trial_id, status, cause))
             self._settle(self.history.trials[trial_id])
+            self._halt_if_all_fail_alike()
 
-    def is_due(self, config: Config, seed: int) -> bool:
-        """Whether this seed has yet to be started in this launch, sooner or later."""
-        trial = config.trials.get(seed)
-        if trial is None:
-            return True
-        return trial.status in ("running", "failed") and trial.id not in self._handed_out
+    def machine_failed(self, trial_id: str, cause: str) -> None:
+        """No fault of the trial's, as far as can be told, so it goes on from its checkpoint."""
+        if trial_id not in self.running:
+            return
+        self._faults[trial_id] += 1
+        if (faults := self._faults[trial_id]) > self.plan.sweep.workers.retries:
+            self.trial_broke(
+                trial_id, "failed", f"{cause} ({faults} times)" if faults > 1 else cause
+            )
+            return
+        self._ledger.append(Broke(trial_id, "running", cause))
+        self._attempts.started.remove(trial_id)
+        del self.running[trial_id]
+        self.waiting.discard(trial_id)
 
-    def _next_due(self) -> tuple[Config, int] | None:
-        due = next(self._due(), None)
-        if due is None and (proposal := self._propose()):
-            self._ledger.append(proposal)
-            return next(self._due())
+    def _next_due(self) -> Wanted | None:
+        due = self.agenda.next_due()
+        if due and due.proposal.config not in self.history.configs:
+            self._ledger.append(due.proposal)
         return due
-
-    def _due(self) -> Iterator[tuple[Config, int]]:
-        sweep = self.plan.sweep
-        for config in list(self.history.configs.values())[: sweep.budget]:
-            first = config.trials.get(sweep.seeds[0])
-            has_earned_more = not sweep.search.prunes or (first and first.status == "complete")
-            seeds = sweep.seeds if has_earned_more or sweep.budget == 1 else sweep.seeds[:1]
-            yield from ((config, seed) for seed in seeds if self.is_due(config, seed))
-
-    def _propose(self) -> Proposed | None:
-        if self.is_used_up or len(self.history.configs) >= self.plan.sweep.budget:
-            return None
-        proposal = self._proposer.propose(self.history)
-        self.is_used_up = proposal is None
-        return proposal
 
     def _status_after(self, trial: Trial, epoch: int, score: float) -> Status:
         if epoch == trial.planned_epochs:
@@ -131,19 +145,33 @@ class Coordinator:
         return "running"
 
     def _settle(self, trial: Trial) -> None:
-        checkpoints = Checkpoints(self._folder.trial(trial.id))
-        checkpoints.keep_only(_needed(trial, checkpoints))
         if trial.status != "running":
             del self.running[trial.id]
             self.waiting.discard(trial.id)
+        self._retention.settle(trial)
+        if trial.status != "running":
+            self.agenda.trial_ended()
 
+    def _halt_if_all_fail_alike(self) -> None:
+        """One configuration's error is its own, and so are errors while another trial trains."""
+        openers = [self.history.trials[trial] for trial in self._openers or ()]
+        ended = [trial for trial in openers if trial.status != "running"]
+        causes = {(trial.status, re.sub(r"\d+", "", trial.cause or "")) for trial in ended}
+        if (
+            len(ended) >= _SAME_ERRORS_TO_STOP
+            and len({trial.config for trial in ended}) > 1
+            and [status for status, _ in causes] == ["failed"]
+            and not any(self.running.values())
+        ):
+            self.halt = f"The first {len(ended)} trials all failed alike: {ended[0].cause}"
 
-def _needed(trial: Trial, checkpoints: Checkpoints) -> list[Location]:
-    """The best epoch's weights, and for a trial that may go on its last state."""
-    best, last = trial.best_until(trial.planned_epochs), len(trial.epochs)
-    if best is None or trial.status in ("pruned", "diverged"):
-        return []
-    files = [checkpoints.weights_file(best.epoch)]
-    if trial.status != "complete":
-        files += [checkpoints.weights_file(last), checkpoints.training_file(last)]
-    return files
+    def _settings_of(self, trial: Trial) -> bytes:
+        assert trial.best
+        settings = self.history.configs[trial.config].settings | {"seed": trial.seed}
+        origin = {
+            "trial": trial.id,
+            "epoch": trial.best.epoch,
+            "score": trial.best.score,
+            "dev": trial.best.dev,
+        }
+        return self.plan.description(settings, self._auto_precision, origin).to_json()

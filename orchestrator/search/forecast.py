@@ -1,6 +1,5 @@
 """How far a sweep has come, and how long the rest will take."""
 
-import statistics
 from dataclasses import dataclass
 
 from orchestrator.search.coordinator import Coordinator
@@ -16,7 +15,7 @@ class Outlook:
 
 
 class Forecast:
-    """Later trials are taken to be pruned as often as those before them, and to run as fast."""
+    """Later trials are taken to run as fast as those before them."""
 
     def __init__(self, coordinator: Coordinator) -> None:
         self._coordinator = coordinator
@@ -24,7 +23,9 @@ class Forecast:
         self._first_step: tuple[float, float] | None = None  # start-up says nothing of the pace
 
     def at(self, now: float) -> Outlook:
-        done, left = self._work_done(), self._work_left()
+        coordinator, done = self._coordinator, self._work_done()
+        left = coordinator.agenda.trials_unstarted()
+        left += sum(1 - self._share_done(trial) for trial in coordinator.running)
         if self._first_step is None and done > self._before:
             self._first_step = now, done
         since, done_then = self._first_step or (now, done)
@@ -38,21 +39,3 @@ class Forecast:
 
     def _work_done(self) -> float:
         return sum(map(self._share_done, self._coordinator.history.trials))
-
-    def _work_left(self) -> float:
-        coordinator, sweep = self._coordinator, self._coordinator.plan.sweep
-        configs = list(coordinator.history.configs.values())[: sweep.budget]
-        firsts = [config.trials.get(sweep.seeds[0]) for config in configs]
-        ended = [trial for trial in firsts if trial and trial.status != "running"]
-        length = statistics.fmean([1.0, *(self._share_done(trial.id) for trial in ended)])
-        survival = statistics.fmean([1.0, *(trial.status == "complete" for trial in ended)])
-        more_seeds = (len(sweep.seeds) - 1) * (survival if sweep.search.prunes else 1.0)
-        unproposed = 0 if coordinator.is_used_up else coordinator.plan.configurations - len(configs)
-        left = max(unproposed, 0) * (length + more_seeds)
-        for config, first in zip(configs, firsts, strict=True):
-            if first is None or first.status == "running":
-                left += more_seeds if sweep.search.prunes else 0
-            if not sweep.search.prunes or (first and first.status == "complete"):
-                left += sum(coordinator.is_due(config, seed) for seed in sweep.seeds[1:])
-            left += length * coordinator.is_due(config, sweep.seeds[0])
-        return left + sum(1 - self._share_done(trial) for trial in coordinator.running)

@@ -1,5 +1,6 @@
 """The next configuration to try: one that is possible, and that the run has not met."""
 
+import heapq
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,7 +9,8 @@ import optuna
 from mtmodel.errors import ImpossibleSettings
 from mtmodel.hashing import seed_from
 from orchestrator.plan import Plan
-from orchestrator.run.history import History
+from orchestrator.run.history import Config, History
+from orchestrator.run.ranking import by_searched_score, standing_of
 from orchestrator.run.records import Proposed
 from orchestrator.search.study import build_study, suggest
 from orchestrator.spec.space import Dimension, Values
@@ -18,6 +20,8 @@ from orchestrator.spec.trial_keys import value_in_effect
 _RANDOM_BEFORE_TPE = 6  # Optuna's 10 would leave TPE no say in a small search
 _TPE_DRAWS = 10  # TPE is drawn to what it has seen, so after these we look at random
 _RANDOM_DRAWS = 300
+# TPE looks at so many, so that a proposal costs the same late in a long search.
+_BEST_SEEN, _LATEST_SEEN = 25, 100
 
 
 class Proposer:
@@ -31,18 +35,18 @@ class Proposer:
     def propose(self, history: History) -> Proposed | None:
         """None when the space is used up."""
         for point in self._candidates(history):
-            settings = self._sweep.trial | point
             try:
-                config_id = self._plan.resolve(settings, self._auto_precision).config_id
+                proposal = self._plan.proposal(point, self._auto_precision)
             except ImpossibleSettings:
                 continue
-            if config_id not in history.configs:
-                return Proposed(config_id, point, settings)
+            if proposal.config not in history.configs:
+                return proposal
         return None
 
     def _candidates(self, history: History) -> Iterator[Values]:
         number, search = len(history.configs), self._sweep.search
-        study = build_study(self._sweep.space, history if search.method == "tpe" else History())
+        known = _telling(history) if search.method == "tpe" else []
+        study = build_study(self._sweep.space, known, history)
         draws = 0 if search.method == "grid" else _TPE_DRAWS + _RANDOM_DRAWS
         if number < len(self._starts):
             study.sampler = optuna.samplers.RandomSampler(seed_from(search.seed, number))
@@ -84,3 +88,13 @@ class Proposer:
             if values not in starts:
                 starts.append(values)
         return starts
+
+
+def _telling(history: History) -> list[Config]:
+    """The best configurations and the latest, in the order in which they were proposed."""
+    configs = list(history.configs.values())
+    standings = (standing_of(config, history) for config in configs)
+    best = {
+        each.config.id for each in heapq.nsmallest(_BEST_SEEN, standings, key=by_searched_score)
+    }
+    return [each for each in configs[:-_LATEST_SEEN] if each.id in best] + configs[-_LATEST_SEEN:]

@@ -1,5 +1,6 @@
 """The Optuna study that a run's history amounts to."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import optuna
@@ -35,11 +36,9 @@ def suggest(trial: optuna.Trial, name: str, dimension: Dimension) -> Any:
     return trial.suggest_float(name, dimension.low, dimension.high, log=dimension.log)
 
 
-def build_study(space: Space, history: History) -> optuna.Study:
+def build_study(space: Space, configs: Iterable[Config], history: History) -> optuna.Study:
     study = optuna.create_study(direction="maximize")
-    study.add_trials(
-        _as_optuna_trial(config, space, history) for config in history.configs.values()
-    )
+    study.add_trials(_as_optuna_trial(config, space, history) for config in configs)
     return study
 
 
@@ -61,7 +60,9 @@ def _as_optuna_trial(config: Config, space: Space, history: History) -> FrozenTr
     params, distributions = optuna_params(space, config.point)
     standing = standing_of(config, history)
     curve = {}
-    if any(trial.status == "diverged" for trial in config.trials.values()):
+    if any(
+        trial.status == "diverged" for trial in config.trials.values() if trial.role == "ranked"
+    ):
         state = TrialState.PRUNED  # with no value, TPE ranks it last and steers away
     elif standing.best_trial:
         state = TrialState.COMPLETE

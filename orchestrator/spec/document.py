@@ -78,7 +78,11 @@ def explain(error: ValidationError) -> list[tuple[str, str]]:
             message = f"{excerpt(given)} is not known. {suggest(given, valid)}"
         else:
             message = f"{fault['msg'].removeprefix('Input ')}, not {excerpt(given)}."
-        explained.append((str(fault["loc"][0]) if fault["loc"] else "", message))
+        if fault["type"] == "extra_forbidden":
+            message = "unknown key. Remove it."
+        explained.append(
+            (".".join(part for part in fault["loc"] if isinstance(part, str)), message)
+        )
     return explained
 
 

@@ -13,7 +13,7 @@ from orchestrator.spec.document import Document, parse_document, read_document
 from orchestrator.spec.space_parser import is_range
 from orchestrator.workspace import workspace
 
-SECTIONS = ("trial", "space", "search", "workers")
+SECTIONS = ("trial", "space", "ablation", "search", "workers")
 TOP_KEYS = ("extends", "tasks", *SECTIONS, "score", "track")
 
 
@@ -22,6 +22,7 @@ class Layers:
         self.document = Document(str(file), {section: {} for section in SECTIONS})
         self.bases: dict[str, Path] = {}  # the folder that each key's relative paths start from
         self.data_dir: Path | None = None  # of a run that is extended
+        self.pins: set[str] = set()  # the trial keys of --set, which beat an arm's
         self._add_file(file, chain=[])
         for override in overrides:
             self._add_override(override)
@@ -54,7 +55,7 @@ class Layers:
         winner = winner_of(history)
         if winner is None:
             raise InputError(f"{run.root} has no complete trial yet. Let that run finish first.")
-        launch = history.launches[-1]
+        launch = history.launch
         self.data_dir = Path(launch.data_dir) if launch.data_dir else None
         trial = history.configs[winner.config].settings | {"seed": winner.seed}
         self._add({"tasks": launch.tasks, "score": launch.score, "trial": trial}, Path())
@@ -70,15 +71,18 @@ class Layers:
         self.document.origins = {at: origins[at] for at in origins if not at.startswith(f"{key}.")}
         self.document.origins[key] = "--set"
         path = _regroup(key.split("."))
-        if len(path) > {"space": 2, "workers": 2, "score": 1}.get(path[0], len(path)):
+        if len(path) > {"space": 2, "ablation": 2, "workers": 2, "score": 1}.get(
+            path[0], len(path)
+        ):
             self._edit(path, value)
             return
         for name in reversed(path):
             value = {name: value}
+        self.pins |= {key for key, _ in flat(self.document.mapping("trial", value.get("trial")))}
         self._add(value, Path())
 
     def _edit(self, path: list[str], value: Any) -> None:
-        """Change one part of a dimension, of the DeepSpeed settings or of the score's weights."""
+        """Change a part of a dimension, the ablation, DeepSpeed's settings or the score."""
         parent = self.document.data
         for name in path[:-1]:
             name = next((key for key in parent if str(key) == name), name)
@@ -97,19 +101,21 @@ class Layers:
                 data[key], self.bases[key] = value, base
         if "tasks" in layer and self.data_dir and base != Path():
             self.data_dir = None
-        for key, value in _flat(document.mapping("trial", layer.get("trial"))):
+        for key, value in flat(document.mapping("trial", layer.get("trial"))):
             data["trial"][key] = value
             data["space"] = _pin(data["space"], key, value)
         if "space" in layer and not layer["space"]:
             data["space"] = {}
         data["space"] |= self._flat_space("space", layer.get("space"))
         data["space"] = {key: value for key, value in data["space"].items() if value is not None}
-        for section in ("search", "workers"):
+        if "ablation" in layer and not layer["ablation"]:
+            data["ablation"] = {}
+        for section in ("ablation", "search", "workers"):
             for key, value in document.mapping(section, layer.get(section)).items():
                 data[section][key], self.bases[f"{section}.{key}"] = value, base
 
     def _flat_space(self, place: str, raw: object) -> dict[str, Any]:
-        space = dict(_flat(self.document.mapping(place, raw)))
+        space = dict(flat(self.document.mapping(place, raw)))
         for key, value in space.items():
             if isinstance(value, dict) and not is_range(value):
                 space[key] = {
@@ -128,12 +134,12 @@ def find_run(name: str, beside: Path) -> RunFolder | None:
     return None
 
 
-def _flat(section: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flat(section: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """`per_task: {sts: {pair: x}}` as `per_task.sts.pair: x`."""
     for name, value in section.items():
         key = f"{prefix}{name}"
         if key.split(".")[0] == "per_task" and key.count(".") < 2 and isinstance(value, dict):
-            yield from _flat(value, f"{key}.")
+            yield from flat(value, f"{key}.")
         else:
             yield key, value
 

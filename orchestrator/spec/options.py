@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from mtmodel.workers.execution import Strategy
 
 DEFAULT_TRIALS = 12
+DEFAULT_ABLATION_SEEDS = 5
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) *([smhd]) *")
@@ -29,7 +30,7 @@ class _Section(BaseModel):
 
 
 class Search(_Section):
-    method: Literal["tpe", "random", "grid"] = "tpe"
+    method: Literal["tpe", "random", "grid", "ablation"] = "tpe"
     trials: Annotated[int, Field(ge=1, le=100_000)] | None = None  # a whole grid, or the default
     seeds: Annotated[int, Field(ge=1, le=1000)] = 1
     pruner: Literal["asha", "none"] | None = None  # by the method
@@ -38,11 +39,14 @@ class Search(_Section):
     seed: Annotated[int, Field(ge=0)] = 0
     time: Seconds | None = None
     start_from: str | None = None
+    confirm: Annotated[int, Field(ge=0, le=100)] = 0
+    confirm_seeds: Annotated[int, Field(ge=1, le=1000)] = 3
+    keep: Annotated[int, Field(ge=1)] = 3
 
     @property
     def prunes(self) -> bool:
         """Whoever asks for a grid usually wants every cell of it."""
-        return self.pruner == "asha" if self.pruner else self.method != "grid"
+        return self.pruner == "asha" if self.pruner else self.method in ("tpe", "random")
 
 
 class Workers(_Section):
@@ -55,3 +59,5 @@ class Workers(_Section):
     activation_checkpointing: bool = False
     deepspeed: dict[str, Any] | str | None = None  # settings, or the file that holds them
     timeout: Seconds = 1800.0
+    retries: Annotated[int, Field(ge=0)] = 3
+    checkpoint_every: Seconds = 600.0

@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from mtmodel.errors import InputError, excerpt, suggest
+from mtmodel.plugins import Plugin, load_plugins
 from mtmodel.workers import Execution
 from orchestrator.run.ranking import rank_configs
 from orchestrator.spec import shipped
+from orchestrator.spec.ablation import Ablation, parse_ablation
 from orchestrator.spec.deepspeed_settings import deepspeed_settings
 from orchestrator.spec.document import Document
 from orchestrator.spec.layers import Layers, find_run
-from orchestrator.spec.options import DEFAULT_TRIALS, Search, Workers
+from orchestrator.spec.options import DEFAULT_ABLATION_SEEDS, DEFAULT_TRIALS, Search, Workers
 from orchestrator.spec.space import Range, Space, Values
 from orchestrator.spec.space_parser import parse_space
 from orchestrator.spec.task_set import TaskSet, read_task_set
@@ -22,6 +24,8 @@ from orchestrator.tracking.trackers import TRACKERS, objection_to
 
 MAX_GRID = 100_000
 STARTS_FROM_A_RUN = 3
+# Far from the ranked seeds, which more seeds in a later launch would otherwise run into.
+_TUNING_SEED, _CONFIRM_SEEDS = 1_000_000, 2_000_000
 
 
 @dataclass(frozen=True)
@@ -30,12 +34,14 @@ class Sweep:
     task_set: TaskSet
     trial: Values
     space: Space
+    ablation: Ablation | None
     search: Search
     workers: Workers
     execution: Execution
     track: list[str]
     score: str | dict[str, float]
     starts: list[Values]  # the settings of the best configurations of `search.start_from`
+    plugins: list[Plugin]
 
     @property
     def budget(self) -> int:
@@ -48,15 +54,34 @@ class Sweep:
         first = (DEFAULTS | self.trial)["seed"]
         return range(first, first + self.search.seeds)
 
+    @property
+    def tuning_seed(self) -> int:
+        return self.seeds[0] + _TUNING_SEED
+
+    @property
+    def confirm_seeds(self) -> range:
+        first = self.seeds[0] + _CONFIRM_SEEDS
+        return range(first, first + self.search.confirm_seeds * bool(self.search.confirm))
+
+    def tasks_of(self, settings: Values) -> list[str]:
+        """Those that a trial with these settings trains."""
+        return list(settings.get("train_tasks") or self.task_set.specs)
+
     def values_of(self, key: str) -> list[Any]:
         """Every value that a key without a range takes in some trial."""
         fixed = [] if self.space.always_sets(key) else [self.trial.get(key, DEFAULTS[key])]
-        return fixed + self.space.choices(key)
+        arms = self.ablation.arms if self.ablation else []
+        return fixed + self.space.choices(key) + [arm[key] for arm in arms if key in arm]
 
 
 def load_sweep(
-    name: str, overrides: Sequence[str] = (), tasks: str | None = None, data_dir: Path | None = None
+    name: str,
+    overrides: Sequence[str] = (),
+    tasks: str | None = None,
+    data_dir: Path | None = None,
+    plugin_files: Sequence[str] = (),
 ) -> Sweep:
+    plugins = load_plugins(plugin_files)
     file = shipped.find(name, Path(), shipped.SPACES, "search space")
     layers = Layers(file, overrides)
     document, data = layers.document, layers.document.data
@@ -68,6 +93,10 @@ def load_sweep(
         if checker.is_key(f"trial.{key}", key)
     }
     space = parse_space(data["space"], checker)
+    ablation = None
+    if data["ablation"] or data["search"].get("method") == "ablation":
+        data["search"] = {"method": "ablation", "seeds": DEFAULT_ABLATION_SEEDS} | data["search"]
+        ablation = parse_ablation(data["ablation"], checker, layers.pins)
     search = document.validate(Search, "search", data["search"])
     workers = document.validate(Workers, "workers", data["workers"])
     score = _score(document, data.get("score", "mean"), checker.tasks)
@@ -75,15 +104,33 @@ def load_sweep(
     assert search and workers
     if search.method == "grid":
         _check_grid(document, space)
+    if ablation:
+        _check_ablation(document, search, space)
+        trial = _paced(trial, ablation, checker.tasks)
     starts = _starts(layers, search.start_from) if search.start_from else []
     deepspeed = deepspeed_settings(document, workers, layers.bases.get("workers.deepspeed", Path()))
     execution = Execution(
-        workers.strategy, workers.micro_batch_size, workers.activation_checkpointing, deepspeed
+        workers.strategy,
+        workers.micro_batch_size,
+        workers.activation_checkpointing,
+        deepspeed,
+        workers.checkpoint_every,
     )
     track = _track(document, data.get("track") or [])
     document.raise_problems()
     return Sweep(
-        file.stem, task_set, trial, space, search, workers, execution, track, score, starts
+        file.stem,
+        task_set,
+        trial,
+        space,
+        ablation,
+        search,
+        workers,
+        execution,
+        track,
+        score,
+        starts,
+        plugins,
     )
 
 
@@ -126,6 +173,28 @@ def _track(document: Document, raw: Any) -> list[str]:
     return names
 
 
+def _check_ablation(document: Document, search: Search, space: Space) -> None:
+    if search.method != "ablation":
+        document.complain("search.method", "must be ablation, as the file has an ablation section.")
+    if space:
+        document.complain(
+            "space", "an ablation has steps instead. Remove it, or write `space: {}`."
+        )
+    if search.pruner == "asha":
+        document.complain("search.pruner", "an ablation prunes no arm. Set it to none.")
+    for key in ("trials", "start_from", "confirm"):
+        if getattr(search, key):
+            document.complain(f"search.{key}", "is for searches, not ablations. Remove it.")
+
+
+def _paced(trial: Values, ablation: Ablation, tasks: Sequence[str]) -> Values:
+    """Arms that train other tasks keep one pace, and so see the same rows of those they share."""
+    sides = [trial, *(arm for arm in ablation.arms if "train_tasks" in arm)]
+    trained = [side.get("train_tasks") or tasks for side in sides]
+    every = [task for task in tasks if any(task in own for own in trained)]
+    return trial if len(sides) == 1 else {"paced_by": every} | trial
+
+
 def _check_grid(document: Document, space: Space) -> None:
     real = [each for each in space.everywhere() if isinstance(each, Range) and not each.is_whole]
     for each in real:
@@ -145,7 +214,7 @@ def _starts(layers: Layers, name: str) -> list[Values]:
     if run is None:
         layers.document.complain("search.start_from", f"'{name}' is no run folder.")
         return []
-    ranked = [each for each in rank_configs(run.history()) if each.best_trial]
+    ranked = [each for each in rank_configs(run.history()) if each.is_ranked]
     if not ranked:
         layers.document.complain("search.start_from", f"'{name}' has no complete trial yet.")
     return [each.config.settings for each in ranked[:STARTS_FROM_A_RUN]]

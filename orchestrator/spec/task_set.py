@@ -35,7 +35,7 @@ class TaskSet:
 
     def load(self, names: Container[str]) -> dict[str, Task]:
         folder = self.data_dir or self.file.parent
-        return {name: load_task(spec, folder) for name, spec in self.specs.items() if name in names}
+        return {name: load_task(name, self.specs, folder) for name in self.specs if name in names}
 
 
 def read_task_set(file: Path, data_dir: Path | None) -> TaskSet:
@@ -46,11 +46,13 @@ def read_task_set(file: Path, data_dir: Path | None) -> TaskSet:
             document.complain(
                 str(name), "name a task with letters, digits, _ and -, a letter first."
             )
+        elif name == "score":
+            document.complain(name, "is the name of the tasks' average. Name the task otherwise.")
         elif spec := document.validate(TaskSpec, name, value):
             specs[name] = spec
     document.raise_problems()
     if not specs:
-        raise InputError(f"{file} has no task. Add one with kind, text, label, train and dev.")
+        raise InputError(f"{file} has no task. Add one with kind, text, label and train.")
     task_set = TaskSet(file.resolve(), data_dir and data_dir.expanduser().resolve(), specs)
     if task_set.data_dir and not task_set.data_dir.is_dir():
         raise InputError(f"--data-dir {data_dir} is no folder. Name the one with the data files.")

@@ -55,6 +55,14 @@ class KeyChecker:
             place, parts[1], self.tasks, "task"
         ) and self.document.is_known(place, parts[2], TaskSettings.model_fields)
 
+    def is_number(self, place: str, key: str) -> bool:
+        model: type[BaseModel] = TaskSettings if "." in key else TrialSettings
+        schema = model.model_json_schema()["properties"][key.rpartition(".")[2]]
+        is_number = schema.get("anyOf", [schema])[0].get("type") in ("number", "integer")
+        if not is_number:
+            self.document.complain(place, "is no number. List its values as [a, b].")
+        return is_number
+
     def value(self, place: str, key: str, value: Any) -> Any:
         """The value in its key's type, such as 1.0 for 1."""
         name = key.rpartition(".")[2]
@@ -65,7 +73,7 @@ class KeyChecker:
             for _, message in explain(error):
                 self.document.complain(place, message)
             return value
-        if name == "train_tasks" and value:
+        if name in ("train_tasks", "paced_by") and value:
             for task in value:
                 self.document.is_known(place, task, self.tasks, f"task '{task}'")
             return [task for task in self.tasks if task in value]

@@ -51,6 +51,10 @@ def duration(seconds: float) -> str:
     return f"{minutes}m{seconds:02d}s" if minutes else f"{seconds}s"
 
 
+def size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
+
+
 def place(location: Location) -> str:
     """Relative to the current folder, if it lies below it."""
     return str(location).removeprefix(f"{Path.cwd()}/")

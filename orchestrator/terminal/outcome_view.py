@@ -12,7 +12,7 @@ from orchestrator.terminal.console import duration, place
 from orchestrator.terminal.ranking_view import show_ranking
 
 _RANKING_ROWS = 12
-_FILES = ("results.parquet", "leaderboard.csv", "best")
+_FILES = ("report.html", "results.parquet", "leaderboard.csv", "effects.parquet", "best")
 
 
 def show_outcome(

@@ -2,24 +2,45 @@
 
 import shlex
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from rich.console import Console
 from rich.table import Table
 
-from mtmodel.metrics import metric_of
 from mtmodel.pairs import make_pair
 from orchestrator.dashboards import OPTUNA_PORT, TENSORBOARD_PORT
 from orchestrator.plan import Plan
 from orchestrator.resources import Allocation
 from orchestrator.run.folder import RunFolder
 from orchestrator.spec.trial_keys import DEFAULTS
-from orchestrator.terminal.console import counted, duration, place, settings, short_key
+from orchestrator.terminal.console import (
+    counted,
+    duration,
+    place,
+    setting,
+    settings,
+    short_key,
+    size,
+)
+from orchestrator.terminal.reading_view import reading_notes
 
 _MOST_LISTED = 5
 
 
+@dataclass(frozen=True)
+class Costs:
+    disk: float  # in bytes
+    free: float
+    seconds: float | None
+
+
 def show_plan(
-    console: Console, plan: Plan, folder: RunFolder, allocation: Allocation | None, whole: bool
+    console: Console,
+    plan: Plan,
+    folder: RunFolder,
+    allocation: Allocation | None,
+    costs: Costs,
+    whole: bool,
 ) -> None:
     sweep = plan.sweep
     given = {key: value for key, value in sweep.trial.items() if not sweep.space.always_sets(key)}
@@ -33,9 +54,11 @@ def show_plan(
         "fixed": [settings(given)] if given else [],
         "defaults": [settings(unset)] if whole else [],
         "space": [f"{short_key(key)}: {text}" for key, text in sweep.space.describe().items()],
+        "steps": list(_steps(plan)),
         "search": [_search(plan)],
         "score": [str(plan.formula)],
         "trials": [describe_trials(plan, allocation)] if allocation else [],
+        "cost": list(_costs(plan, costs)),
         "folder": [place(folder.root) + (" (continuing it)" if folder.is_run() else "")],
         "watch": [_dashboards(folder)],
         "note": list(_notes(plan)),
@@ -74,9 +97,29 @@ def _dashboards(folder: RunFolder) -> str:
 def _tasks(plan: Plan, whole: bool) -> Iterator[str]:
     for name, task in plan.tasks.items():
         sizes = f"{len(task.train):,} train and {len(task.dev):,} dev rows"
-        yield f"{name}: {sizes}, {metric_of(task.labels)}"
-        for source in (task.train.source, task.dev.source) if whole else ():
-            yield f"  {source.name}: {source.dialect}"
+        yield f"{name}: {sizes}, {task.spec.metric_name}"
+        for split in task.splits.values() if whole else ():
+            yield f"  {split.source.name}: {split.source.dialect}"
+
+
+def _steps(plan: Plan) -> Iterator[str]:
+    if ablation := plan.sweep.ablation:
+        yield from (f"{step}: {', '.join(arms)}" for step, arms in ablation.steps.items())
+        if ablation.carry == "better":
+            yield "A better arm is carried on."
+        elif ablation.carry:
+            yield f"Carried on: {settings(ablation.carry)}"
+        for each in ablation.tuned:
+            values = ", ".join(map(setting, each.values))
+            yield f"Each arm tunes {short_key(each.key)}: {'times ' * each.is_relative}{values}"
+
+
+def _costs(plan: Plan, costs: Costs) -> Iterator[str]:
+    is_short = costs.free < costs.disk
+    yield f"up to {size(costs.disk)} of disk" + f", but only {size(costs.free)} is free" * is_short
+    if costs.seconds is not None:
+        pruning = " if none is pruned" * (plan.sweep.search.prunes and plan.configurations > 1)
+        yield f"roughly {duration(costs.seconds)} for {counted(plan.trials, 'trial')}{pruning}"
 
 
 def _search(plan: Plan) -> str:
@@ -85,6 +128,10 @@ def _search(plan: Plan) -> str:
     if plan.sweep.space:
         asha = f"ASHA keeps 1 in {search.reduction} from fine-tuning epoch {search.grace}"
         parts = [search.method, *parts, asha if search.prunes else "no pruning"]
+    if plan.confirmed:
+        parts.append(
+            f"then {counted(search.confirm_seeds, 'fresh seed')} for the best {plan.confirmed}"
+        )
     return ", ".join(parts + ([f"at most {duration(search.time)}"] if search.time else []))
 
 
@@ -93,22 +140,19 @@ def _notes(plan: Plan) -> Iterator[str]:
     if sweep.task_set.is_sample:
         yield "The sample is small, model-written and model-labelled."
     for name, task in plan.tasks.items():
-        for source in (task.train.source, task.dev.source):
-            if lines := source.skipped_lines:
-                listed = ", ".join(map(str, lines[:_MOST_LISTED]))
-                yield (
-                    f"{source.name}: skipped {counted(len(lines), 'row')} with no text or no "
-                    f"label (line {listed}{', ...' if len(lines) > _MOST_LISTED else ''})."
-                )
+        for split in task.splits.values():
+            yield from (f"{split.source.name}: {note}." for note in reading_notes(split))
         if cut := _most_rows_cut(plan, name):
             yield f"{name}: max_length cuts up to {counted(cut, 'row')}."
-        if name not in plan.formula.weights:
-            yield f"{name} is trained and measured, but is not in the score."
+        if name not in plan.formula.terms:
+            yield f"{name} is not in the score."
     yield from (f"Skipped as impossible: {reason}" for reason in survey.impossible[:_MOST_LISTED])
     if survey.is_whole and plan.configurations < (sweep.search.trials or 0):
         yield f"The space has only {counted(plan.configurations, 'different configuration')}."
     if sweep.search.method == "grid" and sweep.budget < sweep.space.size():
         yield f"search.trials stops the grid before the end of its {sweep.space.size():,} points."
+    if sweep.ablation and sweep.search.seeds == 1:
+        yield "With one seed, every verdict is unclear."
     if sweep.starts:
         yield (
             f"The best {len(sweep.starts)} of {sweep.search.start_from} go first. Where their "

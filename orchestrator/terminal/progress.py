@@ -12,7 +12,7 @@ from orchestrator.run.history import Trial
 from orchestrator.run.ranking import rank_configs
 from orchestrator.search.coordinator import Coordinator
 from orchestrator.search.forecast import Forecast, Outlook
-from orchestrator.terminal.console import duration, number, settings
+from orchestrator.terminal.console import counted, duration, number, settings
 
 _SECONDS_BETWEEN_DRAWS = 0.5
 _SECONDS_BETWEEN_LINES = 30.0
@@ -60,6 +60,8 @@ class ProgressView:
         for trial_id in sorted(self._watched - running):
             trial = self._coordinator.history.trials[trial_id]
             outcome = trial.cause or number(trial.best.score if trial.best else None)
+            if trial.status == "running":
+                outcome = "a fault of the machine; it goes on from its checkpoint"
             epochs = f"{len(trial.epochs)}/{trial.planned_epochs} epochs"
             line = f"{trial.id}  {trial.status:8}  {epochs}  {outcome}  {self._settings(trial)}"
             style = {"complete": "", "pruned": "dim"}.get(trial.status, "red")
@@ -70,14 +72,20 @@ class ProgressView:
 
     def _settings(self, trial: Trial) -> str:
         seed = {"seed": trial.seed} if self._coordinator.plan.sweep.search.seeds > 1 else {}
-        return settings(seed | self._coordinator.history.configs[trial.config].point)
+        point = self._coordinator.history.configs[trial.config].point
+        return (
+            settings(seed | point) if trial.role == "ranked" else f"{trial.role}: {settings(point)}"
+        )
 
     def _summary(self, outlook: Outlook, now: float) -> str:
         coordinator = self._coordinator
         standings = rank_configs(coordinator.history)
         ended = sum(each.status != "running" for each in standings)
         parts = [f"{ended}/{max(coordinator.plan.configurations, ended)} configurations"]
-        if standings and standings[0].best_trial:
+        if coordinator.plan.sweep.search.seeds > 1 or coordinator.plan.confirmed:
+            trials = sum(each.status != "running" for each in coordinator.history.trials.values())
+            parts = [f"{counted(trials, 'trial')} ended"]
+        if standings and standings[0].is_ranked:
             parts.append(f"best {number(standings[0].score)}")
         if coordinator.waiting:
             parts.append(f"{len(coordinator.waiting)} waiting for workers")

@@ -4,17 +4,20 @@ sst:
   kind: classification
   text: [sentence]
   label: sentiment
+  id: id
   train: ids-sst-train.csv
   dev: ids-sst-dev.csv
 para:
   kind: classification
   text: [sentence1, sentence2]
   label: is_duplicate
+  id: id
   train: quora-train.csv
   dev: quora-dev.csv
 sts:
   kind: regression
   text: [sentence1, sentence2]
   label: similarity
+  id: id
   train: sts-train.csv
   dev: sts-dev.csv

@@ -25,7 +25,7 @@ def test_pcgrad_matches_the_papers_algorithm(seed):
         {"a": vector[:2], "b": vector[2:].view(2, 2), f"head{task}": heads[task]}
         for task, vector in enumerate(vectors)
     ]
-    combined = surgery(gradients, np.random.default_rng(seed))
+    combined, _ = surgery(gradients, np.random.default_rng(seed))
     shared = torch.cat([combined["a"], combined["b"].flatten()])
     torch.testing.assert_close(shared, algorithm_one(vectors, np.random.default_rng(seed)))
     assert not torch.allclose(shared, sum(vectors), atol=1e-2)
@@ -34,7 +34,7 @@ def test_pcgrad_matches_the_papers_algorithm(seed):
 
 def test_pcgrad_leaves_agreeing_and_zero_gradients_alone():
     vectors = [torch.tensor([1.0, 2.0]), torch.tensor([3.0, 0.0]), torch.zeros(2)]
-    combined = surgery([{"w": vector} for vector in vectors], np.random.default_rng(0))
+    combined, _ = surgery([{"w": vector} for vector in vectors], np.random.default_rng(0))
     assert combined["w"].tolist() == [4, 2]
 
 

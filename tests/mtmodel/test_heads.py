@@ -1,9 +1,8 @@
-"""Poolings, pair features, heads, losses and metrics, each against its formula."""
+"""Poolings, pair features, heads and losses, each against its formula."""
 
 import numpy as np
 import pytest
 import scipy.special
-import scipy.stats
 import torch
 from support import CPU
 from torch import nn
@@ -11,7 +10,6 @@ from torch import nn
 from mtmodel.data.labels import Labels
 from mtmodel.encoder.packing import pack
 from mtmodel.losses import LOSSES
-from mtmodel.metrics import accuracy, pearson
 from mtmodel.pairs import PAIRS
 from mtmodel.pooling import POOLINGS
 
@@ -144,10 +142,17 @@ def test_a_similarity_spans_the_label_range(name):
     np.testing.assert_allclose(loss.predict(outputs), [1, 4, 5], atol=1e-4)
 
 
-def test_metrics():
-    first, second = np.random.default_rng(0).normal(size=(2, 101))
-    assert pearson(first, first + second) == pytest.approx(
-        scipy.stats.pearsonr(first, first + second).statistic
-    )
-    assert pearson(np.full(101, 0.1), second) == 0
-    assert accuracy(np.array([0, 1, 2, 2]), np.array([0, 1, 2, 0])) == 0.75
+def test_multi_label_loss_is_the_sum_over_labels_with_weights_on_the_positive_ones():
+    labels = Labels(classes=("a", "b"), is_multilabel=True, weights=(3.0, 1.0))
+    logits, y = np.array([[-1.0, 2.0], [0.5, -0.2]]), np.array([[1.0, 1.0], [0.0, 1.0]])
+    p, loss = scipy.special.expit(logits), LOSSES["bce"](labels)
+    expected = -([3, 1] * y * np.log(p) + (1 - y) * np.log(1 - p)).sum(axis=1)
+    np.testing.assert_allclose(loss.weighted(torch.tensor(logits), torch.tensor(y)), expected)
+    assert loss.predict(torch.tensor(logits)).tolist() == [[0, 1], [1, 0]]
+
+
+def test_class_weights_match_torchs():
+    outputs, targets, weights = torch.randn(4, 3), torch.tensor([0, 2, 2, 1]), (0.5, 1.0, 4.0)
+    found = LOSSES["ce"](Labels(classes=tuple("abc"), weights=weights)).weighted(outputs, targets)
+    theirs = nn.CrossEntropyLoss(torch.tensor(weights), reduction="none")
+    torch.testing.assert_close(found, theirs(outputs, targets))

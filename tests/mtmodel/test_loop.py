@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 import scipy.stats
 import torch
-from support import CPU, NO_DROPOUT, ROWS, distance, weights_of
+from support import CPU, NO_DROPOUT, ROWS, Recorder, distance, weights_of
 from torch.nn import functional
 from transformers import BertModel
 
-from mtmodel.encoder.pretrained import checkpoint_names
+from mtmodel.encoder.minbert import checkpoint_names
 from mtmodel.errors import ImpossibleSettings
 from mtmodel.reports import Diverged
-from mtmodel.scoring import predict
+from mtmodel.scoring import outputs_of
 from mtmodel.settings import TaskSettings, TrialSettings
-from mtmodel.workers import Worker
+from mtmodel.workers import Execution, Worker
 
 PLAIN_SGD = {"optimizer": "sgd", "lr": 0.1, "schedule": "constant", "warmup": 0.0, **NO_DROPOUT}
 
@@ -93,7 +93,7 @@ TASK_CHANGES = {key: CHANGES.get(key) for key in TaskSettings.model_fields} | {
 
 
 def test_every_key_is_tried_below():
-    assert {*CHANGES, "encoder", "per_task"} == set(TrialSettings.model_fields)
+    assert {*CHANGES, "encoder", "paced_by", "per_task"} == set(TrialSettings.model_fields)
 
 
 @pytest.mark.parametrize(
@@ -187,6 +187,57 @@ def test_going_on_from_a_checkpoint_equals_an_unbroken_run(lab, optimizer, stop_
     assert [report.epoch for report in resumed.observer.reports] == [*range(stop_after + 1, 5)]
 
 
+class Killer(Recorder):
+    def __init__(self, at):
+        super().__init__()
+        self.at = at
+
+    def progress(self, epochs_done):
+        if epochs_done > self.at:
+            raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("killed_at", [0.5, 1.1, 1.5, 2.9])
+def test_a_trial_killed_within_an_epoch_loses_only_the_steps_since_its_checkpoint(lab, killed_at):
+    settings = {"frozen_epochs": 1, "epochs": 2, "balancing": "pcgrad"}
+    unbroken, killed = lab.train(settings), lab.training(settings)
+    killed.worker, killed.observer = Worker(CPU, Execution(checkpoint_every=0)), Killer(killed_at)
+    with pytest.raises(KeyboardInterrupt):
+        killed.run()
+    resumed, steps = lab.training(settings, checkpoints=killed.checkpoints), []
+    resumed.observer.progress = steps.append
+    resumed.run(epochs_done=int(killed_at))
+    assert 0 < steps[0] - killed_at <= 1 / 6 + 1e-9  # the very step that was cut short
+    assert distance(weights_of(resumed), weights_of(unbroken)) == 0
+    for ours, theirs in zip(
+        resumed.observer.reports, unbroken.observer.reports[int(killed_at) :], strict=True
+    ):
+        assert (ours.dev, ours.examples, ours.notes) == (theirs.dev, theirs.examples, theirs.notes)
+        assert ours.loss == pytest.approx(theirs.loss)
+
+
+@pytest.mark.parametrize("sampling", ["joint", "proportional", "round_robin", "annealed"])
+def test_a_task_paced_by_others_sees_the_rows_that_it_would_see_beside_them(lab, sampling):
+    def sst_rows(settings):
+        training = lab.train({"sampling": sampling, "steps_per_epoch": 5, "epochs": 2} | settings)
+        steps = training.curriculum.steps(range(1, 3))
+        return [training.rows_of(step).get("sst", np.array([])).tolist() for step in steps]
+
+    alone = {"train_tasks": ["sst"]}
+    assert sst_rows(alone | {"paced_by": list(ROWS)}) == sst_rows({})
+    assert (sst_rows(alone) == sst_rows({})) == (sampling == "joint")
+
+
+def test_pcgrad_reports_how_often_each_pair_of_tasks_conflicts(lab):
+    (report,) = lab.train({"balancing": "pcgrad"}).observer.reports
+    pairs = ["para/sst", "para/sts", "sst/sts"]
+    assert set(report.notes) == {
+        f"{kind}/{pair}" for kind in ("conflict", "cosine") for pair in pairs
+    }
+    assert 0 < sum(report.notes[f"conflict/{pair}"] for pair in pairs) < 3
+    assert lab.train({}).observer.reports[0].notes == {}
+
+
 @pytest.mark.parametrize("balancing", ["sum", "pcgrad"])
 def test_divergence_is_raised_before_the_weights_are_spoilt(lab, balancing):
     settings = PLAIN_SGD | {"lr": 1e20, "clip": None, "per_task.sts.loss": "mse"}
@@ -231,6 +282,6 @@ def test_constant_predictions_count_as_zero_and_are_reported(lab):
 def test_bf16_is_close_to_fp32_but_not_the_same(lab):
     model = lab.training({}).model
     split = lab.materials.tokens["sts"].dev
-    exact = predict(model, "sts", split, Worker(CPU))
+    exact = outputs_of(model, "sts", split, Worker(CPU))
     model.config = dataclasses.replace(model.config, precision="bf16")
-    assert 0 < np.abs(predict(model, "sts", split, Worker(CPU)) - exact).max() < 0.05
+    assert 0 < (outputs_of(model, "sts", split, Worker(CPU)) - exact).abs().max() < 0.05

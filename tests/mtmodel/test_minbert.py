@@ -12,9 +12,9 @@ from torch import nn
 from transformers import AutoTokenizer, BertModel
 
 from mtmodel.data.tokens import tokenise
-from mtmodel.encoder.minbert import MinBert
+from mtmodel.encoder.minbert import MinBert, checkpoint_names
 from mtmodel.encoder.packing import pack
-from mtmodel.encoder.pretrained import checkpoint_names, load_pretrained
+from mtmodel.encoder.pretrained import load_pretrained
 from mtmodel.errors import InputError
 
 ROWS = np.arange(24)  # enough for several attention groups
@@ -140,7 +140,9 @@ def test_an_old_style_checkpoint_is_the_same_encoder(bert, lab, tmp_path):
 @pytest.mark.parametrize(
     ("file", "change", "message"),
     [
-        ("config.json", {"model_type": "roberta"}, "model_type 'roberta'"),
+        ("config.json", {"model_type": "gpt2"}, "model_type 'gpt2', is no text encoder"),
+        ("config.json", {"auto_map": {"AutoModel": "own.Model"}}, "code of its own"),
+        ("config.json", {"position_embedding_type": "relative_key"}, "relative positions"),
         ("config.json", {"num_hidden_layers": 3}, "lacks encoder.layer.2"),
         ("config.json", {"num_hidden_layers": 1}, "more layers"),
         ("config.json", None, "no readable config.json"),

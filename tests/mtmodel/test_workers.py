@@ -38,6 +38,7 @@ FRUGAL = {"micro_batch_size": 1, "activation_checkpointing": True}
 FRUGAL_TRIALS = ("gradient", "pcgrad gradient", "annealed uncertainty", "frozen first")
 OFFLOAD = {"zero_optimization": {"offload_optimizer": {"device": "cpu"}, "sub_group_size": 2000}}
 ON_THREE = ("gradient", "pcgrad gradient", "shuffled batches adamw")
+FOREIGN = SGD | {"batch_size": 15, "steps_per_epoch": 2, "epochs": 1}
 RESUMED = ADAMW | {"sampling": "round_robin", "balancing": "uncertainty", "steps_per_epoch": 2}
 
 
@@ -64,7 +65,7 @@ def alone(lab, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def two(lab, case, alone, tmp_path_factory):
+def two(lab, roberta_lab, case, alone, tmp_path_factory):
     cases = {key: case(TRIALS[key[0]], key[1]) for key in combinations(TRIALS)}
     for trial, strategy in combinations(FRUGAL_TRIALS):
         cases[trial, strategy, "frugal"] = case(TRIALS[trial], strategy, FRUGAL)
@@ -72,6 +73,10 @@ def two(lab, case, alone, tmp_path_factory):
         halfway = alone(case(RESUMED, stop_after=1)).checkpoints
         cases["resumed", strategy] = case(RESUMED, strategy, resume=(halfway, 1))
         cases["stopped", strategy] = case(RESUMED, strategy, stop_after=1)
+        cases["cut short", strategy] = case(RESUMED, strategy, {"checkpoint_every": 0})
+        execution = Execution(strategy, activation_checkpointing=True)
+        foreign = roberta_lab.config(BASE | FOREIGN)
+        cases["roberta", strategy] = Case(foreign, execution, materials=roberta_lab.materials)
         cases["dropout", strategy] = case(ONE_STEP | {"encoder_dropout": 0.5}, strategy)
         cases["bf16", strategy] = case(GRADIENT | {"precision": "bf16"}, strategy)
         poisoned = {"precision": "bf16"} | ({} if strategy == "zero3" else PCGRAD)
@@ -191,6 +196,21 @@ def test_a_checkpoint_goes_on_under_any_strategy_and_worker_count(two, alone, ca
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
+def test_a_checkpoint_from_within_an_epoch_does_too(two, alone, case, strategy):
+    saved = two["cut short", strategy][0].checkpoints
+    assert saved.latest(epochs_done=1).tally.steps == 2
+    assert_same([alone(case(RESUMED, resume=(saved, 1)))], alone(case(RESUMED)))
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_another_kind_of_encoder_trains_the_same_on_two_workers(
+    two, roberta_lab, tmp_path, strategy
+):
+    case = Case(roberta_lab.config(BASE | FOREIGN))
+    assert_same(two["roberta", strategy], run_alone(case, roberta_lab.materials, tmp_path))
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
 def test_workers_draw_different_dropout_masks(two, strategy):
     first, second = two["dropout", strategy]
     assert first.masks[0].any() and not torch.equal(first.masks[0], second.masks[0])
@@ -215,7 +235,7 @@ def test_pcgrad_holds_about_one_gradient_more_for_each_task_and_no_more_later(la
     def peak(balancing, steps):
         settings = {"balancing": balancing, "steps_per_epoch": steps, "batch_size": 1}
         training = lab.training(settings | SGD)
-        training._score = lambda epoch: ({}, [])
+        training._hand_in = lambda tally: False
         with torch.profiler.profile(profile_memory=True) as profile:
             training.run()
         changes = [each for each in profile.profiler.kineto_results.events() if each.nbytes()]

@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import time
-import uuid
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,13 +15,14 @@ import psutil
 import pyarrow.parquet as pq
 import pytest
 from offline import OfflineSweep
-from support import clean_environment, command, distance, run_sweep, saved_weights
+from support import distance, run_sweep, saved_weights
+from watched import Watched, records
 
 from orchestrator.cli import main
 
 PRUNED_GRID = """
-trial: {dropout: 0, encoder_dropout: 0, optimizer: sgd, frozen_epochs: 1, sampling: proportional}
-space: {lr: [0.3, 1e-9, 0.25]}
+trial: {dropout: 0, encoder_dropout: 0, optimizer: sgd, sampling: proportional, frozen_lr: 1e-9}
+space: {lr: [0.3, 1e-9]}
 search: {method: grid, pruner: asha}
 score: {sts: 1}
 """
@@ -30,42 +30,6 @@ score: {sts: 1}
 
 def results(folder="run"):
     return {row["trial"]: row for row in pq.read_table(f"{folder}/results.parquet").to_pylist()}
-
-
-class Watched:
-    """A sweep in the background, with all the processes that inherit its environment."""
-
-    def __init__(self, *arguments, **streams):
-        self.mark = uuid.uuid4().hex
-        self.home = Path(f"home-{self.mark}").resolve()
-        self.home.mkdir()
-        # Ray's process titles would overwrite the environment that marks them.
-        env = clean_environment(MARK=self.mark, SPT_NOENV="1", HOME=str(self.home), TERM="xterm")
-        streams = streams or {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        self.process = subprocess.Popen(command(*arguments), env=env, **streams)
-
-    def family(self):
-        found = []
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                if process.environ().get("MARK") == self.mark:
-                    found.append(process)
-        return found
-
-    def wait_for(self, condition, seconds=180):
-        deadline = time.monotonic() + seconds
-        while not condition():
-            assert self.process.poll() is None and time.monotonic() < deadline
-            time.sleep(0.05)
-
-    def finish(self):
-        output = self.process.communicate(timeout=400)[0]
-        assert self.family() == []
-        return self.process.returncode, output
-
-
-def scored(folder="run"):
-    return sum('"scored"' in file.read_text() for file in Path(folder).glob("ledger/*.json"))
 
 
 def test_a_two_worker_sweep_is_private_prunes_and_equals_one_worker(sweep_file):
@@ -101,7 +65,7 @@ def test_ctrl_c_and_a_time_limit_both_leave_a_run_that_continues(sweep_file, tmp
     )
     options = ["--out", "run", "--set", "workers.cpus=1"]
     sweep = Watched(file, *options)
-    sweep.wait_for(lambda: scored() >= 3)
+    sweep.wait_for(lambda: records("scored") >= 3)
     sweep.process.send_signal(signal.SIGINT)
     status, output = sweep.finish()
     assert (status, "same command continues" in output) == (130, True), output
@@ -112,14 +76,14 @@ def test_ctrl_c_and_a_time_limit_both_leave_a_run_that_continues(sweep_file, tmp
 
     status, output = Watched(file, *options).finish()
     assert status == 0, output
-    assert scored() == 3 * 40
+    assert records("scored") == 3 * 40
     assert "\x1b" not in output and "INFO" not in output
     assert "Started a local Ray" in (tmp_path / "run" / "sweep.log").read_text()
     OfflineSweep(file, out="unbroken").train()
     assert distance(saved_weights("run/best"), saved_weights("unbroken/best")) == 0
 
     status, output = Watched(file, *options).finish()
-    assert (status, scored()) == (0, 3 * 40)
+    assert (status, records("scored")) == (0, 3 * 40)
 
 
 def test_a_time_limit_stops_running_trials_and_a_terminal_shows_live_progress(sweep_file):
@@ -177,6 +141,8 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(sweep_file):
         "3 configurations",
         "needs sampling: joint",
         "cuts",
+        "MB of disk",
+        "for 3 trials",
     ):
         assert expected in done.stdout
     assert (done.returncode, "ray" in modules, Path("runs").exists()) == (0, False, False)

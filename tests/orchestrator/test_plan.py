@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 from support import write_bert
 
@@ -37,11 +38,19 @@ def trial_id(plan_of):
     ],
 )
 def test_score_formulas(score, value, text):
-    formula = make_formula(score, METRICS)
+    formula = make_formula(score, METRICS, {})
     assert formula({"sst": 0.520, "para": 0.721, "sts": 0.667, "seconds": 9}) == pytest.approx(
         value
     )
     assert str(formula) == text
+
+
+def test_an_error_counts_as_the_share_of_a_constant_guess_that_it_removes():
+    prices = {"price": np.array([100.0, 300.0]), "age": np.array([1.0, 2.0, 9.0])}
+    formula = make_formula("course", {"price": "rmse", "age": "mae"}, prices)
+    assert str(formula) == "((1 - price / 100) + (1 - age / 2.667)) / 2"
+    assert formula({"price": 0, "age": 0}) == 1
+    assert formula({"price": 100, "age": 8 / 3}) == pytest.approx(0)
 
 
 @pytest.mark.parametrize(

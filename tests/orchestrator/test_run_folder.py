@@ -1,25 +1,23 @@
 """The ledger, the lease and the collected files, with real training but no Ray."""
 
 import csv
+import itertools
 import json
 import shutil
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 from offline import OfflineSweep
-from support import CPU, distance, saved_weights
+from support import distance, saved_weights
 
-from mtmodel.data.tokens import tokenise
+import mtsweep
 from mtmodel.errors import InputError
-from mtmodel.export import load_model
-from mtmodel.metrics import METRICS, metric_of
-from mtmodel.scoring import predict
 from mtmodel.storage import Location
-from mtmodel.workers import Worker
 from orchestrator.run.folder import RunFolder, choose_folder
 from orchestrator.run.lease import STALE_SECONDS, Lease, LeaseLost
 
@@ -52,15 +50,9 @@ def test_the_collected_files_agree_and_the_export_reproduces_its_scores(sweep_fi
     assert board[0]["best_trial"] == seeds[0]["trial"]
     assert seeds[0]["epoch"] < 6, "so that the weights of the last epoch would be the wrong ones"
 
-    model, tokenizer = load_model(shutil.move("run/best", tmp_path / "elsewhere"))
+    model = mtsweep.load_model(shutil.move("run/best", tmp_path / "elsewhere"))
     for name, task in sweep.plan.tasks.items():
-        predictions = predict(model, name, tokenise(task, tokenizer).dev, Worker(CPU))
-        assert (
-            METRICS[metric_of(task.labels)](predictions, task.dev.targets)
-            == seeds[0][f"dev.{name}"]
-        )
-    assert model.config.tasks["para"].labels.classes == ("0", "1")
-    assert len(list(Path("run/trials").glob("*/*"))) == 4
+        assert model.score(name, task.dev) == seeds[0][f"dev.{name}"]
 
 
 @pytest.mark.parametrize("epochs_between_kills", [1, 4])
@@ -148,3 +140,19 @@ def test_a_stalled_writer_is_replaced_and_then_may_not_write(tmp_path, monkeypat
         monkeypatch.setattr(time, "time", lambda: now + 2 * STALE_SECONDS)
         with Lease(leases), pytest.raises(LeaseLost):
             stalled.check()
+
+
+@pytest.mark.parametrize("is_alive", [True, False])
+def test_on_another_machine_only_the_heartbeat_tells(tmp_path, monkeypatch, is_alive):
+    monkeypatch.setattr("orchestrator.run.lease.BEAT_SECONDS", 0.05 if is_alive else 0.6)
+    monkeypatch.setattr("orchestrator.run.lease.STALE_SECONDS", 20 if is_alive else 0.2)
+    leases = Location.of(tmp_path)
+    with Lease(leases) as first:
+        if not is_alive:
+            first._released.set()
+        monkeypatch.setattr("orchestrator.run.lease._pid_space", itertools.count().__next__)
+        with (
+            pytest.raises(InputError, match="in use") if is_alive else nullcontext(),
+            Lease(leases),
+        ):
+            assert len(leases.children()) == 1

@@ -23,7 +23,8 @@ def load(sweep_file):
 @pytest.mark.parametrize("file", sorted(shipped.SPACES.rglob("*.yaml")), ids=lambda file: file.stem)
 def test_every_shipped_file_is_valid(file):
     if file.parent == shipped.TASK_SETS:
-        assert list(read_task_set(file, None).specs) == ["sst", "para", "sts"]
+        names = ["cfimdb"] if file.stem == "cfimdb" else ["sst", "para", "sts"]
+        assert list(read_task_set(file, None).specs) == names
     else:
         assert load_sweep(file.stem).budget >= 1
 
@@ -173,6 +174,34 @@ def test_a_file_from_a_windows_editor(sweep_file, encoding):
     file = sweep_file("# café\ntrial:\n  lr: 2e-5")
     file.write_bytes(file.read_text().replace("\n", "\r\n").encode(encoding))
     assert load_sweep(str(file)).trial["lr"] == 2e-5
+
+
+@pytest.mark.parametrize(
+    ("workers", "message"),
+    [
+        ("{strategy: zero2, deepspeed: {gradient_clipping: 5}}", "trial.clip decides this"),
+        ("{strategy: zero2, deepspeed: {fp16: {enabled: true}}}", "trial.precision decides"),
+        ("{strategy: zero2, deepspeed: {zero_optimization: {stage: 3}}}", "contradicts"),
+        (
+            "{strategy: zero2, deepspeed: {zero_optimization: {overlap_com: true}}}",
+            "'overlap_comm'",
+        ),
+        ("{deepspeed: {steps_per_print: 1}}", "no effect under ddp"),
+        ("{strategy: zero3}", "pcgrad needs each task's whole gradient"),
+    ],
+)
+def test_deepspeed_settings_that_contradict_the_trial_are_refused(load, workers, message):
+    with pytest.raises(InputError, match=message):
+        make_plan(load(f"space: {{balancing: [sum, pcgrad]}}\nworkers: {workers}"))
+
+
+def test_a_deepspeed_file_written_for_transformers_passes(load, tmp_path):
+    (tmp_path / "ds.json").write_text(
+        '{"bf16": {"enabled": "auto"}, "train_batch_size": "auto", '
+        '"zero_optimization": {"stage": 2, "overlap_comm": true, "reduce_bucket_size": "auto"}}'
+    )
+    passed = load("workers: {strategy: zero2, deepspeed: ds.json}").execution.deepspeed
+    assert passed == {"zero_optimization": {"stage": 2, "overlap_comm": True}}
 
 
 def test_a_data_dir_is_never_ignored(tmp_path):

@@ -1,0 +1,42 @@
+"""What a trial costs beyond its training, on one worker, DDP and DeepSpeed."""
+
+import json
+import statistics
+import tempfile
+from contextlib import chdir
+from itertools import pairwise
+from pathlib import Path
+
+from support import write_bert, write_tasks
+from watched import Watched
+
+WORKERS = {
+    "one worker": ("{max_concurrent: 1}", 20),
+    "two workers, DDP": ("{max_concurrent: 1, per_trial: 2}", 3),
+    "two workers, ZeRO-2": ("{max_concurrent: 1, per_trial: 2, strategy: zero2}", 3),
+}
+
+
+def main() -> None:
+    print("| workers | to the first trial's end | each later trial |\n|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        write_bert(Path("bert"), write_tasks(Path()).parent)
+        for number, (name, (workers, trials)) in enumerate(WORKERS.items()):
+            file = Path(f"{number}.yaml")
+            file.write_text(
+                "tasks: small.yaml\ntrial: {encoder: bert, epochs: 1, steps_per_epoch: 1}\n"
+                f"search: {{seeds: {trials}}}\nworkers: {workers}"
+            )
+            assert Watched(file, "--out", number).finish()[0] == 0
+            ledger = map(
+                json.loads, map(Path.read_text, sorted(Path(f"{number}/ledger").iterdir()))
+            )
+            ends = [record["time"] for record in ledger if record["kind"] == "scored"]
+            later = statistics.median(second - first for first, second in pairwise(ends))
+            print(
+                f"| {name} | {ends[0] - file.stat().st_mtime:.0f} s | {later:.2f} s |", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,25 @@
+"""What the model asks of any encoder."""
+
+from torch import Tensor, nn
+
+from mtmodel.encoder.packing import Packed
+
+
+class Encoder(nn.Module):
+    # ZeRO-3 needs every worker to make the same calls, so the number of groups must not vary.
+    groups_by_length = True
+
+    def forward(self, packed: Packed) -> Tensor:
+        """The last hidden state, [tokens, width]."""
+        raise NotImplementedError
+
+    def pool(self, first_states: Tensor) -> Tensor:
+        """The checkpoint's own layer over each sequence's first token."""
+        raise NotImplementedError
+
+    def recompute_layers(self, reentrant: bool) -> None:
+        """Activation checkpointing: the backward pass runs each layer again."""
+        raise NotImplementedError
+
+    def load_pretrained(self, weights: dict[str, Tensor]) -> None:
+        self.load_state_dict(weights)

@@ -1,0 +1,71 @@
+"""A run's results as Arrow tables; `.to_pandas()` or `.to_pylist()` takes them further."""
+
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from mtmodel.errors import InputError, suggest
+from mtmodel.storage import Location
+from orchestrator.run.arrow_tables import as_table, effects_table, trials_table
+from orchestrator.run.dev_rows import DevRows
+from orchestrator.run.folder import RunFolder
+from orchestrator.run.ranking import winner_of
+from orchestrator.run.tables import leaderboard_rows
+
+
+class Run:
+    def __init__(self, folder: str | Path) -> None:
+        self._folder = RunFolder(Location.of(folder))
+        self._history = self._folder.history()
+
+    @property
+    def winner(self) -> dict[str, Any] | None:
+        """The leaderboard's first row, once a trial has completed."""
+        return leaderboard_rows(self._history)[0] if winner_of(self._history) else None
+
+    @property
+    def leaderboard(self) -> pa.Table:
+        return as_table(leaderboard_rows(self._history))
+
+    @property
+    def trials(self) -> pa.Table:
+        return trials_table(self._history)
+
+    @property
+    def effects(self) -> pa.Table:
+        return effects_table(self._history)
+
+    @property
+    def epochs(self) -> pa.Table:
+        """A row for each epoch of each trial."""
+        rows = []
+        for trial in self._history.trials.values():
+            for epoch in trial.epochs:
+                row = {"trial": trial.id, "config": trial.config, "seed": trial.seed}
+                row |= {"epoch": epoch.epoch, "score": epoch.score}
+                for part in ("dev", "loss", "examples", "notes"):
+                    row |= {f"{part}.{key}": each for key, each in getattr(epoch, part).items()}
+                rows.append(row | {"train_seconds": epoch.train_seconds})
+        return as_table(rows)
+
+    @property
+    def test_scores(self) -> dict[str, float]:
+        """The winner's, for the tasks that have a test file."""
+        tested, winner = self._history.tested, winner_of(self._history)
+        if tested and winner and self._history.trials[tested.trial].config == winner.config:
+            return dict(tested.scores)
+        return {}
+
+    def predictions(self, task: str, trial: str | None = None) -> pa.Table:
+        """The dev rows with a trial's predictions at its best epoch; by default the winner's."""
+        chosen = self._history.trials.get(trial) if trial else winner_of(self._history)
+        if chosen is None or chosen.best is None:
+            raise InputError(f"{self._folder.root} has no result of {trial or 'a winner'}.")
+        if task not in chosen.best.dev:
+            raise InputError(f"that trial has no task '{task}'. {suggest(task, chosen.best.dev)}")
+        rows = DevRows.read(self._folder.dev_rows(task))
+        found = self._folder.trial(chosen.id).predictions(chosen.best.epoch)[task]
+        texts = dict(zip(("text", "text_pair"), rows.texts, strict=False))
+        labels = {"label": rows.spelt(rows.targets), "prediction": rows.spelt(found.values)}
+        return pa.table({"line": rows.lines} | texts | labels)

@@ -1,0 +1,1 @@
+"""Which differences are real. docs/ablations.md gives the method."""

@@ -1,0 +1,53 @@
+"""What `predict` and `evaluate` share: the model, and where a file has its columns."""
+
+import argparse
+from collections.abc import Sequence
+
+from pydantic import ValidationError
+
+from mtmodel.data.spec import Column, DataFile, Reading
+from mtmodel.errors import InputError
+from mtmodel.plugins import load_plugins
+from mtmodel.predictor import Predictor
+from orchestrator.run.models import find_model
+from orchestrator.spec.document import explain
+
+
+def open_model(options: argparse.Namespace) -> tuple[Predictor, list[str]]:
+    """The model, and the tasks that are asked of it."""
+    load_plugins(options.plugin)
+    model = Predictor(find_model(options.model), options.device, options.precision)
+    tasks = list(dict.fromkeys(options.task or model.tasks))
+    if not options.task and len(tasks) > 1:
+        raise InputError(f"name one or more tasks with --task: {', '.join(tasks)}.")
+    for task in tasks:
+        model.config_of(task)
+    return model, tasks
+
+
+def data_file(options: argparse.Namespace) -> DataFile:
+    given = {
+        key: value for key in Reading.model_fields if (value := vars(options)[key]) is not None
+    }
+    try:
+        return DataFile(file=options.file, **given)
+    except ValidationError as error:
+        key, message = explain(error)[0]
+        raise InputError(f"--{key.replace('_', '-')}: {message}") from error
+
+
+def as_columns(names: Sequence[str]) -> list[Column]:
+    """Numbers are places, in a file with no header."""
+    return [*map(int, names)] if all(map(str.isdecimal, names)) else [*names]
+
+
+def text_columns(options: argparse.Namespace, model: Predictor, task: str) -> list[list[Column]]:
+    trained = model.description.columns[task].text
+    if not options.text:
+        return trained
+    columns = as_columns(options.text)
+    if len(trained) == 1:
+        return [columns]
+    if len(columns) != 2:
+        raise InputError(f"--text: {task} takes pairs. Name two columns.")
+    return [[column] for column in columns]

@@ -1,0 +1,44 @@
+"""A process that outlives a private Ray's owner, however that ends, and clears up after it."""
+
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import psutil
+
+_MARK = "MTSWEEP_RAY_FOLDER"
+_SECONDS_OF_QUIET = 0.3  # a dying raylet may still start a worker
+
+
+@contextmanager
+def janitor(folder: str) -> Iterator[dict[str, str]]:
+    """Afterwards, the folder is gone, and every process that was started with these variables."""
+    # In a session of its own, as Ctrl-C and `kill` often go to a whole group.
+    with subprocess.Popen(
+        [sys.executable, "-P", __file__, folder], stdin=subprocess.PIPE, start_new_session=True
+    ):
+        yield {_MARK: folder, "SPT_NOENV": "1"}  # or Ray's process titles overwrite the mark
+
+
+def _marked(folder: str) -> Iterator[psutil.Process]:
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get(_MARK) == folder:
+                yield process
+
+
+def _clear_up(folder: str) -> None:
+    while processes := list(_marked(folder)):
+        for process in processes:
+            with suppress(psutil.Error):
+                process.kill()
+        time.sleep(_SECONDS_OF_QUIET)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    sys.stdin.read()  # ends when the owner closes it, or dies
+    _clear_up(sys.argv[1])

@@ -1,0 +1,47 @@
+"""The run's tables with their columns' types, which hold when all values are missing."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from orchestrator.run.history import History
+from orchestrator.run.tables import Row, tasks_of, trial_rows
+
+_TEXT, _WHOLE, _REAL = pa.string(), pa.int64(), pa.float64()
+
+
+def trials_table(history: History) -> pa.Table:
+    types = {
+        "trial": _TEXT,
+        "status": _TEXT,
+        "seed": _WHOLE,
+        "score": _REAL,
+        **{f"dev.{task}": _REAL for task in tasks_of(history)},
+        "epoch": _WHOLE,
+        "examples": _WHOLE,
+        "train_seconds": _REAL,
+        **dict.fromkeys(("config", "role", "scored_on", "cause"), _TEXT),
+    }
+    return as_table(trial_rows(history), types)
+
+
+def effects_table(history: History) -> pa.Table:
+    types = {
+        **dict.fromkeys(("step", "arm", "metric"), _TEXT),
+        **dict.fromkeys(("delta", "low", "high", "p"), _REAL),
+        **dict.fromkeys(("verdict", "note"), _TEXT),
+        **dict.fromkeys(("base", "value", "p_raw"), _REAL),
+        **dict.fromkeys(("seeds", "diverged", "base_diverged"), _WHOLE),
+        **dict.fromkeys(("tasks", "tuned", "base_tuned", "configs", "base_configs"), _TEXT),
+        "is_carried": pa.bool_(),
+    }
+    return as_table(history.effects, types)
+
+
+def as_table(rows: Sequence[Row], types: Mapping[str, Any] | None = None) -> pa.Table:
+    types = types or {}
+    names = dict.fromkeys([*types, *(name for row in rows for name in row)])
+    return pa.table(
+        {name: pa.array([row.get(name) for row in rows], types.get(name)) for name in names}
+    )

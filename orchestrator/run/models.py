@@ -1,0 +1,69 @@
+"""The models that a run has kept."""
+
+from pathlib import Path
+
+from mtmodel.errors import InputError
+from mtmodel.storage import Location
+from orchestrator.run.folder import RunFolder
+from orchestrator.run.history import History, Trial
+from orchestrator.run.ranking import rank_configs, score_of, winner_of
+
+
+def is_kept(folder: RunFolder, trial: Trial) -> bool:
+    files = folder.trial(trial.id)
+    return (
+        trial.status == "complete"
+        and trial.best is not None
+        and files.settings_file.exists()
+        and files.weights_file(trial.best.epoch).exists()
+    )
+
+
+def kept_winner(folder: RunFolder, history: History) -> Trial | None:
+    """A configuration that wins only after more seeds may have lost its earlier seeds' models."""
+    winner = winner_of(history)
+    seeds = history.configs[winner.config].trials.values() if winner else []
+    return max((each for each in seeds if is_kept(folder, each)), key=score_of, default=None)
+
+
+def find_kept(folder: RunFolder, history: History, name: str | None) -> Trial:
+    """A trial by its id or its configuration's, or else the winner."""
+    if name is None and (winner := kept_winner(folder, history)):
+        return winner
+    kept = [
+        trial
+        for standing in rank_configs(history)
+        for trial in standing.config.trials.values()
+        if is_kept(folder, trial)
+    ]
+    for trial in kept:
+        if name in (trial.id, trial.config):
+            return trial
+    others = f"Kept: {', '.join(trial.id for trial in kept)}." if kept else "It has none yet."
+    raise InputError(
+        f"{folder.root} has no model of {name or 'a winner'}. {others} search.keep says how many "
+        "a sweep keeps."
+    )
+
+
+def find_model(name: str | Path) -> Location:
+    """An exported model's folder, from its own name or its run's."""
+    folder = RunFolder(Location.of(name))
+    for model in (folder.root, folder.best):
+        if (model / "settings.json").exists() and (model / "heads.safetensors").exists():
+            return model
+    if folder.is_run():
+        raise InputError(
+            f"{folder.root} has no best/ yet. `mtsweep export` writes its leader as a model."
+        )
+    raise InputError(f"{folder.root} is neither a run folder nor a whole exported model.")
+
+
+def export_trial(folder: RunFolder, trial: Trial, target: Location) -> None:
+    from mtmodel.export import Description, export_model  # imports torch
+
+    assert trial.best
+    files = folder.trial(trial.id)
+    description = Description.read(files.settings_file)
+    companions = folder.companions(description.encoder_id)
+    export_model(target, files.weights_file(trial.best.epoch), description, companions)

@@ -1,0 +1,50 @@
+"""What a run still wants trained: the part that searches and ablations have in common."""
+
+from dataclasses import dataclass
+
+from orchestrator.run.history import History, Trial
+from orchestrator.run.records import Proposed, Role
+
+
+@dataclass(frozen=True)
+class Wanted:
+    proposal: Proposed
+    seed: int
+    role: Role
+
+
+class Attempts:
+    """The trials that this launch has started. Those that failed in an earlier one are due."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self.started: set[str] = set()
+
+    def trial_of(self, wanted: Wanted) -> Trial | None:
+        config = self._history.configs.get(wanted.proposal.config)
+        return config.trials.get(wanted.seed) if config else None
+
+    def is_due(self, wanted: Wanted) -> bool:
+        trial = self.trial_of(wanted)
+        if trial is None:
+            return True
+        return trial.status in ("running", "failed") and trial.id not in self.started
+
+    def has_ended(self, wanted: Wanted) -> bool:
+        trial = self.trial_of(wanted)
+        return trial is not None and trial.status != "running" and not self.is_due(wanted)
+
+
+class Agenda:
+    is_used_up = False  # the space has no other configuration
+
+    def next_due(self) -> Wanted | None:
+        """None if there is nothing to start now; a running trial may yet lead to more."""
+        raise NotImplementedError
+
+    def trials_unstarted(self) -> float:
+        """An estimate, in whole trials."""
+        raise NotImplementedError
+
+    def trial_ended(self) -> None:
+        """Called after each one's last record."""

@@ -1,0 +1,102 @@
+"""JSON Schemas of the two kinds of YAML file, for editors. They are made from what validates."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from mtmodel.data.spec import DataFile, TaskSpec
+from mtmodel.settings import VARIANTS, TaskSettings, TrialSettings
+from orchestrator.spec.options import Search, Workers
+from orchestrator.tracking.trackers import TRACKERS
+
+Schema = dict[str, Any]
+
+_DRAFT = "http://json-schema.org/draft-07/schema#"
+_NULL: Schema = {"type": "null"}
+_TEXT: Schema = {"type": "string"}
+_COLUMN: Schema = {"type": ["string", "integer"], "minimum": 0}
+_DURATION: Schema = {"type": ["string", "null"], "pattern": r"^(\d+(\.\d+)? *[smhd] *)+$"}
+_TASK_KEY = r"^per_task\.[^.]+\.{}$"
+
+
+def task_set_schema() -> Schema:
+    file = _either(_TEXT, _NULL, _closed(_keys(DataFile)) | {"required": ["file"]})
+    keys = _keys(TaskSpec) | dict.fromkeys(("train", "dev", "test"), file)
+    keys["text"] = _one_or_more(_one_or_more(_COLUMN)) | {"maxItems": 2}
+    keys["label"] = _one_or_more(_COLUMN)
+    keys["positive"] = {"type": ["string", "number", "boolean", "null"]}
+    task = _closed(keys) | {"required": ["kind", "text", "label", "train"]}
+    return {"$schema": _DRAFT, "title": "mtsweep task set", **_mapping_of(task)}
+
+
+def sweep_schema() -> Schema:
+    trial, space = {"$ref": "#/definitions/trial"}, {"$ref": "#/definitions/space"}
+    number = {"type": "number"}
+    a_range = _closed({"low": number, "high": number, "log": {"type": "boolean"}})
+    times = _closed({"times": {"type": "array", "items": number}})
+    durations = dict.fromkeys(("timeout", "checkpoint_every"), _DURATION)
+    ablation = {
+        "carry": _either({"enum": ["better", "never"]}, {"type": "object"}),
+        "tune": _settings(lambda value: _either(_one_or_more(value), a_range, times, _NULL)),
+        "steps": _mapping_of(_mapping_of(trial)),
+    }
+    keys = {
+        "extends": _TEXT,
+        "tasks": _TEXT,
+        "trial": trial,
+        "space": space,
+        "ablation": _closed(ablation),
+        "search": _closed(_keys(Search) | {"time": _DURATION}),
+        "workers": _closed(_keys(Workers) | durations),
+        "score": _either({"enum": ["mean", "course"]}, _mapping_of(number)),
+        "track": _one_or_more({"enum": list(TRACKERS)}),
+    }
+    definitions = {
+        "trial": _settings(lambda value: value),
+        "space": _settings(
+            lambda value: _either(_one_or_more(value), a_range, _mapping_of(space), _NULL)
+        ),
+    }
+    return {
+        "$schema": _DRAFT,
+        "title": "mtsweep sweep",
+        "definitions": definitions,
+        **_closed(keys),
+    }
+
+
+def _settings(form: Any) -> Schema:
+    """Trial keys, nested or dotted, with each value in the given form."""
+    general, own = (
+        {key: form(value) for key, value in _keys(model).items()}
+        for model in (TrialSettings, TaskSettings)
+    )
+    dotted = {_TASK_KEY.format(key): value for key, value in own.items()}
+    return _closed(general | {"per_task": _mapping_of(_closed(own))}) | {
+        "patternProperties": dotted | {r"^per_task\.[^.]+$": _closed(own)}
+    }
+
+
+def _keys(model: type[BaseModel]) -> Schema:
+    keys: Schema = model.model_json_schema()["properties"]
+    for key, value in keys.items():
+        value.pop("title", None)
+        if key in VARIANTS and model in (TrialSettings, TaskSettings):
+            value["examples"] = list(VARIANTS[key])  # no enum: a plug-in may add a name
+    return keys
+
+
+def _closed(keys: Schema) -> Schema:
+    return {"type": ["object", "null"], "properties": keys, "additionalProperties": False}
+
+
+def _mapping_of(value: Schema) -> Schema:
+    return {"type": ["object", "null"], "additionalProperties": value}
+
+
+def _either(*forms: Schema) -> Schema:
+    return {"anyOf": list(forms)}
+
+
+def _one_or_more(value: Schema) -> Schema:
+    return _either(value, {"type": "array", "items": value, "minItems": 1})

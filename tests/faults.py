@@ -1,0 +1,50 @@
+"""A plug-in whose optimizers break in the ways that trials do."""
+
+import errno
+import os
+import signal
+import time
+from pathlib import Path
+
+import torch
+from torch import distributed
+
+from mtsweep.plugin import OPTIMIZERS
+
+
+def breaking(name, fault):
+    """SGD, but for its ninth step, which is in the second epoch, on the last rank."""
+
+    class Breaking(torch.optim.SGD):
+        steps = 0
+
+        def step(self, closure=None):
+            self.steps += 1
+            is_last = not distributed.is_initialized() or distributed.get_rank() == 1
+            if self.steps == 9 and is_last:
+                fault()
+            return super().step()
+
+    OPTIMIZERS.register(name)(Breaking)
+
+
+def is_first_time(name):
+    mark = Path(os.environ["FAULTS"]) / name
+    is_first = not mark.exists()
+    mark.touch()
+    return is_first
+
+
+def run_out_of_memory():
+    raise torch.OutOfMemoryError("tried to allocate 2 GiB")
+
+
+def fill_the_disk():
+    if is_first_time("disk"):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+
+breaking("sleeps", lambda: time.sleep(1e6))
+breaking("runs_out", run_out_of_memory)
+breaking("dies_once", lambda: is_first_time("death") and os.kill(os.getpid(), signal.SIGKILL))
+breaking("fills_the_disk", fill_the_disk)

@@ -1,0 +1,262 @@
+"""Studies from their files to their verdicts, with predictions of a known quality."""
+
+from collections import Counter
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from offline import OfflineSweep
+
+import mtsweep
+from mtmodel.errors import InputError
+from mtmodel.hashing import generator_from
+from orchestrator.cli import main
+from orchestrator.plan import make_plan
+from orchestrator.spec.sweep import load_sweep
+
+LADDER = """
+tasks: sample
+trial: {pooling: cls, epochs: 1}
+ablation:
+  carry: better
+  steps:
+    pooling: {same: {pooling: cls}, max: {pooling: max}, mean: {pooling: mean}}
+    head: {deep: {head_layers: 2}, wide: {head_layers: 2, head_width: 99}}
+"""
+
+
+def skill_of(settings):
+    pooling = {"cls": 0, "max": 0.2, "mean": 0.4}[settings.get("pooling", "cls")]
+    return 0.4 + pooling - 0.35 * ("head_width" in settings)
+
+
+def run(file, *overrides, skill=skill_of, diverges=lambda settings: False, **options):
+    def predict(settings, epoch, task):
+        random = generator_from(str(sorted(settings.items())), epoch, task.spec.kind)
+        targets = task.dev.targets
+        return np.where(
+            random.random(len(targets)) < skill(settings), targets, random.permutation(targets)
+        )
+
+    sweep = OfflineSweep(file, *overrides, out=options.pop("out", "run"))
+    return sweep.mock(
+        lambda settings, _: None if diverges(settings) else 0, predict=predict, **options
+    )
+
+
+def verdicts(sweep):
+    return {row["arm"]: row for row in sweep.history.effects if row["metric"] == "score"}
+
+
+def test_a_ladder_carries_the_best_better_arm_on_shared_seeds(sweep_file):
+    sweep = run(sweep_file(LADDER))
+    rows = verdicts(sweep)
+    assert {arm: row["verdict"] for arm, row in rows.items()} == {
+        "same": "unclear",
+        "max": "better",
+        "mean": "better",
+        "deep": "unclear",
+        "wide": "worse",
+    }
+    assert [arm for arm, row in rows.items() if row["is_carried"]] == ["mean"]
+    assert rows["deep"]["base_configs"] == rows["mean"]["configs"]
+    same = rows["same"]
+    assert (same["delta"], same["low"], same["p"], same["note"]) == (
+        0,
+        0,
+        1,
+        "the same as the base",
+    )
+    assert "settle" in rows["deep"]["note"]
+    assert rows["mean"]["p"] > rows["mean"]["p_raw"]
+    assert Counter(trial.seed for trial in sweep.history.trials.values()) == dict.fromkeys(
+        range(5), 5
+    )
+
+
+@pytest.mark.parametrize(("carry", "pooling"), [("never", "cls"), ("{pooling: max}", "max")])
+def test_one_base_and_a_forced_path(sweep_file, carry, pooling):
+    sweep = run(sweep_file(LADDER), f"ablation.carry={carry}", "search.seeds=2")
+    deep = sweep.history.configs[verdicts(sweep)["deep"]["configs"]]
+    assert deep.settings["pooling"] == pooling
+    assert len(sweep.trained) == sweep.plan.trials == 10
+
+
+def test_twin_arms_are_trained_once_and_show_the_same(sweep_file):
+    steps = "{a: {x: {pooling: max}, twin: {pooling: max, frozen_lr: 0.5}, z: {pooling: mean}}}"
+    sweep = run(sweep_file(LADDER), f"ablation.steps={steps}", "search.seeds=3")
+    rows = verdicts(sweep)
+    assert len(sweep.trained) == 9
+    assert rows["x"] | {"arm": "twin"} == rows["twin"]
+    board = mtsweep.load_run("run").leaderboard.to_pylist()
+    assert [(row["seeds"], row["std"] > 0) for row in board] == [(3, True)] * 3
+
+
+def test_set_beats_an_arm(sweep_file):
+    rows = verdicts(run(sweep_file(LADDER), "trial.pooling=max", "search.seeds=2"))
+    assert {rows[arm]["note"] for arm in ("same", "max", "mean")} == {"the same as the base"}
+
+
+def test_one_seed_gives_no_verdict_and_more_seeds_add_only_their_own_trials(sweep_file):
+    file = sweep_file(LADDER)
+    first = run(file, "search.seeds=1", "ablation.carry=never")
+    assert {(row["verdict"], row["low"], row["p"]) for row in first.history.effects} == {
+        ("unclear", None, None)
+    }
+    more = run(file, "search.seeds=4", "ablation.carry=never")
+    assert (len(more.trained), verdicts(more)["mean"]["verdict"]) == (15, "better")
+
+
+def test_a_study_that_is_stopped_again_and_again_ends_as_the_unbroken_one(sweep_file):
+    file = sweep_file(LADDER)
+    while run(file, "search.seeds=3", trials=4).trained:
+        pass
+    assert (
+        run(file, "search.seeds=3").history.effects
+        == run(file, "search.seeds=3", out="whole").history.effects
+    )
+
+
+def test_diverged_seeds_count_against_their_arm_and_are_shown(sweep_file, capsys):
+    def diverges(settings):
+        return settings["pooling"] == "max" or (settings["pooling"], settings["seed"]) == (
+            "mean",
+            0,
+        )
+
+    rows = verdicts(
+        run(sweep_file(LADDER), "ablation.steps.head=null", "search.seeds=12", diverges=diverges)
+    )
+    assert (rows["max"]["verdict"], rows["max"]["diverged"], rows["max"]["value"]) == (
+        "worse",
+        12,
+        0,
+    )
+    assert rows["mean"]["p"] < 0.05 and rows["mean"]["delta"] > 0
+    assert (rows["mean"]["verdict"], rows["mean"]["diverged"]) == ("unclear", 1)
+    main(["results", "run"])
+    assert "1 of 12 seeds of the arm diverged" in capsys.readouterr().out
+
+
+OPTIMIZERS = """
+tasks: sample
+trial: {epochs: 1, lr: 0.001}
+ablation: {steps: {optimizer: {sgd: {optimizer: sgd}}}}
+"""
+
+
+def test_tuning_each_arm_undoes_a_verdict_that_only_the_rate_caused(sweep_file):
+    def skill(settings):
+        return (
+            0.9 if settings["lr"] == (0.1 if settings.get("optimizer") == "sgd" else 0.001) else 0.3
+        )
+
+    file = sweep_file(OPTIMIZERS)
+    assert verdicts(run(file, skill=skill, out="unfair"))["sgd"]["verdict"] == "worse"
+    fair = run(file, "ablation.tune.lr=[0.001, 0.01, 0.1]", skill=skill)
+    row = verdicts(fair)["sgd"]
+    assert (row["verdict"], row["tuned"], row["base_tuned"]) == ("unclear", "lr=0.1", "lr=0.001")
+    roles = Counter((trial.role, trial.seed < 5) for trial in fair.history.trials.values())
+    assert roles == {("tuning", False): 6, ("ranked", True): 10}
+    assert [row["seeds"] for row in mtsweep.load_run("run").leaderboard.to_pylist()[:2]] == [5, 5]
+
+
+def test_a_setting_tuned_on_one_half_is_scored_on_the_other(sweep_file):
+    def predict(
+        settings, epoch, task
+    ):  # each rate is perfect on one half, and useless on the other
+        is_good = task.dev.blocks % 2 == (settings["lr"] == 0.1)
+        return np.where(is_good, task.dev.targets, 0)
+
+    sweep = OfflineSweep(
+        sweep_file(OPTIMIZERS), "ablation.tune.lr=[0.001, 0.1]", "trial.train_tasks=[sts]"
+    )
+    row = verdicts(sweep.mock(lambda *_: 0, predict=predict))["sgd"]
+    assert (row["tuned"], row["value"]) == ("lr=0.1 / lr=0.001", 0)
+
+
+@pytest.mark.parametrize(
+    ("tune", "rates"),
+    [
+        ("{times: [0.3, 1, 3]}", [0.0003, 0.001, 0.003]),
+        ("{low: 1e-4, high: 1, log: true}", [1e-4, 1e-3, 1e-2, 0.1, 1]),
+    ],
+)
+def test_the_forms_of_tune(sweep_file, tune, rates):
+    plan = make_plan(load_sweep(str(sweep_file(OPTIMIZERS)), [f"ablation.tune.lr={tune}"]))
+    assert [point["lr"] for point in plan.ablation_points({})] == rates
+
+
+def test_a_single_task_arm_is_compared_on_its_task_at_equal_examples(sweep_file):
+    file = sweep_file(
+        "trial: {sampling: round_robin}\nsearch: {seeds: 2}\n"
+        "ablation: {steps: {alone: {sst: {train_tasks: [sst]}, sts: {train_tasks: [sts]}}}}"
+    )
+    OfflineSweep(file).train()
+    effects = pq.read_table("run/effects.parquet").to_pylist()
+    assert [(row["arm"], row["metric"]) for row in effects] == [
+        ("sst", "score"),
+        ("sst", "sst"),
+        ("sts", "score"),
+        ("sts", "sts"),
+    ]
+    assert effects[0]["delta"] == effects[1]["delta"] != 0
+    run = mtsweep.load_run("run")
+    seen = {
+        (row["epoch"], row["examples.sst"]) for row in run.epochs.to_pylist() if row["examples.sst"]
+    }
+    assert len(seen) == 3
+    assert [(row["rank"], row["scored_on"]) for row in run.leaderboard.to_pylist()] == [
+        (1, "sst,para,sts"),
+        (None, "sst"),
+        (None, "sts"),
+    ]
+
+
+def test_an_arm_that_the_ladder_makes_impossible_is_reported(sweep_file):
+    steps = "{a: {x: {pooling: mean, sampling: annealed}}, b: {surgery: {balancing: pcgrad}}}"
+    row = verdicts(run(sweep_file(LADDER), f"ablation.steps={steps}"))["surgery"]
+    assert "not run: balancing: pcgrad needs" in row["note"]
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("ablation.cary=never", "Did you mean 'carry'"),
+        ("ablation.carry=best", "Did you mean 'better'"),
+        ("ablation.carry={pooling: maen}", "Did you mean 'mean'"),
+        ("ablation.steps={}", "is empty"),
+        ("ablation.steps.head={pooling: max}", "needs `key: value`"),
+        ("ablation.steps.head.deep.seed=1", "arms share seeds"),
+        ("ablation.steps.head.deep.lr=fast", "head.deep.lr: should be a valid number"),
+        (
+            "ablation.steps.head.deep={balancing: pcgrad, sampling: annealed}",
+            "head.deep: balancing",
+        ),
+        ("ablation.tune.pooling=[cls, max]", "would override the arms"),
+        ("ablation.tune.norm={times: [1, 2]}", "is no number"),
+        ("ablation.tune.dropout={times: [1, 20]}", "tuning leads to"),
+        ("space.lr=[1, 2]", "has steps instead"),
+        ("search.pruner=asha", "prunes no arm"),
+        ("search.method=tpe", "must be ablation"),
+        ("search.confirm=2", "is for searches"),
+    ],
+)
+def test_bad_studies_are_refused_by_name(sweep_file, override, message):
+    with pytest.raises(InputError, match=message):
+        make_plan(load_sweep(str(sweep_file(LADDER)), [override]))
+
+
+def test_fresh_seeds_unseat_a_lucky_winner(sweep_file, capsys):
+    def score_of(settings, epoch):
+        return settings["lr"] + 0.5 * ((settings["lr"], settings["seed"]) == (0.3, 0))
+
+    file = sweep_file("space: {lr: [0.1, 0.2, 0.3, 0.4]}\nsearch: {method: grid, confirm: 2}")
+    assert len(OfflineSweep(file).mock(score_of).trained) == 4 + 2 * 3
+    board = mtsweep.load_run("run").leaderboard.to_pylist()
+    assert [row["params.lr"] for row in board] == [0.4, 0.3, 0.2, 0.1]
+    assert [row["score"] for row in board] == pytest.approx([0.4, 0.8, 0.2, 0.1])
+    assert [row["confirmed"] for row in board] == pytest.approx([0.4, 0.3, None, None])
+    main(["results", "run"])
+    assert "still chosen on dev" in capsys.readouterr().out
+    assert OfflineSweep(file).mock(score_of).trained == []

@@ -1,0 +1,107 @@
+"""Sweeps on one shared head, as jobs and through --address, and on two nodes."""
+
+import os
+import subprocess
+from contextlib import chdir
+from pathlib import Path
+
+import pytest
+from offline import OfflineSweep
+from support import FAULTS, REPOSITORY, TINY, clean_environment, program, run_sweep
+from watched import BIN, becomes_true, local_head, ray_job
+
+import mtsweep
+from mtmodel.encoder.pretrained import load_pretrained
+from mtmodel.plugins import Plugin
+
+pytestmark = pytest.mark.slow
+
+EXACT = "trial: {dropout: 0, encoder_dropout: 0, optimizer: sgd}\n"
+
+
+@pytest.fixture(scope="module")
+def head(tmp_path_factory):
+    from huggingface_hub.constants import HF_HOME
+
+    load_pretrained(TINY)  # into the cache, which the head's jobs share
+    with chdir(tmp_path_factory.mktemp("head")), local_head(cpus=4, HF_HOME=HF_HOME) as head:
+        head.folder = Path.cwd()
+        yield head
+
+
+def sweep_on(head, *arguments):
+    return run_sweep(
+        *arguments, "--address", "auto", "--out", "run", cwd=".", env=head.env, timeout=900
+    )
+
+
+def is_idle(head):
+    status = subprocess.run([BIN / "ray", "status"], env=head.env, capture_output=True, text=True)
+    return "0.0/4.0 CPU" in status.stdout and not head.family("ray::RayTrainWorker")
+
+
+def test_the_job_of_the_readme_runs_as_typed_and_its_results_outlive_it(head):
+    typed = "submit --working-dir . -- python -m orchestrator.sweep search_spaces/ablation.yaml"
+    done = ray_job(head, *typed.split(), cwd=REPOSITORY)
+    run = head.folder / "runs" / "ablation-sample"
+    assert done.returncode == 0 and str(run) in done.stdout, done.stdout + done.stderr
+    assert mtsweep.load_run(run).trials.num_rows == 16
+    assert not any(head.token.encode() in f.read_bytes() for f in run.rglob("*") if f.is_file())
+
+
+@pytest.mark.parametrize(
+    ("workers", "asked"), [("{gpus: 1}", "1 GPU"), ("{per_trial: 64}", "64 x")]
+)
+def test_what_the_cluster_can_never_fit_is_refused(head, sweep_file, workers, asked):
+    done = sweep_on(head, sweep_file(f"workers: {workers}"))
+    assert (done.returncode, asked in done.stderr, "4 CPUs and 0 GPUs" in done.stderr) == (
+        2,
+        True,
+        True,
+    )
+
+
+def test_eight_trials_of_two_workers_with_asha_end_and_free_every_cpu(head, sweep_file):
+    file = sweep_file(
+        EXACT + "space: {lr: [0.3, 0.29, 1e-9, 2e-9, 3e-9, 4e-9, 5e-9, 6e-9]}\nscore: {sts: 1}\n"
+        "search: {method: grid, pruner: asha, reduction: 4}\nworkers: {per_trial: 2}"
+    )
+    done = sweep_on(head, file, "--set", "trial.sampling=proportional")
+    assert done.returncode == 0 and "2 at a time" in done.stdout, done.stdout + done.stderr
+    statuses = mtsweep.load_run("run").trials["status"].to_pylist()
+    assert len(statuses) == 8 and statuses.count("pruned") >= 4
+    assert becomes_true(lambda: is_idle(head), 30)
+
+
+def test_a_stalled_rank_is_named_and_three_deepspeed_trials_follow_each_with_its_own_values(
+    head, sweep_file
+):
+    sizes = "0.3: {batch_size: [5]}, 0.1: {batch_size: [8]}, 0.2: {batch_size: [11]}"
+    file = sweep_file(
+        f"{EXACT}space: {{lr: {{{sizes}}}}}\nsearch: {{method: grid}}\n"
+        "workers: {per_trial: 2, strategy: zero2, cpus: 2, timeout: 25s}"
+    )
+    stalling = f"space.lr={{0.01: {{optimizer: [sleeps]}}, {sizes}}}"
+    done = sweep_on(head, file, "--plugin", FAULTS, "--set", stalling)
+    assert done.returncode == 0, done.stdout + done.stderr
+    *complete, stalled = mtsweep.load_run("run").trials.to_pylist()
+    assert "timed out: rank 1 made no progress" in stalled["cause"]
+    OfflineSweep(file, out="alone", plugins=[FAULTS]).train()
+    Plugin.read(FAULTS).unload()
+    for ours, alone in zip(complete, mtsweep.load_run("alone").trials.to_pylist(), strict=True):
+        assert (ours["trial"], ours["score"]) == (
+            alone["trial"],
+            pytest.approx(alone["score"], abs=1e-4),
+        )
+    assert becomes_true(lambda: is_idle(head), 30)
+
+
+def test_a_trial_spans_two_nodes_of_which_one_has_the_data():
+    program("ip", needs_root=True)
+    env = clean_environment(PATH=f"{BIN}{os.pathsep}{os.environ['PATH']}")
+    done = subprocess.run(
+        [REPOSITORY / "cluster/two_nodes.sh"], env=env, capture_output=True, text=True, timeout=600
+    )
+    assert done.returncode == 0 and "2 CPUs and 0 GPUs on 2 nodes" in done.stdout, (
+        done.stdout + done.stderr
+    )

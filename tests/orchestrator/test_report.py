@@ -1,0 +1,103 @@
+"""report.html and the exported tables, with hostile text in the data and in the names."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from browser import chromium
+from offline import OfflineSweep
+
+from orchestrator.cli import main
+from orchestrator.csv_text import csv_bytes
+from orchestrator.report.text_table import TextTable
+
+HOSTILE = "</td><script>document.title='taken'</script><img src=x onerror=alert(1)> $\\bad{$ 日本"
+STUDY = """
+search: {seeds: 2}
+trial: {epochs: 2}
+ablation:
+  steps:
+    balancing: {"</text><script>$x_$": {balancing: pcgrad}}
+    rate: {huge: {optimizer: sgd, lr: 1e25, clip: null}, tiny: {lr: 1e-6}}
+"""
+
+
+@pytest.fixture
+def hostile_run(sweep_file, task_file):
+    tasks = Path(shutil.copytree(task_file.parent, "tasks"))
+    dev = tasks / "sample/sst-dev.tsv"
+    header, *rows = dev.read_text().splitlines()
+    dev.write_text("\n".join([header, *(f"{HOSTILE} {row}" for row in rows)]))
+    OfflineSweep(sweep_file(STUDY), "tasks=tasks/small.yaml").train(report=True)
+    shutil.rmtree(tasks)
+    return Path("run/report.html").resolve()
+
+
+def test_the_report_is_written_again_from_the_run_folder_alone(hostile_run):
+    page = hostile_run.read_text()
+    hostile_run.unlink()
+    assert main(["report", "run"]) == 0
+    assert hostile_run.read_text() == page
+    assert page.count("<script") == 1 and "&lt;script&gt;document.title" in page
+    for part in (
+        "What won",
+        "Effects",
+        "Gradient conflict",
+        "passes)",
+        "was not finite",
+        "SHA-256",
+    ):
+        assert part in page
+
+
+def test_a_search_reports_importance_even_when_nothing_else_is_left(sweep_file):
+    file = sweep_file(
+        "space: {lr: {low: 0.1, high: 0.9}, pooling: [cls, max]}\nsearch: {trials: 30}"
+    )
+    OfflineSweep(file).mock(lambda settings, epoch: settings["lr"])
+    shutil.rmtree("run/trials")
+    assert main(["report", "run"]) == 0
+    page = Path("run/report.html").read_text()
+    assert page.index("%</b> lr") < page.index("%</b> pooling")
+    assert "predictions are gone" in page
+
+
+@pytest.mark.slow
+def test_in_a_browser_text_stays_text_and_the_ranking_sorts(hostile_run):
+    with chromium() as browser:
+        browser.get(hostile_run.as_uri())
+        assert browser.title == "run · mtsweep"
+        assert HOSTILE in browser.find_element("tag name", "body").text
+        widths = browser.execute_script(
+            "return [...document.images].map(each => each.naturalWidth)"
+        )
+        assert len(widths) == 5 and all(widths)
+        assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
+
+        def scores():
+            cells = browser.find_elements("css selector", "#ranking td:nth-child(3)")
+            return [cell.text for cell in cells]
+
+        *ranked, diverged = scores()
+        button = browser.find_elements("css selector", "#ranking th button")[2]
+        button.click()
+        button.click()
+        assert scores() == [*reversed(ranked), diverged] != [*ranked, diverged]
+        assert browser.get_log("browser") == []
+
+
+def test_tables_keep_text_as_text():
+    table = TextTable(["a_b"], [["50% | <i>&\\x\n$"]])
+    assert table.markdown() == "| a\\_b |\n|---|\n| 50% \\| \\<i\\>\\&\\\\x \\$ |"
+    assert r"50\% \textbar{} \textless{}i\textgreater{}\&\textbackslash{}x \$ \\" in table.latex()
+    cells = ["=1+1", "@a", "-1", "+", "-2+A1", -0.5, "a=b"]
+    assert csv_bytes(["h"], [cells]) == b"h\n'=1+1,'@a,-1,+,'-2+A1,-0.5,a=b\n"
+
+
+@pytest.mark.parametrize(
+    ("form", "mark"), [("markdown", "| 1 | 0.2000 |"), ("latex", r"1 & 0.2000 &")]
+)
+def test_results_exports_tables(sweep_file, capsys, form, mark):
+    OfflineSweep(sweep_file("space: {lr: [0.1, 0.2]}")).mock(lambda settings, _: settings["lr"])
+    assert main(["results", "run", "--format", form]) == 0
+    assert mark in capsys.readouterr().out
