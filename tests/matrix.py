@@ -1,5 +1,6 @@
 """Trials on a group of real worker processes, all in one group so that it starts once."""
 
+import gc
 import os
 import pickle
 import sys
@@ -114,6 +115,7 @@ def _worker(rank, size, cases, materials, folder: Path):
     for number, (key, case) in enumerate(cases.items()):
         print(key, flush=True)  # pytest shows it when a worker fails
         worker = join_group(CPU, case.execution)
+        gc.freeze()  # DeepSpeed collects garbage many times as it starts, which takes seconds
         outcomes[key] = run_case(case, materials, worker, folder / str(number))
     (folder / f"rank-{rank}").write_bytes(pickle.dumps(outcomes))
     distributed.destroy_process_group()

@@ -63,7 +63,9 @@ class ZeroWorker(GroupWorker):
             {task for task in used if first in used[task]} for first, *_ in self._members
         ]
         self._flats: dict[int, set[Tensor]] = {}  # what the optimizer steps in a group's place
+        self._hidden: dict[Tensor, Tensor | None] = {}
         self._optimizer.register_step_pre_hook(self._hide_idle_groups)
+        self._optimizer.register_step_post_hook(self._restore_idle_groups)
         self._save_memory(objective)  # not before: its reentrant kind would hide who uses what
         objective.model.encoder.groups_by_length = self.execution.zero_stage != 3
         self._engine, *_ = deepspeed.initialize(
@@ -153,7 +155,13 @@ class ZeroWorker(GroupWorker):
                 if group["number"] in self._active:
                     self._flats.setdefault(group["number"], set()).add(flat)
                 else:
-                    flat.grad = None
+                    self._hidden[flat], flat.grad = flat.grad, None
+
+    def _restore_idle_groups(self, *_: Any) -> None:
+        """With offloading, ZeRO writes into the same gradient at every step."""
+        while self._hidden:
+            flat, gradient = self._hidden.popitem()
+            flat.grad = gradient
 
     def _settings(self, clip: float | None) -> dict[str, Any]:
         settings = copy.deepcopy(self.execution.deepspeed)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.plugins.hparams import api as hparams
+from tensorboard.plugins.hparams import summary_v2 as hparams  # its `api` needs TensorFlow
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from orchestrator.run.history import History, Trial

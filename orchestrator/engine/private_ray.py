@@ -48,6 +48,7 @@ def private_ray(token_file: Path | None = None, **options: Any) -> Iterator[Priv
         # Whatever a killed process leaves in its temporary folder goes with ours.
         folders = {"RAY_TMPDIR": scratch, "TMPDIR": scratch}
         home = {"HOME": str(_stand_in_home(Path(scratch) / "home"))}
+        usual, tempfile.tempdir = tempfile.tempdir, scratch
         try:
             # Workers import from the folder that Ray starts in, before any other.
             with _environment(mark | folders | home), chdir(_CODE):
@@ -56,6 +57,7 @@ def private_ray(token_file: Path | None = None, **options: Any) -> Iterator[Priv
             dashboard = context.dashboard_url if options.get("include_dashboard") else None
             yield PrivateRay(port, dashboard and f"http://{dashboard}", token_file)
         finally:
+            tempfile.tempdir = usual
             ray.shutdown()
 
 

@@ -3,13 +3,16 @@
 import io
 import json
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mtmodel.data.task import Task
 from mtmodel.storage import Location
+
+if TYPE_CHECKING:
+    from mtmodel.data.task import Task
 
 _TEXTS = ("text", "text_pair")
 
@@ -23,7 +26,7 @@ class DevRows:
     classes: list[str]  # with those that the train rows lack; none for a regression
 
     @staticmethod
-    def of(task: Task) -> "DevRows":
+    def of(task: "Task") -> "DevRows":
         dev = task.dev
         classes = [*task.labels.classes, *dev.unseen]
         return DevRows(dev.texts, dev.lines, dev.targets, dev.blocks, classes)
