@@ -13,7 +13,8 @@ from safetensors import SafetensorError
 
 from mtmodel.checkpoints import load_tensors, save_tensors
 from mtmodel.config import TrialConfig
-from mtmodel.data.spec import Column, TaskSpec
+from mtmodel.data.spec import Column
+from mtmodel.data.task import Task
 from mtmodel.encoder.pretrained import Shape
 from mtmodel.encoder.tokenizer import load_tokenizer
 from mtmodel.errors import InputError, describe
@@ -43,10 +44,14 @@ class Columns:
     label: list[Column]
     id: Column | None
     label_separator: str | None
+    width: int  # of the train file, by which a file with no header is known to be like it
 
     @staticmethod
-    def of(spec: TaskSpec) -> "Columns":
-        return Columns(spec.text, spec.label, spec.id, spec.label_separator)
+    def of(task: Task) -> "Columns":
+        spec = task.spec
+        return Columns(
+            spec.text, spec.label, spec.id, spec.label_separator, task.train.source.width
+        )
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 from mtmodel.config import TaskConfig
@@ -26,6 +27,10 @@ class Predictor:
     def __init__(
         self, folder: Location, device: str | None = None, precision: str | None = None
     ) -> None:
+        if str(device).startswith("cuda") and not torch.cuda.is_available():
+            raise InputError("torch finds no GPU here. Leave out the device.")
+        if precision not in (None, "fp32", "bf16"):
+            raise InputError(f"the precision is fp32 or bf16, not {excerpt(precision)}.")
         model, self._tokenizer, self.description = load_model(folder, precision)
         self._worker = Worker(
             torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
@@ -74,10 +79,16 @@ class Predictor:
     def _as_columns(self, task: str, texts: Sequence[object]) -> list[list[str]]:
         is_pair = self.config_of(task).pair is not None
         rows = []
-        for given in [None] if isinstance(texts, str) else texts:
-            row = list(given) if is_pair and isinstance(given, tuple | list) else [given]
-            if len(row) != 1 + is_pair or not all(isinstance(text, str) for text in row):
+        for given in [texts] if isinstance(texts, str) else texts:
+            row = (
+                list(given) if is_pair and isinstance(given, tuple | list | np.ndarray) else [given]
+            )
+            if (
+                given is texts
+                or len(row) != 1 + is_pair
+                or not all(isinstance(text, str) for text in row)
+            ):
                 wanted = "pairs of texts" if is_pair else "texts"
-                raise InputError(f"{task} takes a list of {wanted}, not {excerpt(given or texts)}.")
+                raise InputError(f"{task} takes a list of {wanted}, not {excerpt(given)}.")
             rows.append([str(text).strip() for text in row])  # as a file's cells are
         return [list(column) for column in zip(*rows, strict=True)]

@@ -103,7 +103,11 @@ class Location:
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f".{uuid.uuid4().hex}{_PARTIAL}")
         try:
+            partial.touch()
+            mode = partial.stat().st_mode  # by the user's umask, which safetensors ignores
             yield partial
+            if partial.stat().st_mode != mode:
+                partial.chmod(mode)
             with partial.open("rb") as file:
                 os.fsync(file.fileno())
             partial.replace(path)

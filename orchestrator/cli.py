@@ -98,9 +98,18 @@ def _plugin(add: Add) -> None:
     add("--plugin", metavar="FILE", action="append", default=[], help=purpose)
 
 
+def _reading(add: Add) -> None:
+    add("--encoding", help="this and the next four are as in a task set")
+    add("--separator")
+    add("--quoting", choices=["csv", "none"])
+    add("--skip-lines", type=int, metavar="N")
+    add("--sheet")
+
+
 def _init(add: Add) -> None:
     add("folder", metavar="DIR", help="where the starter files go")
     add("files", metavar="FILE", nargs="*", help="data files to draft the task set from")
+    _reading(add)
 
 
 def _check(add: Add) -> None:
@@ -138,11 +147,7 @@ def _model_and_file(add: Add) -> None:
     add("file", metavar="FILE", help="a data file")
     add("--task", metavar="NAME", nargs="+", action="extend", help="default: the model's only one")
     add("--text", metavar="COLUMN", nargs="+", help="if not as in the train file")
-    add("--encoding", help="this and the next four are as in a task set")
-    add("--separator")
-    add("--quoting", choices=["csv", "none"])
-    add("--skip-lines", type=int, metavar="N")
-    add("--sheet")
+    _reading(add)
     _plugin(add)
     add("--device", choices=["cpu", "cuda"], help="default: a GPU if there is one")
     add("--precision", choices=["fp32", "bf16"], help="default: as in training")

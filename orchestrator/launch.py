@@ -48,22 +48,13 @@ def run(options: argparse.Namespace) -> int:
                 folder = choose_folder(options.out, name, definition)
             _ = plan.materials
         allocation = None if options.address else _allocate(plan, [this_machine()])
-        need, free = (
-            disk_need(plan, allocation.concurrent if allocation else 1),
-            folder.root.free_bytes(),
-        )
-        seconds = None
+        need = disk_need(plan, allocation.concurrent if allocation else 1)
+        free, seconds = folder.root.free_bytes(), None
         if options.dry_run and allocation:
             with chatter.waiting("Timing a few steps"):
                 seconds = seconds_needed(plan, allocation)
-        show_plan(
-            chatter.console,
-            plan,
-            folder,
-            allocation,
-            Costs(need.most, free, seconds),
-            options.dry_run,
-        )
+        costs = Costs(need.most, free, seconds)
+        show_plan(chatter.console, plan, folder, allocation, costs, whole=options.dry_run)
         if options.dry_run:
             return 0
         if free < need.least and not folder.is_run():
@@ -112,10 +103,8 @@ class _Launch:
         console, history = self._chatter.console, self._ledger.history
         try:
             coordinator = self._train()
-            ending, has_broken = (
-                self._why_it_ended(coordinator),
-                bool(coordinator and coordinator.halt),
-            )
+            ending = self._why_it_ended(coordinator)
+            has_broken = bool(coordinator and coordinator.halt)
             is_finished = coordinator is not None and not coordinator.has_work()
         except InputError:
             raise
@@ -189,6 +178,8 @@ class _Launch:
 
             def goes_on() -> bool:
                 view.update()
+                seconds_left = self._deadline - time.monotonic()
+                coordinator.agenda.leave_time(seconds_left, allocation.concurrent)
                 return self._goes_on()
 
             if self._goes_on():
@@ -223,7 +214,11 @@ class _Launch:
         if coordinator and coordinator.halt:
             return f"{coordinator.halt}\nsweep.log has the traceback. The same command tries again."
         if coordinator is None or coordinator.has_work():
-            return "The time limit ended the run. The same command continues it."
+            has_test = any(task.test for task in self._plan.tasks.values())
+            waiting = " Test files are scored once it has finished." * has_test
+            return f"The time limit ended the run. The same command continues it.{waiting}"
+        if coordinator.agenda.is_cut_short:
+            return "The search ended early, to confirm in time. The same command continues it."
         if sweep.space and (coordinator.agenda.is_used_up or tried < (sweep.search.trials or 0)):
             return f"The space is used up: it has {counted(tried, 'different configuration')}."
         return None

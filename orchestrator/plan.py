@@ -80,7 +80,7 @@ class Plan:
     def description(self, settings: Values, precision: str, origin: dict[str, Any]) -> Description:
         resolved = self.resolve(settings, precision)
         encoder, tasks = self.encoders[resolved.encoder], resolved.config.tasks
-        columns = {name: Columns.of(self.tasks[name].spec) for name in tasks}
+        columns = {name: Columns.of(self.tasks[name]) for name in tasks}
         origin = origin | {"encoder": resolved.encoder, "settings": settings}
         return Description(resolved.config, encoder.shape, encoder.fingerprint, columns, origin)
 

@@ -1,6 +1,7 @@
 """mtsweep's commands in the background, with all the processes that they start."""
 
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -15,6 +16,10 @@ from support import clean_environment, command
 BIN = Path(sys.executable).parent
 
 
+def _heed_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs inherit "ignore"
+
+
 class Watched:
     def __init__(self, *arguments, program=None, env=(), **streams):
         self.mark = uuid.uuid4().hex
@@ -27,7 +32,7 @@ class Watched:
         line = [*program, *map(str, arguments)] if program else command(*arguments)
         with self._output.open("w") as file:
             streams = streams or {"stdout": file, "stderr": file}
-            self.process = subprocess.Popen(line, env=self.env, **streams)
+            self.process = subprocess.Popen(line, env=self.env, preexec_fn=_heed_ctrl_c, **streams)
 
     @property
     def output(self):

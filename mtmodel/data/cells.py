@@ -18,6 +18,9 @@ from mtmodel.errors import InputError, excerpt
 _WHOLE_WITH_ZEROS = re.compile(r"(-?\d+)(\.0+|,00?)")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
 _MARKS = {"1": True, "true": True, "yes": True, "x": True, "0": False, "false": False, "no": False}
+_MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "<na>")
+_NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?", re.IGNORECASE)
+_QUOTED = re.compile(r"'([^']*)'|\"([^\"]*)\"")
 _ROWS_TO_TELL_A_HEADER = 10
 
 
@@ -50,10 +53,9 @@ def label_cells(spec: TaskSpec, table: Table, may_start_with_header: bool) -> La
         cells = [_marked(spec, table, row) for row in range(len(column))]
     else:
         is_multilabel = spec.kind == "multilabel"
-        distinct = {
-            cell: _split(cell, spec.label_separator) if is_multilabel else (cell,) if cell else None
-            for cell in set(column)
-        }
+        distinct = (
+            _several(set(column), spec.label_separator) if is_multilabel else _one(set(column))
+        )
         cells = [distinct[cell] for cell in column]
     return LabelCells(table.name, table.lines, cells)
 
@@ -73,14 +75,47 @@ def _refuse_header(column: list[str], table: Table) -> None:
         )
 
 
-def _split(cell: str, separator: str | None) -> tuple[str, ...]:
-    """An empty cell is a row to which no label applies."""
-    pattern = re.escape(separator) if separator else "[,;|]"
-    if cell[:1] + cell[-1:] != "[]":
-        return tuple(filter(None, map(str.strip, re.split(pattern, cell))))
+def _one(cells: set[str]) -> dict[str, tuple[str, ...] | None]:
+    """Among numbers, NA is how R and Excel write a missing one; among words it is a label."""
+    missing = {cell for cell in cells if cell.lower() in _MISSING}
+    are_numbers = all(_NUMBER.fullmatch(cell) for cell in cells - missing if cell)
+    return {
+        cell: None if not cell or (are_numbers and cell in missing) else (cell,) for cell in cells
+    }
+
+
+def _several(cells: set[str], separator: str | None) -> dict[str, tuple[str, ...] | None]:
+    """An empty cell is a row to which no label applies, unless the file says that with []."""
+    lists = {cell: _listed(cell, separator) for cell in cells if _is_list(cell)}
+    widths, values = {len(each) for each in lists.values()}, {*itertools.chain(*lists.values())}
+    if len(widths) == 1 and widths != {1} and {*map(class_key, values)} == {"0", "1"}:  # multi-hot
+        lists = {
+            cell: tuple(str(at) for at, mark in enumerate(marks) if class_key(mark) == "1")
+            for cell, marks in lists.items()
+        }
+    return {
+        cell: lists.get(cell, _split(cell, separator)) if cell or not lists else None
+        for cell in cells
+    }
+
+
+def _is_list(cell: str) -> bool:
+    return cell[:1] + cell[-1:] in ("[]", "{}") or cell == "set()"
+
+
+def _listed(cell: str, separator: str | None) -> tuple[str, ...]:
+    """A list as JSON, Python or NumPy writes it."""
     with suppress(ValueError, RecursionError):
         return tuple(filter(None, (str(each).strip() for each in json.loads(cell))))
-    return tuple(filter(None, (each.strip(" '\"") for each in re.split(pattern, cell[1:-1]))))
+    if quoted := _QUOTED.findall(cell):
+        return tuple(filter(None, ("".join(each).strip() for each in quoted)))
+    inner = "" if cell == "set()" else cell[1:-1]
+    return _split(inner, separator) if "," in inner or separator else tuple(inner.split())
+
+
+def _split(cell: str, separator: str | None) -> tuple[str, ...]:
+    pattern = re.escape(separator) if separator else "[,;|]"
+    return tuple(filter(None, map(str.strip, re.split(pattern, cell))))
 
 
 def _marked(spec: TaskSpec, table: Table, row: int) -> tuple[str, ...]:
@@ -99,30 +134,40 @@ def _marked(spec: TaskSpec, table: Table, row: int) -> tuple[str, ...]:
 
 def as_numbers(labels: LabelCells, decimal: str | None) -> np.ndarray:
     cells = [cell[0].replace("\N{MINUS SIGN}", "-") for cell in labels.cells if cell]
-    decimal = decimal or _find_decimal(cells, labels)
-    thousands = "," if decimal == "." else "."
-    grouped = re.compile(rf"[+-]?\d{{1,3}}([{thousands}]\d{{3}})+([{decimal}]\d*)?")
+    decimal = decimal or find_decimal(labels) or "."
     values = []
     for line, cell in zip(labels.lines, cells, strict=True):
-        digits = cell.replace(thousands, "") if grouped.fullmatch(cell) else cell
+        where = f"{labels.file}:{line}"
         try:
-            is_odd = thousands in digits or "_" in digits
-            value = math.nan if is_odd else float(digits.replace(decimal, "."))
+            value = float(_with_point(cell, decimal, where))
         except ValueError:
             value = math.nan
-        if not abs(value) < 1e30:
+        if not abs(value) < 1e30 or "_" in cell:
             raise InputError(
-                f"{labels.file}:{line}: the label {excerpt(cell)} is not a number such as "
-                f"3{decimal}5. Mend it, or leave the cell empty to skip the row."
+                f"{where}: the label {excerpt(cell)} is not a number such as 3{decimal}5. Mend it, "
+                "or leave the cell empty to skip the row."
             )
         values.append(value)
     return np.array(values)
 
 
-def _find_decimal(cells: list[str], labels: LabelCells) -> str:
+def _with_point(cell: str, decimal: str, where: str) -> str:
+    whole, mark, fraction = cell.partition(decimal)
+    is_grouped = _MAYBE_THOUSANDS.fullmatch(whole.replace(".", ","))
+    if is_grouped and decimal == "," and not mark and whole.count(".") == 1:
+        raise InputError(  # a sheet's and JSON's own numbers have a point in any country
+            f"{where}: among decimal commas, the point in {excerpt(cell)} could mark decimals or "
+            "thousands. Write the labels of all files the same way, without thousands marks."
+        )
+    return (re.sub("[.,]", "", whole) if is_grouped else whole) + "." * bool(mark) + fraction
+
+
+def find_decimal(labels: LabelCells) -> str | None:
+    """None if no label has a comma."""
+    cells = [cell[0] for cell in labels.cells if cell]
     with_comma = [at for at, cell in enumerate(cells) if "," in cell]
     if not with_comma:
-        return "."
+        return None
     is_clear = not all(_MAYBE_THOUSANDS.fullmatch(cells[at]) for at in with_comma)
     if is_clear and not any("." in cell for cell in cells):
         return ","

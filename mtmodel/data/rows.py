@@ -23,6 +23,7 @@ class Source:
     dialect: str
     skipped_lines: list[int]  # rows with an empty text or label
     remarks: list[str]
+    width: int  # cells in its first row
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def read_rows(spec: TaskSpec, file: DataFile, folder: Path, key: RowKey) -> Rows
             f"{table.name}: no row has both its text and a label. Check `text` and `label`."
         )
     skipped = list(itertools.compress(table.lines, (~is_usable).tolist()))
-    source = Source(table.name, table.dialect, skipped, table.remarks)
+    source = Source(table.name, table.dialect, skipped, table.remarks, table.width)
     return Rows(texts, labels, _keys(table, key), source).where(is_usable, source)
 
 

@@ -83,6 +83,8 @@ def _find_separator(file: _File, columns: Sequence[Column]) -> str:
     best = max(evenness, key=evenness.__getitem__)
     if evenness["\t"] >= 0.5 or not evenness[best]:  # texts have the others, but seldom tabs
         return "\t"
+    if list(columns) == [0] and evenness[best] < 1:  # one text on each line, some with commas
+        return "\t"
     rivals = [each for each in evenness if evenness[each] == evenness[best]]
     if len(rivals) > 1 and columns and not is_by_name:
         raise InputError(
@@ -107,7 +109,7 @@ def _is_quoted(file: _File, separator: str) -> bool:
         for _, cells in file.rows(separator, is_quoted=True):
             for cell in cells:
                 swallows_rows = "\n" in cell and "\t" in cell
-                if swallows_rows or ('"' in cell and not doubles_quotes):
+                if not doubles_quotes and (swallows_rows or '"' in cell):
                     return False
     except InputError:
         return False

@@ -38,8 +38,16 @@ class Reading(BaseModel):
     @classmethod
     def _is_known(cls, value: str) -> str:
         if webencodings.lookup(value) is None:
-            raise ValueError("is not known. Use a name such as utf-8, utf-16 or windows-1252.")
+            raise ValueError(
+                "is not known. Use a name as on the web, such as utf-8 (with a byte-order mark "
+                "too), utf-16, windows-1252, latin1 or shift_jis."
+            )
         return value
+
+    @field_validator("sheet", mode="before")
+    @classmethod
+    def _as_title(cls, value: Any) -> Any:
+        return str(value) if type(value) is int else value
 
     @field_validator("separator")
     @classmethod

@@ -26,19 +26,16 @@ def blocks_of(keys: np.ndarray) -> np.ndarray:
 def shared_key(name: str, specs: Mapping[str, TaskSpec], folder: Path) -> RowKey:
     """The same key for all tasks of one train file, so that none trains on another's dev rows."""
 
-    def identity(file: DataFile) -> tuple[str, str]:
-        return address_of(file.file, folder), (file.sheet or "").casefold()
+    def is_same(first: DataFile, second: DataFile) -> bool:
+        sheets = {each.sheet.casefold() for each in (first, second) if each.sheet}
+        return address_of(first.file, folder) == address_of(second.file, folder) and len(sheets) < 2
 
     own = specs[name]
-    sharing = {
-        task: spec for task, spec in specs.items() if identity(spec.train) == identity(own.train)
-    }
+    sharing = {task: spec for task, spec in specs.items() if is_same(spec.train, own.train)}
     splits = {(spec.dev is None, spec.dev_share) for spec in sharing.values()}
     if len(splits) == 1 and own.dev:  # nothing is split, so only a shared dev file ties them
         sharing = {
-            task: spec
-            for task, spec in sharing.items()
-            if spec.dev and identity(spec.dev) == identity(own.dev)
+            task: spec for task, spec in sharing.items() if spec.dev and is_same(spec.dev, own.dev)
         }
     groups = {
         _folded(spec.group): spec.group for spec in sharing.values() if spec.group is not None

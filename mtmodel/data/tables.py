@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +14,11 @@ from mtmodel.data.grid import (
     ROWS_TO_LOOK_AT,
     Grid,
     MissingColumn,
+    Row,
     count_named,
     find_header,
     place_of,
+    plain,
 )
 from mtmodel.data.separated import name_of, separated_grid
 from mtmodel.data.spec import Column, DataFile
@@ -32,6 +35,7 @@ class Table:
     lines: list[int]  # where each row starts; in Parquet and JSON, its number
     columns: dict[Column, list[str]]
     remarks: list[str]  # on what was passed over
+    width: int  # cells in the first row
 
 
 def open_grid(file: DataFile, address: str, columns: Sequence[Column]) -> Grid:
@@ -66,35 +70,43 @@ def read_table(
     at = find_header(first, columns) if is_named and not grid.has_header else 0
     header_line, header = first[at]
     present = [
-        each for each in optional if (count_named([each], header) if is_named else each is not None)
+        each
+        for each in optional
+        if (count_named([each], header) if isinstance(each, str) else each < len(header))
     ]
     where = f"{address}:{header_line}"
     places = {each: place_of(each, header, where) for each in [*columns, *present]}
-    last = max(places.values())
+    body = first[at + (is_named or grid.has_header) :]
+    if not is_named and file.skip_lines is None and _is_numbering(header) and not grid.has_header:
+        raise InputError(
+            f"{where}: this looks like pandas' header. Add `skip_lines: 1`, or 0 if not."
+        )
     # More cells may mean a separator within a text, which would shift the labels after it.
     labels_come_first = all(places[label] == min(places[c] for c in columns) for label in labels)
-    takes_more = grid.separator == "\t" and not is_named and labels_come_first
-    width = len(header) if not is_named else max(last, _last_filled(header)) + 1
+    shape = _Shape(
+        header=first[at],
+        usual=Counter(len(cells) for _, cells in body or first).most_common(1)[0][0],
+        last=max(places.values()),
+        takes_more=grid.separator == "\t" and not is_named and labels_come_first,
+    )
 
-    table = Table(address, grid.dialect, [], {each: [] for each in places}, [])
+    table = Table(address, grid.dialect, [], {each: [] for each in places}, [], len(header))
     longer, repeats = [], []
-    is_text = grid.separator is not None
-    for line, cells in itertools.chain(first[at + (is_named or grid.has_header) :], grid.rows):
-        if is_named and cells == header and not grid.has_header:
+    for line, cells in itertools.chain(body, grid.rows):
+        if is_named and not grid.has_header and _repeats(cells, header):
             repeats.append(line)
             continue
-        if len(cells) <= last and not is_text and (is_named or last < len(header)):
-            cells = [*cells, *[None] * last]  # a sheet leaves out a row's empty end
-        has_more = is_text and len(cells) > width and _last_filled(cells) >= len(header)
-        if len(cells) <= last or (has_more and not takes_more):
-            raise _uneven(f"{address}:{line}", len(cells), last, (header_line, header), grid)
-        if has_more:
+        if grid.separator is None and (is_named or shape.last < len(header)):
+            cells = [*cells, *[None] * shape.last]  # a sheet leaves out a row's empty end
+        elif shape.has_more(cells, f"{address}:{line}", grid):
             longer.append(line)
         table.lines.append(line)
         for column, place in places.items():
             cell = cells[place]
-            text = cell if is_text else _as_text(cell, column in labels, f"{address}:{line}")
+            text = cell if grid.separator else _as_text(cell, column in labels, f"{address}:{line}")
             table.columns[column].append(text.strip())
+    if grid.separator and file.quoting is None:
+        _refuse_swallowed_rows(table, labels, grid.separator)
     for lines, remark in (
         ([line for line, _ in first[:at]], "passed over what stands above the header"),
         (repeats, "passed over repeats of the header"),
@@ -105,21 +117,70 @@ def read_table(
     return table
 
 
+def _is_numbering(cells: Sequence[Any]) -> bool:
+    names = [plain(cell) for cell in cells if plain(cell)]
+    return len(names) > 1 and names == [str(number) for number in range(len(names))]
+
+
+def _repeats(cells: Sequence[Any], header: Sequence[Any]) -> bool:
+    pairs = itertools.zip_longest(cells, header)
+    return all(plain(cell).casefold() == plain(name).casefold() for cell, name in pairs)
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """What a text file's rows look like, so that one whose cells have shifted stands out."""
+
+    header: Row  # or the first row
+    usual: int  # cells in a row
+    last: int  # of the places that are read
+    takes_more: bool
+
+    def has_more(self, cells: Sequence[Any], where: str, grid: Grid) -> bool:
+        """Whether it has extra cells that do no harm. Any other unevenness is an error."""
+        (line, header), count = self.header, len(cells)
+        if count == len(header) > self.last:
+            return False
+        if count <= self.last >= len(header):
+            raise MissingColumn(
+                f"{where}: no column {self.last}; they go from 0 to {count - 1}. Check the numbers "
+                "and `separator`, or pass over title lines with `skip_lines`."
+            )
+        filled, named = _last_filled(cells), _last_filled(header)
+        if count > self.last and self.takes_more:
+            return filled >= len(header)
+        is_padded = count > len(header) and filled <= self.last
+        is_trimmed = named < count < len(header)
+        if (
+            count > self.last
+            and filled < len(header)
+            and (count == self.usual or is_padded or is_trimmed)
+        ):
+            return False
+        hint = ", and `quoting: csv`" * grid.dialect.endswith("are text")
+        raise InputError(
+            f"{where}: {count} cells where line {line} has {len(header)}. Mend or remove the row; "
+            f"a text with a {name_of(grid.separator or ',')} or a line break in it needs double "
+            f"quotes around it{hint}."
+        )
+
+
 def _last_filled(cells: Sequence[Any]) -> int:
     return max((at for at, cell in enumerate(cells) if cell and str(cell).strip()), default=-1)
 
 
-def _uneven(where: str, cells: int, last: int, header: tuple[int, Any], grid: Grid) -> InputError:
-    if cells <= last and last >= len(header[1]):
-        return MissingColumn(
-            f"{where}: no column {last}; they go from 0 to {cells - 1}. Check the numbers and "
-            "`separator`, or pass over title lines with `skip_lines`."
-        )
-    return InputError(
-        f"{where}: {cells} cells where line {header[0]} has {len(header[1])}. Mend or remove the "
-        f"row; a text with a {name_of(grid.separator or ',')} or a line break in it needs double "
-        "quotes around it."
-    )
+def _refuse_swallowed_rows(table: Table, labels: Collection[Column], separator: str) -> None:
+    """Two stray quotes make one text of the rows between them, with their labels in it."""
+    known = {cell for column in labels for cell in table.columns[column] if cell}
+    for column in table.columns.values():
+        for line, text in zip(table.lines, column, strict=True):
+            if "\n" in text and separator in text:
+                first, second, *_ = (each.split(separator) for each in text.split("\n"))
+                if known & {*first[1:], *second[:-1]}:
+                    raise InputError(
+                        f"{table.name}:{line}: a quote opens a text that seems to hold further "
+                        "rows. Mend it, or say what quotes are with `quoting: none` or csv."
+                    )
 
 
 def _as_text(cell: object, is_label: bool, where: str) -> str:

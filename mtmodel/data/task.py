@@ -11,12 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
+from mtmodel.data.cells import find_decimal
 from mtmodel.data.labels import Labels, find_labels
-from mtmodel.data.rows import RowKey, Rows, Source, read_rows
+from mtmodel.data.rows import RowKey, Rows, Source, hash_of, read_rows
 from mtmodel.data.spec import TaskSpec
 from mtmodel.data.splitting import blocks_of, is_dev, shared_key
 from mtmodel.errors import InputError, excerpt
 
+_MOST_LEAKED = 0.02  # of the dev rows; `mtsweep check` shows any
 _MOST_UNSEEN = 0.1  # of a split's rows; more is a slip in the files, not a rare class
 
 
@@ -86,15 +88,15 @@ def load_task(name: str, specs: Mapping[str, TaskSpec], folder: Path) -> Task:
     """`specs` is the whole task set, as tasks that share a file share its split."""
     spec, key = specs[name], shared_key(name, specs, folder)
     train = read_rows(spec, spec.train, folder, key)
-    train, dev = (train, read_rows(spec, spec.dev, folder, key)) if spec.dev else _cut(train, spec)
+    train, dev = (
+        (train, read_rows(spec, spec.dev, folder, key)) if spec.dev else _cut(train, spec, key)
+    )
     test = spec.test and read_rows(spec, spec.test, folder, RowKey(tuple(spec.text_columns)))
     labels = find_labels(spec, train.labels)
+    decimal = spec.decimal or (find_decimal(train.labels) if labels.is_regression else None)
+    splits = [as_split(rows, labels, decimal) for rows in (train, dev)]
     return Task(
-        spec,
-        labels,
-        as_split(train, labels, spec.decimal),
-        as_split(dev, labels, spec.decimal),
-        as_split(test, labels, spec.decimal) if test else None,
+        spec, labels, splits[0], splits[1], as_split(test, labels, decimal) if test else None
     )
 
 
@@ -104,13 +106,22 @@ def as_split(rows: Rows, labels: Labels, decimal: str | None) -> Split:
     return Split(rows.texts, targets, lines, blocks_of(rows.keys), unseen, rows.source)
 
 
-def _cut(rows: Rows, spec: TaskSpec) -> tuple[Rows, Rows]:
+def _cut(rows: Rows, spec: TaskSpec, key: RowKey) -> tuple[Rows, Rows]:
     in_dev = is_dev(rows.keys, spec.dev_share)
     if min(in_dev.sum(), (~in_dev).sum()) < 2:
         raise InputError(
             f"{rows.source.name}: too few different texts or groups to split. Add rows, raise "
             "`dev_share`, or give a `dev` file."
         )
+    if key.group is None and len(key.texts) > len(spec.text_columns):
+        # Split by whole rows, for the other tasks' sake, which can part this one's equal texts.
+        own = np.fromiter(map(hash_of, zip(*rows.texts, strict=True)), np.uint64)
+        if (leaked := np.isin(own[in_dev], own[~in_dev]).mean()) > _MOST_LEAKED:
+            raise InputError(
+                f"{rows.source.name}: its tasks have no text column in common, so it is split by "
+                f"whole rows, and {leaked:.0%} of the dev texts in {spec.text_columns} would be in "
+                "train too. Give the tasks a `group`, such as that column."
+            )
     source = dataclasses.replace(
         rows.source, name=f"{rows.source.name} (its dev part)", skipped_lines=[], remarks=[]
     )

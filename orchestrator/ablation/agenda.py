@@ -51,6 +51,9 @@ class AblationAgenda(Agenda):
             for name, task in plan.tasks.items()
         }
         self._memory: dict[str, Any] = {}
+        # A verdict never goes back to fewer seeds than it has had.
+        seeds, judged = plan.sweep.seeds, (row.get("seeds", 0) for row in ledger.history.effects)
+        self._seeds = range(seeds[0], seeds[0] + max([len(seeds), *judged]))
         self.trial_ended()
 
     def next_due(self) -> Wanted | None:
@@ -83,9 +86,21 @@ class AblationAgenda(Agenda):
         if ablation.carry != "better":
             path = ablation.carry
             rows = [r | {"is_carried": path.get(r["step"]) == r["arm"]} for r in _judge(matches, 1)]
-        # While more seeds train, the verdicts of the fewer stay until there is a new one.
-        if rows and rows != self._ledger.history.effects:
+        if (rows := self._with_earlier(rows)) != self._ledger.history.effects:
             self._ledger.append(Judged(rows))
+
+    def _with_earlier(self, rows: Rows) -> Rows:
+        """While more seeds train, an arm keeps its verdict from fewer, unless its base changes."""
+        earlier, merged = self._ledger.history.effects, []
+        for step, arms in self._ablation.steps.items():
+            new, old = ([row for row in each if row["step"] == step] for each in (rows, earlier))
+            for arm in arms:
+                own, former = ([row for row in each if row["arm"] == arm] for each in (new, old))
+                merged += own or former
+            carried = [{row["arm"] for row in each if row["is_carried"]} for each in (new, old)]
+            if self._ablation.carry == "better" and new and carried[0] != carried[1]:
+                earlier = []
+        return merged
 
     def _best_of(self, rows: Rows, base: Values) -> str:
         """An arm that leaves out a task has been judged on fewer, so it is never carried."""
@@ -110,7 +125,10 @@ class AblationAgenda(Agenda):
             return match
         match.is_base = [each.config for each in sides[0]] == [each.config for each in sides[1]]
         chosen = [self._tuned(side, formula) for side in sides]
-        seeds = self._plan.sweep.seeds
+        if any(self._has_failed_tuning(side) for side in sides):
+            match.details["note"] = "not run: a tuning trial failed; the next launch tries again"
+            return match
+        seeds = self._seeds
         ended = [self._want(Wanted(p, s, "ranked")) for side in chosen for p in side for s in seeds]
         match.is_open = not all(chosen) or not all(ended)
         if match.is_open:
@@ -131,7 +149,7 @@ class AblationAgenda(Agenda):
         self, chosen: list[list[Proposed]], match: _Match, formula: ScoreFormula
     ) -> Comparison | None:
         pairs: list[tuple[Seed, Seed]] = []
-        for seed in self._plan.sweep.seeds:
+        for seed in self._seeds:
             base, arm = (
                 [trial for proposal in side if (trial := self._halved(proposal, seed))]
                 for side in chosen
@@ -157,6 +175,14 @@ class AblationAgenda(Agenda):
 
         key = ["choice", [each.config for each in candidates], [*formula.terms]]
         return list(self._remembered(key, choose))
+
+    def _has_failed_tuning(self, candidates: list[Proposed]) -> bool:
+        """Without that candidate, this side would have had a smaller budget."""
+        wanted = [Wanted(each, self._plan.sweep.tuning_seed, "tuning") for each in candidates]
+        trials = [
+            self._attempts.trial_of(each) for each in wanted if self._attempts.has_ended(each)
+        ]
+        return len(candidates) > 1 and any(each and each.status == "failed" for each in trials)
 
     def _candidates(self, changes: Values) -> list[Proposed]:
         def propose() -> list[Proposed]:

@@ -13,7 +13,13 @@ from mtmodel.data.spec import TaskSpec
 from mtmodel.data.task import Split, as_split
 from mtmodel.errors import InputError, excerpt
 from mtmodel.predictor import Predictor
-from orchestrator.commands.model_input import as_columns, data_file, open_model, text_columns
+from orchestrator.commands.model_input import (
+    as_columns,
+    data_file,
+    open_model,
+    require_same_layout,
+    text_columns,
+)
 from orchestrator.spec.document import explain
 from orchestrator.terminal.console import counted, number
 from orchestrator.terminal.reading_view import reading_notes
@@ -52,6 +58,7 @@ def _read(options: argparse.Namespace, model: Predictor, task: str) -> Split:
         raise InputError("\n".join(f"--{key}: {text}" for key, text in explain(error))) from error
     except MissingColumn as error:
         raise InputError(f"{error} Name this file's columns with --text and --label.") from error
+    require_same_layout(options, model, task, rows.source.width)
     split = as_split(rows, labels, spec.decimal)
     if objection := split.objection():
         raise InputError(

@@ -11,6 +11,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from mtmodel.errors import InputError
+from orchestrator.commands.reading import reading_keys
 from orchestrator.spec import shipped
 from orchestrator.spec.draft import draft_tasks
 from orchestrator.spec.schema import sweep_schema, task_set_schema
@@ -40,7 +41,7 @@ def run(options: argparse.Namespace) -> int:
         raise InputError(f"{folder} is a file. Name a folder first, and then the data files.")
     if options.files:
         tasks = "# Drafted from the files' content: check each guess.\n"
-        tasks += _as_yaml(draft_tasks(options.files, folder))
+        tasks += _as_yaml(draft_tasks(options.files, folder, reading_keys(options)))
     else:
         tasks = (shipped.TASK_SETS / "sample.yaml").read_text()
     files = {

@@ -3,14 +3,12 @@
 import argparse
 from collections.abc import Sequence
 
-from pydantic import ValidationError
-
-from mtmodel.data.spec import Column, DataFile, Reading
+from mtmodel.data.spec import Column, DataFile
 from mtmodel.errors import InputError
 from mtmodel.plugins import load_plugins
 from mtmodel.predictor import Predictor
+from orchestrator.commands.reading import reading_keys
 from orchestrator.run.models import find_model
-from orchestrator.spec.document import explain
 
 
 def open_model(options: argparse.Namespace) -> tuple[Predictor, list[str]]:
@@ -26,14 +24,7 @@ def open_model(options: argparse.Namespace) -> tuple[Predictor, list[str]]:
 
 
 def data_file(options: argparse.Namespace) -> DataFile:
-    given = {
-        key: value for key in Reading.model_fields if (value := vars(options)[key]) is not None
-    }
-    try:
-        return DataFile(file=options.file, **given)
-    except ValidationError as error:
-        key, message = explain(error)[0]
-        raise InputError(f"--{key.replace('_', '-')}: {message}") from error
+    return DataFile(file=options.file, **reading_keys(options))
 
 
 def as_columns(names: Sequence[str]) -> list[Column]:
@@ -51,3 +42,15 @@ def text_columns(options: argparse.Namespace, model: Predictor, task: str) -> li
     if len(columns) != 2:
         raise InputError(f"--text: {task} takes pairs. Name two columns.")
     return [[column] for column in columns]
+
+
+def require_same_layout(
+    options: argparse.Namespace, model: Predictor, task: str, width: int
+) -> None:
+    """Columns that go by number mean the same only in a file like the train file."""
+    columns = model.description.columns[task]
+    if not options.text and isinstance(columns.text[0][0], int) and width != columns.width:
+        raise InputError(
+            f"{options.file} has {width} columns, and the train file of {task} had {columns.width} "
+            "with no header. Give this file's columns with --text, by name or by number from 0."
+        )

@@ -1,6 +1,7 @@
 """`mtsweep predict`: a row of predictions for each row of a file."""
 
 import argparse
+import re
 from pathlib import Path
 
 from mtmodel.data.files import address_of
@@ -11,15 +12,27 @@ from mtmodel.data.tables import Table, read_table
 from mtmodel.errors import InputError, listed
 from mtmodel.predictor import Predictor
 from mtmodel.storage import Location
-from orchestrator.commands.model_input import as_columns, data_file, open_model, text_columns
-from orchestrator.csv_text import csv_bytes
+from orchestrator.commands.model_input import (
+    as_columns,
+    data_file,
+    open_model,
+    require_same_layout,
+    text_columns,
+)
+from orchestrator.csv_text import csv_bytes, is_formula
 from orchestrator.terminal.console import counted, place
+
+_NOT_CSV = (".tsv", ".xlsx", ".xls", ".json", ".jsonl", ".parquet", ".gz", ".zip")
+_HEADINGS = re.compile(r"(text|sentence|question|comment|review|premise)[ _]?\d?", re.IGNORECASE)
 
 
 def run(options: argparse.Namespace) -> int:
     file, out = data_file(options), Location.of(options.out)
-    if str(out) == address_of(file.file, Path()) or out.children():
-        raise InputError(f"-o {options.out} is the input file, or a folder. Name a new file.")
+    is_special = Path(str(out)).exists() and not Path(str(out)).is_file()
+    if str(out) == address_of(file.file, Path()) or is_special or out.children():
+        raise InputError(f"-o {options.out} is the input file, or no plain file. Name a new one.")
+    if Path(out.name).suffix.lower() in _NOT_CSV:
+        raise InputError(f"-o {options.out}: predictions are written as CSV. End the name in .csv.")
     model, tasks = open_model(options)
     texts = {task: text_columns(options, model, task) for task in tasks}
     wanted = list(dict.fromkeys(each for own in texts.values() for text in own for each in text))
@@ -36,6 +49,14 @@ def run(options: argparse.Namespace) -> int:
         )
     except MissingColumn as error:
         raise InputError(f"{error} Name this file's columns with --text.") from error
+    for task in tasks:
+        require_same_layout(options, model, task, table.width)
+    may_be_header = isinstance(wanted[0], int) and file.skip_lines is None and table.lines
+    if may_be_header and _HEADINGS.fullmatch(table.columns[wanted[0]][0]):
+        raise InputError(
+            f"{table.name}:{table.lines[0]}: this looks like a header. Name the columns with "
+            "--text; if it is a row, add --skip-lines 0."
+        )
     id_column = next((each for each in [*named_id, *ids] if each in table.columns), None)
     columns: dict[str, list[object]] = {}
     if id_column is None:
@@ -45,6 +66,10 @@ def run(options: argparse.Namespace) -> int:
     for task in tasks:
         columns |= _predicted(model, task, table, texts[task], f".{task}" * (len(tasks) > 1))
     out.write_bytes(csv_bytes(list(columns), zip(*columns.values(), strict=True)))
+    if id_column is not None and (guarded := sum(map(is_formula, table.columns[id_column]))):
+        print(
+            f"A ' stands before {counted(guarded, 'id')} that a spreadsheet would run as a formula."
+        )
     for remark in table.remarks:
         print(f"{table.name}: {remark}.")
     print(f"{counted(len(table.lines), 'row')} ({table.dialect}) predicted into {place(out)}.")

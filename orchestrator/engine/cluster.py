@@ -5,6 +5,7 @@ Ray reads its switches when it is imported, so nothing here imports it at the to
 
 import math
 import os
+import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -115,12 +116,17 @@ def _existing(address: str) -> Iterator[str | None]:
             "machines. From elsewhere, use `ray job submit`."
         )
     os.environ.update(SWITCHES)
-    named = address_file().read_text() if address == "auto" and address_file().exists() else address
-    if named.startswith(LOOPBACK_HOST):
+    if address == "auto" and address_file().exists():
+        address = address_file().read_text().strip()
+    if address.startswith((LOOPBACK_HOST, "127.0.0.1:")):
         os.environ.update(LOOPBACK)
+        address = address.replace(LOOPBACK_HOST, "127.0.0.1")
     import ray
 
     try:
+        host, _, port = address.rpartition(":")
+        if port.isdecimal():  # Ray would go on trying for a quarter of an hour
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
         context = ray.init(address=address)
     except Exception as error:
         reason = str(error).strip().partition("\n")[0]

@@ -1,4 +1,4 @@
-"""One trial in a worker process, and the messages that it sends."""
+"""One trial in a worker process."""
 
 import socket
 import threading
@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 import ray
 import torch
@@ -17,6 +17,7 @@ from mtmodel.plugins import Plugin
 from mtmodel.reports import Diverged, EpochReport
 from mtmodel.storage import is_disk_full
 from mtmodel.workers import Execution, Worker
+from orchestrator.engine.messages import Breakdown, Pulse
 from orchestrator.resources import Allocation
 from orchestrator.search.coordinator import Assignment
 
@@ -24,26 +25,13 @@ SECONDS_BETWEEN_PULSES = 1.0
 _MACHINE_FAULTS = (OSError, ray.exceptions.RayError, torch.distributed.DistError)
 
 
-@dataclass(frozen=True)
-class Pulse:
-    rank: int
-    count: int
-    epochs_done: float  # only rank 0 knows
-
-
-@dataclass(frozen=True)
-class Breakdown:
-    kind: Literal["diverged", "error", "machine", "disk"]
-    cause: str
-
-    @staticmethod
-    def of(error: BaseException) -> "Breakdown":
-        if is_disk_full(error):
-            return Breakdown("disk", describe(error))
-        # gloo tells of a peer that has died in a plain RuntimeError.
-        is_lost_peer = isinstance(error, RuntimeError) and "gloo" in str(error).lower()
-        is_machine = is_lost_peer or isinstance(error, _MACHINE_FAULTS)
-        return Breakdown("machine" if is_machine else "error", describe(error))
+def _breakdown(error: BaseException) -> Breakdown:
+    if is_disk_full(error):
+        return Breakdown("disk", describe(error))
+    # gloo tells of a peer that has died in a plain RuntimeError.
+    is_lost_peer = isinstance(error, RuntimeError) and "gloo" in str(error).lower()
+    is_machine = is_lost_peer or isinstance(error, _MACHINE_FAULTS)
+    return Breakdown("machine" if is_machine else "error", describe(error))
 
 
 class Queue(Protocol):
@@ -99,7 +87,7 @@ class Job:
             if worker.rank == 0:
                 self.messages.put(Breakdown("diverged", str(error)))
         except Exception as error:
-            self.report(Breakdown.of(error), error)
+            self.report(_breakdown(error), error)
 
     def report(self, breakdown: Breakdown, error: BaseException) -> None:
         with suppress(OSError):  # the log may lie on the disk that is full

@@ -54,6 +54,8 @@ def private_ray(token_file: Path | None = None, **options: Any) -> Iterator[Priv
             with _environment(mark | folders | home), chdir(_CODE):
                 context = ray.init(address="local", **options)
             port = int(ray.get_runtime_context().gcs_address.rpartition(":")[2])
+            # Jobs look here for their cluster, and else take any that runs on this machine.
+            (Path(scratch) / "ray" / "ray_current_cluster").write_text(f"127.0.0.1:{port}")
             dashboard = context.dashboard_url if options.get("include_dashboard") else None
             yield PrivateRay(port, dashboard and f"http://{dashboard}", token_file)
         finally:

@@ -3,7 +3,6 @@
 import queue
 import threading
 import time
-from dataclasses import dataclass
 from typing import Any
 
 import ray.util.queue
@@ -12,15 +11,8 @@ from ray import tune
 from mtmodel.errors import describe
 from mtmodel.reports import EpochReport
 from mtmodel.workers import Worker
-from orchestrator.engine.job import SECONDS_BETWEEN_PULSES, Breakdown, Job, Pulse, Queue, Setup
-
-
-@dataclass(frozen=True)
-class Progress:
-    """A trial's pulses in one message, so that the driver's load does not grow with the workers."""
-
-    pulses: dict[int, int]
-    epochs_done: float
+from orchestrator.engine.job import SECONDS_BETWEEN_PULSES, Job, Queue, Setup
+from orchestrator.engine.messages import Breakdown, Progress, Pulse
 
 
 class TrialActor(tune.Trainable):

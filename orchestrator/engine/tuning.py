@@ -16,9 +16,10 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from mtmodel.reports import EpochReport
-from orchestrator.engine.job import Breakdown, Setup
+from orchestrator.engine.job import Setup
+from orchestrator.engine.messages import Breakdown, Progress
 from orchestrator.engine.reservations import release_workers
-from orchestrator.engine.trial_actor import Progress, TrialActor
+from orchestrator.engine.trial_actor import TrialActor
 from orchestrator.resources import Allocation
 from orchestrator.search.coordinator import Coordinator
 from orchestrator.search.stalls import StallWatch

@@ -22,7 +22,7 @@ from orchestrator.run.ranking import Standing
 from orchestrator.run.tables import tasks_of
 
 _VERDICTS = {"better": ("#0a7d4b", "^"), "worse": ("#c0392b", "v"), "unclear": ("#7b8491", "o")}
-_LEADERS = ("#0b5cad", "#e08a00", "#0a7d4b", "#b5458f", "#4aa8d8")
+_LEADERS = ("#0b5cad", "#e08a00", "#0a7d4b", "#b5458f", "#3d2b1f")
 _OTHERS = "#c3c9d1"
 _WIDTH = 10.0  # inches
 _MOST_TASKS, _MOST_PAIRS, _MOST_CURVES, _LONGEST_NAME = 12, 6, 40, 40

@@ -27,6 +27,8 @@ class Trial:
     role: Role
     planned_epochs: int
     frozen_epochs: int
+    began: datetime  # its latest attempt
+    seconds: float = 0.0  # from then to its last epoch
     status: Status = "running"
     cause: str | None = None
     epochs: list[Scored] = field(default_factory=list)
@@ -102,10 +104,11 @@ class History:
             case Proposed():
                 self.configs[record.config] = Config(record, time, time)
             case Started():
-                self._start(record)
+                self._start(record, time)
             case Scored():
-                self.trials[record.trial].epochs.append(record)
-                self.trials[record.trial].status = record.status
+                trial = self.trials[record.trial]
+                trial.epochs.append(record)
+                trial.status, trial.seconds = record.status, (time - trial.began).total_seconds()
             case Broke(status="running"):
                 self.faults.append(record)
             case Broke():
@@ -120,7 +123,7 @@ class History:
             config.latest = time
             config.memo.clear()
 
-    def _start(self, record: Started) -> None:
+    def _start(self, record: Started, time: datetime) -> None:
         earlier = self.trials[record.trial].epochs if record.trial in self.trials else []
         trial = Trial(
             record.trial,
@@ -129,6 +132,7 @@ class History:
             record.role,
             record.epochs,
             record.frozen_epochs,
+            time,
             epochs=earlier[: record.epochs_done],
         )
         self.trials[trial.id] = self.configs[trial.config].trials[trial.seed] = trial

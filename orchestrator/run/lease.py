@@ -64,7 +64,8 @@ class Lease:
 
     def _beat(self) -> None:
         holder = {"host": socket.gethostname(), "pid": os.getpid(), "pid_space": _pid_space()}
-        self._file.write_bytes(json.dumps(holder | {"time": time.time()}).encode())
+        times = {"born": _birth(psutil.Process()), "time": time.time()}
+        self._file.write_bytes(json.dumps(holder | times).encode())
 
     def _keep_beating(self) -> None:
         while not self._released.wait(BEAT_SECONDS):
@@ -79,10 +80,18 @@ def _is_alive(holder: dict[str, Any], file: Location) -> bool:
     if (holder["host"], holder["pid_space"]) != (socket.gethostname(), _pid_space()):
         return age < STALE_SECONDS + _CLOCKS_DIFFER_BY and _beats_again(holder, file)
     try:
-        is_running = psutil.Process(holder["pid"]).status() != psutil.STATUS_ZOMBIE
+        process = psutil.Process(holder["pid"])
+        is_running = (
+            process.status() != psutil.STATUS_ZOMBIE and abs(_birth(process) - holder["born"]) <= 1
+        )
     except psutil.NoSuchProcess:
         return False
     return bool(is_running and age < STALE_SECONDS)
+
+
+def _birth(process: psutil.Process) -> float:
+    """Process numbers are used again. From the boot, as the clock may be set in between."""
+    return float(process.create_time() - psutil.boot_time())
 
 
 def _beats_again(holder: dict[str, Any], file: Location) -> bool:

@@ -1,5 +1,6 @@
 """The models that a run has kept."""
 
+import json
 from pathlib import Path
 
 from mtmodel.errors import InputError
@@ -49,14 +50,24 @@ def find_kept(folder: RunFolder, history: History, name: str | None) -> Trial:
 def find_model(name: str | Path) -> Location:
     """An exported model's folder, from its own name or its run's."""
     folder = RunFolder(Location.of(name))
-    for model in (folder.root, folder.best):
-        if (model / "settings.json").exists() and (model / "heads.safetensors").exists():
-            return model
+    if _is_model(folder.root):
+        return folder.root
     if folder.is_run():
-        raise InputError(
-            f"{folder.root} has no best/ yet. `mtsweep export` writes its leader as a model."
-        )
+        history = folder.history()
+        if not _is_model(folder.best) or (winner := winner_of(history)) is None:
+            raise InputError(f"{folder.root} has no best/ yet. `mtsweep export` writes its leader.")
+        origin = json.loads((folder.best / "settings.json").read_bytes())["origin"]["trial"]
+        if origin not in [each.id for each in history.configs[winner.config].trials.values()]:
+            raise InputError(
+                f"{folder.best} is from an earlier leader of this run. Name that folder to use it, "
+                "or write the present leader with `mtsweep export`."
+            )
+        return folder.best
     raise InputError(f"{folder.root} is neither a run folder nor a whole exported model.")
+
+
+def _is_model(folder: Location) -> bool:
+    return (folder / "settings.json").exists() and (folder / "heads.safetensors").exists()
 
 
 def export_trial(folder: RunFolder, trial: Trial, target: Location) -> None:

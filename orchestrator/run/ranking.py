@@ -18,9 +18,10 @@ class Standing:
     config: Config
     status: str
     counted: list[Scored]  # the best epoch of each seed in the mean
-    confirming: list[Scored]  # those of its fresh seeds, once all of them are complete
+    confirming: list[Scored]  # those of its fresh seeds, once those are complete
     best_trial: Trial | None  # of the complete ones
     is_comparable: bool  # its score is over all the tasks of the formula
+    is_whole: bool  # it lacks no seed, but for those that a later launch has added
 
     @property
     def is_ranked(self) -> bool:
@@ -57,12 +58,20 @@ def rank_trials(history: History) -> list[Trial]:
 
 
 def rank_configs(history: History) -> list[Standing]:
-    return sorted((standing_of(each, history) for each in history.configs.values()), key=by_rank)
+    standings = (standing_of(each, history) for each in history.configs.values())
+    searched = sorted(standings, key=by_searched_score)
+    # Until the search's leader has had its fresh seeds, the others' would be an unfair lead.
+    fresh = [t for each in searched[:1] for t in each.config.trials.values() if t.role == "confirm"]
+    is_current = any(trial.status == "diverged" for trial in fresh) or (
+        fresh and searched[0].confirmed is not None
+    )
+    return sorted(searched, key=by_rank) if is_current else searched
 
 
 def by_searched_score(each: Standing) -> tuple[object, ...]:
     tasks = [] if each.is_comparable else each.config.scored_on
-    return not each.is_ranked, _ORDER.index(each.status), tasks, -(each.score or 0), each.config.id
+    tier = 0 if each.is_whole else _ORDER.index(each.status)
+    return not each.is_ranked, tier, tasks, -(each.score or 0), each.config.id
 
 
 def by_rank(each: Standing) -> tuple[object, ...]:
@@ -99,14 +108,20 @@ def _standing(config: Config, history: History) -> Standing:
         status = min((trial.status for trial in trials), key=_ORDER.index, default="running")
     counted = complete or [trial for trial in trials if trial.status == status]
     fresh = [each for each in every if each.role == "confirm" and each.status == "complete"]
-    wanted = {*launch.confirm_seeds, *(each.seed for each in every if each.role == "confirm")}
+    fewest = min(len(each.seeds) for each in history.launches)
+    fewest_fresh = min(
+        (len(e.confirm_seeds) for e in history.launches if e.confirm_seeds), default=1
+    )
+    diverged = {trial.role for trial in every if trial.status == "diverged"}
+    is_confirmed = len(fresh) >= fewest_fresh and "confirm" not in diverged
     return Standing(
         config,
         "tuning" if status == "complete" and not complete else status,
         counted=[trial.best for trial in counted if trial.best],
-        confirming=[trial.best for trial in fresh if trial.best and len(fresh) == len(wanted)],
+        confirming=[trial.best for trial in fresh if trial.best and is_confirmed],
         best_trial=max(complete + fresh, key=score_of, default=None),
         is_comparable=len(config.scored_on) == len(launch.terms),
+        is_whole=len(complete) >= fewest and "ranked" not in diverged,
     )
 
 

@@ -37,6 +37,7 @@ class Attempts:
 
 class Agenda:
     is_used_up = False  # the space has no other configuration
+    is_cut_short = False  # to leave time for the fresh seeds
 
     def next_due(self) -> Wanted | None:
         """None if there is nothing to start now; a running trial may yet lead to more."""
@@ -45,6 +46,9 @@ class Agenda:
     def trials_unstarted(self) -> float:
         """An estimate, in whole trials."""
         raise NotImplementedError
+
+    def leave_time(self, seconds_left: float, concurrent: int) -> None:
+        """Propose no more if what has to come last needs the time that is left."""
 
     def trial_ended(self) -> None:
         """Called after each one's last record."""

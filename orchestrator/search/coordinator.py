@@ -21,6 +21,7 @@ from orchestrator.search.retention import Retention
 from orchestrator.search.search_agenda import SearchAgenda
 
 _SAME_ERRORS_TO_STOP = 4
+_PARTICULARS = re.compile(r"\S*[/\d]\S*")  # paths, ids and numbers
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,6 @@ class Coordinator:
         self._folder, self._ledger, self._auto_precision = folder, ledger, auto_precision
         self.running: dict[str, float] = {}  # each trial's epochs done, with fractions
         self.waiting: set[str] = set()  # those of them whose workers have not yet begun
-        self.halt: str | None = None  # why the sweep cannot go on
         self._attempts = Attempts(self.history)
         self._faults: Counter[str] = Counter()  # of each trial, since its last epoch
         # The first new trials, for as long as the run has no result at all.
@@ -57,7 +57,7 @@ class Coordinator:
 
     def next_trial(self) -> Assignment | None:
         """None if there is nothing to start now; a running trial may yet lead to more."""
-        if self.halt or (due := self._next_due()) is None:
+        if self._alike_failures() or (due := self._next_due()) is None:
             return None
         resolved = self.plan.resolve(due.proposal.settings, self._auto_precision, due.seed)
         trial_id, config, earlier = resolved.trial_id, resolved.config, self._attempts.trial_of(due)
@@ -106,7 +106,6 @@ class Coordinator:
         if trial_id in self.running:
             self._ledger.append(Broke(trial_id, status, cause))
             self._settle(self.history.trials[trial_id])
-            self._halt_if_all_fail_alike()
 
     def machine_failed(self, trial_id: str, cause: str) -> None:
         """No fault of the trial's, as far as can be told, so it goes on from its checkpoint."""
@@ -152,18 +151,19 @@ class Coordinator:
         if trial.status != "running":
             self.agenda.trial_ended()
 
-    def _halt_if_all_fail_alike(self) -> None:
-        """One configuration's error is its own, and so are errors while another trial trains."""
-        openers = [self.history.trials[trial] for trial in self._openers or ()]
-        ended = [trial for trial in openers if trial.status != "running"]
-        causes = {(trial.status, re.sub(r"\d+", "", trial.cause or "")) for trial in ended}
-        if (
-            len(ended) >= _SAME_ERRORS_TO_STOP
-            and len({trial.config for trial in ended}) > 1
-            and [status for status, _ in causes] == ["failed"]
-            and not any(self.running.values())
-        ):
-            self.halt = f"The first {len(ended)} trials all failed alike: {ended[0].cause}"
+    def _alike_failures(self) -> list[Trial]:
+        """The first trials, if enough have failed, of several configurations, with one error."""
+        openers = (self.history.trials[trial] for trial in self._openers or ())
+        failed = [trial for trial in openers if trial.status == "failed"]
+        causes = {_PARTICULARS.sub("", trial.cause or "") for trial in failed}
+        are_alike = len(causes) == 1 and len({trial.config for trial in failed}) > 1
+        return failed if are_alike and len(failed) >= _SAME_ERRORS_TO_STOP else []
+
+    @property
+    def halt(self) -> str | None:
+        """Why the sweep cannot go on. A trial that still runs may yet show that it can."""
+        failed = [] if self.running else self._alike_failures()
+        return f"The first {len(failed)} trials failed alike: {failed[0].cause}" if failed else None
 
     def _settings_of(self, trial: Trial) -> bytes:
         assert trial.best

@@ -20,6 +20,7 @@ class Retention:
         self._folder, self._history, self._search = folder, history, search
         self._settings_of = settings_of
         self._holders: dict[str, Trial] = {}  # ended trials that still have weights
+        self._described: set[str] = set()
         for trial in history.trials.values():  # a kill may have come between a record and this
             folder.trial(trial.id).folder.discard_partial_files()
             self._tidy(trial)
@@ -55,16 +56,24 @@ class Retention:
             best[trial.config] = max(best.get(trial.config, trial), trial, key=score_of)
         standings = [standing_of(self._history.configs[config], self._history) for config in best]
         settled = [each for each in standings if not self._awaits_seeds(each.config.trials)]
-        leading = sorted(settled, key=by_rank)[: self._search.keep]
-        leading += sorted(settled, key=by_searched_score)[: self._search.confirm]
+        keep = self._search.keep
+        leading = sorted(settled, key=by_rank)[:keep]
+        leading += sorted(settled, key=by_searched_score)[: max(keep, self._search.confirm)]
+        # A seed that failed is tried again, and its configuration may then lead.
+        unlucky = [
+            e for e in settled if any(t.status == "failed" for t in e.config.trials.values())
+        ]
+        leading += sorted(unlucky, key=lambda each: -(each.score or 0))[:keep]
         losers = {each.config.id for each in settled} - {each.config.id for each in leading}
         kept = {trial.id for config, trial in best.items() if config not in losers}
         failed = [trial.id for trial in holders if trial.status == "failed"]
         for trial in holders:
             files = self._folder.trial(trial.id)
-            if trial.id in kept and not files.settings_file.exists():
+            if trial.id in kept and trial.id not in self._described:
+                # Once in each launch, as labels and columns may have been spelt anew.
                 files.settings_file.write_bytes(self._settings_of(trial))
-            elif trial.id not in kept and trial.id not in failed[-self._search.keep :]:
+                self._described.add(trial.id)
+            elif trial.id not in kept and trial.id not in failed[-keep:]:
                 files.keep_only(self._predictions(trial))
                 del self._holders[trial.id]
 

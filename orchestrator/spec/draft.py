@@ -5,7 +5,7 @@ import os
 import re
 import statistics
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from mtmodel.errors import InputError
 
 _ROWS_LOOKED_AT = 5000
 _SPLITS = {"train": "train", "training": "train", "test": "test"} | dict.fromkeys(
-    ("dev", "val", "valid", "validation"), "dev"
+    ("dev", "val", "valid", "validation", "eval"), "dev"
 )
 _LABEL_NAMES = re.compile(
     r"label|class|target|sentiment|score|similar|categor|rating|quality|duplicate|topic|tag|intent"
@@ -45,17 +45,24 @@ class _Column:
     def variety(self) -> float:
         return len(set(self.cells)) / len(self.cells)
 
+    @property
+    def is_prose(self) -> bool:
+        sample = "".join(self.cells[:200])
+        is_date = sum(map(str.isdigit, sample)) > len(sample) / 4
+        is_label = self.is_called(_LABEL_NAMES) and self.variety <= 0.5
+        return self.words >= 2.5 and not is_date and not is_label
+
     def is_called(self, names: re.Pattern[str]) -> bool:
         return bool(names.search(str(self.name).casefold()))
 
 
-def draft_tasks(files: Sequence[str], folder: Path) -> dict[str, Any]:
+def draft_tasks(files: Sequence[str], folder: Path, reading: Mapping[str, str]) -> dict[str, Any]:
     """Files whose names differ only in train, dev or test are one task's."""
     groups: dict[tuple[str, str], dict[str, str]] = {}
     for file in files:
         address = address_of(file, Path())
         parent, _, name = address.rpartition("/")
-        words = re.findall(r"[^\W_]+", name.partition(".")[0].lower())
+        words = re.findall(r"[^\W_]+", _spaced(Path(name.removesuffix(".gz")).stem).lower())
         split = next((_SPLITS[word] for word in words if word in _SPLITS), "train")
         stem = "_".join(word for word in words if word not in _SPLITS)
         if groups.setdefault((parent, stem), {}).setdefault(split, address) != address:
@@ -64,12 +71,14 @@ def draft_tasks(files: Sequence[str], folder: Path) -> dict[str, Any]:
     tasks: dict[str, Any] = {}
     for (parent, stem), splits in groups.items():
         if "train" not in splits:
-            splits = {"train": next(iter(splits.values()))}
-        task = _draft_task(splits["train"])
+            splits["train"] = splits.pop("dev" if "dev" in splits else "test")
+        task = _draft_task(splits["train"], reading) | dict(reading)
         name = re.sub(r"\W", "_", stem or parent.rpartition("/")[2])
         name = name if name[:1].isalpha() and name != "score" else f"task_{name}"
         for split in ("train", "dev", "test"):
-            is_unlabelled = split == "test" and split in splits and not _has(splits[split], task)
+            is_unlabelled = (
+                split == "test" and split in splits and not _has(splits[split], task, reading)
+            )
             if split in splits and not is_unlabelled:
                 is_local = "://" not in splits[split]
                 task[split] = (
@@ -91,13 +100,17 @@ def _adopt_strays(groups: dict[tuple[str, str], dict[str, str]]) -> None:
             homes[0] |= groups.pop((parent, stem))
 
 
-def _has(address: str, task: dict[str, Any]) -> bool:
-    return any(column.name == task["label"] for column in _columns(address))
+def _spaced(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
 
 
-def _draft_task(address: str) -> dict[str, Any]:
-    columns = _columns(address)
-    wordy = [each for each in columns if each.words >= 2.5 and not each.is_called(_LABEL_NAMES)]
+def _has(address: str, task: dict[str, Any], reading: Mapping[str, str]) -> bool:
+    return any(column.name == task["label"] for column in _columns(address, reading))
+
+
+def _draft_task(address: str, reading: Mapping[str, str]) -> dict[str, Any]:
+    columns = _columns(address, reading)
+    wordy = [each for each in columns if each.is_prose]
     texts = [each for each in wordy if each.variety > 0.2] or wordy
     longest = sorted(texts, key=lambda each: -each.words)[:2]
     texts = [each for each in texts if each in longest]
@@ -118,6 +131,7 @@ def _unlikeliness(column: _Column) -> tuple[object, ...]:
     is_numbers = all(_NUMBER.fullmatch(cell.replace(",", "")) for cell in column.cells)
     is_unique = column.variety > 0.5
     return (
+        str(column.name).casefold() not in ("label", "labels"),
         not column.is_called(_LABEL_NAMES),
         not column.is_full,
         is_unique,
@@ -133,8 +147,9 @@ def _kind(label: _Column) -> str:
     # In 3,5 beside 3 and 5 the comma may be decimal; in a list, most rows have one label.
     are_most_single = sum("," not in cell for cell in label.cells) > 0.7 * len(label.cells)
     has_known_parts = any(all(part in values for part in parts) for parts in several)
+    is_halves = all(parts[1:] == ["5"] for parts in several)
     if any(value.startswith("[") for value in values) or (
-        has_known_parts and (are_most_single or not is_numbers)
+        has_known_parts and ((are_most_single and not is_halves) or not is_numbers)
     ):
         return "multilabel"
     has_fractions = any(re.search(r"[.,]\d*[1-9]", value) for value in values)
@@ -142,8 +157,8 @@ def _kind(label: _Column) -> str:
     return "regression" if is_scale else "classification"
 
 
-def _columns(address: str) -> list[_Column]:
-    grid = open_grid(DataFile(file=address), address, [])
+def _columns(address: str, reading: Mapping[str, str]) -> list[_Column]:
+    grid = open_grid(DataFile.model_validate({"file": address, **reading}), address, [])
     rows = [[*map(plain, cells)] for _, cells in itertools.islice(grid.rows, _ROWS_LOOKED_AT)]
     if len(rows) < 3:
         raise InputError(f"{address} has too few rows to tell what is in it.")

@@ -109,12 +109,14 @@ def load_sweep(
         trial = _paced(trial, ablation, checker.tasks)
     starts = _starts(layers, search.start_from) if search.start_from else []
     deepspeed = deepspeed_settings(document, workers, layers.bases.get("workers.deepspeed", Path()))
+    # A launch that is shorter than the interval would lose all its training.
+    interval = min(workers.checkpoint_every, (search.time or math.inf) / 10)
     execution = Execution(
         workers.strategy,
         workers.micro_batch_size,
         workers.activation_checkpointing,
         deepspeed,
-        workers.checkpoint_every,
+        interval,
     )
     track = _track(document, data.get("track") or [])
     document.raise_problems()

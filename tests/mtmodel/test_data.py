@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from mtmodel.data.spec import TaskSpec
+from mtmodel.data.spec import DataFile, TaskSpec
+from mtmodel.data.tables import read_table
 from mtmodel.data.task import load_task
 from mtmodel.errors import InputError
 from orchestrator.spec import shipped
@@ -83,6 +84,7 @@ def load(tmp_path):
         (separated().replace("\n", "\n\n,\n"), {}),
         (separated().replace("\n", ",,\n"), {}),
         (separated().replace("007", "text,label\n007"), {}),
+        (separated().replace("007", "\ufeffText,Label\n007"), {}),
         (separated(labels=["0.0", "1", "1.0", "0", "2", " 1"]), {}),
         (separated(";", labels=["0,0", "1", "1,0", "0", "2", "1"]), {}),
         (separated(header=None), BY_NUMBER),
@@ -158,6 +160,8 @@ def labelled(*labels, separator=";"):
     ("labels", "options", "values"),
     [
         (["3,5", "4", "-0,25"], {}, [3.5, 4, -0.25]),
+        (["0.125", "1,5"], {"decimal": ","}, [0.125, 1.5]),
+        (["1", "#N/A", "2", "NA"], {}, [1, 2]),
         (["1,250", "0,500"], {}, [1.25, 0.5]),
         (["1,250", "7"], {"decimal": "."}, [1250, 7]),
         (["1.250,5", "1,250"], {"decimal": ","}, [1250.5, 1.25]),
@@ -169,11 +173,12 @@ def test_numbers_as_spreadsheets_write_them(load, labels, options, values):
 
 
 def test_labels_keep_their_spelling_and_the_positive_one_comes_last(load):
-    assert load(labelled("007", "7", "1.10", "1.1", "NA")).labels.classes == (
+    assert load(labelled("007", "7", "1.10", "1.1", "NA", "b")).labels.classes == (
         "1.1",
         "1.10",
         "007",
         "7",
+        "b",
         "NA",
     )
     assert load(labelled("TRUE", "false", "true")).labels.classes == ("false", "TRUE")
@@ -186,6 +191,7 @@ def test_labels_keep_their_spelling_and_the_positive_one_comes_last(load):
     [
         (labelled("a,b", "b", "", "c, a", separator="\t"), {}),
         (labelled("['a', 'b']", '["b"]', "[]", "c|a", separator="\t"), {}),
+        (labelled("['a' 'b']", "{'b'}", "set()", "[c a]", ""), {}),
         (labelled("a b", "b", "", "c a"), {"label_separator": " "}),
         ("text,a,b,c\n0,1,1.0,0\n1,0,TRUE,\n2,0,0,0\n3,1,0,1\n", {"label": ["a", "b", "c"]}),
         (
@@ -195,12 +201,31 @@ def test_labels_keep_their_spelling_and_the_positive_one_comes_last(load):
             {"name": "rows.parquet"},
         ),
     ],
-    ids=["commas", "lists", "spaces", "columns", "parquet"],
+    ids=["commas", "lists", "python", "spaces", "columns", "parquet"],
 )
 def test_several_labels_in_a_row(load, content, options):
     task = load(content, kind="multilabel", **options)
     assert task.labels.classes == ("a", "b", "c")
     assert task.train.targets.tolist() == [[1, 1, 0], [0, 1, 0], [0, 0, 0], [1, 0, 1]]
+
+
+def test_multi_hot_lists_are_labels_by_their_place(load):
+    task = load(labelled("[0, 1, 0]", "[1, 1, 0]", "[0, 0, 0]"), kind="multilabel")
+    assert (task.labels.classes, task.train.targets.tolist()) == (
+        ("0", "1"),
+        [[0, 1], [1, 1], [0, 0]],
+    )
+
+
+def test_a_quoted_tsv_may_have_tabs_and_line_breaks_in_a_text(load):
+    task = load('label\ttext\nbug\t"Steps:\n\tclick"\nok\t"say ""hi"""\n')
+    assert task.train.texts == [["Steps:\n\tclick", 'say "hi"']]
+
+
+def test_one_text_on_each_line_keeps_its_commas(tmp_path):
+    (tmp_path / "texts.txt").write_text("Good, really\nBad, awful\nfine\n")
+    table = read_table(DataFile(file="texts.txt"), tmp_path, [0])
+    assert table.columns[0] == ["Good, really", "Bad, awful", "fine"]
 
 
 def test_class_weights_average_to_1_over_the_rows(load):
@@ -237,7 +262,16 @@ BAD_FILES = [
     ("Title\na,0\nb,1\n", BY_NUMBER, "rows.csv:1: no column 1.*skip_lines"),
     (labelled(*"01" * 6), BY_NUMBER, "rows.csv:1: .*looks like a header"),
     (labelled("1", "high"), REGRESSION, "rows.csv:3: .*not a number"),
-    (labelled("1", "nan"), REGRESSION, "rows.csv:3: .*not a number"),
+    (labelled("1", "inf"), REGRESSION, "rows.csv:3: .*not a number"),
+    (
+        labelled("12,5", "1"),
+        REGRESSION | {"dev": labelled("1.250", "2")},
+        "dev.csv:2: among decimal",
+    ),
+    ("id,text,label,by\n1,a,x,c\n2,b,y,c\nb,y,c\n", {}, "rows.csv:4: 3 cells"),
+    ("text,label,note\na,x,\nb,y,\nWell, fine,x,\n", {}, "rows.csv:4: 4 cells"),
+    ('text,label\na,x\n"b,x\nc,y\n12",y\n', {}, "rows.csv:3: a quote opens a text that"),
+    ("0,1\na,x\nb,y\n", BY_NUMBER, "pandas' header"),
     (labelled("1,250", "7"), REGRESSION, "rows.csv:2: .*decimals or thousands.*`decimal"),
     (labelled("1,5", "2.5"), REGRESSION, "decimals or thousands"),
     (labelled("Good", "bad", "good"), {}, "rows.csv:4: .*differ only in case"),
@@ -300,9 +334,14 @@ def test_with_no_dev_file_a_text_is_on_one_side_and_later_rows_move_none(split):
     "other", [{"text": "subject"}, {"text": [["subject", "body"]]}, {"group": "user"}]
 )
 def test_tasks_that_share_a_file_share_its_split(split, other):
-    first, second = split(first={}, second=other | {"label": "b"})
+    first, second = split(250, first={}, second=other | {"label": "b"})
     assert first.dev.lines.tolist() == second.dev.lines.tolist()
     assert np.array_equal(first.dev.blocks, second.dev.blocks)
+
+
+def test_a_split_by_whole_rows_that_would_part_equal_texts_is_refused(split):
+    with pytest.raises(InputError, match=r"would be in train too.*`group`"):
+        split(first={}, second={"text": "subject"})
 
 
 def test_a_group_stays_together(split):

@@ -161,6 +161,25 @@ def test_tuning_each_arm_undoes_a_verdict_that_only_the_rate_caused(sweep_file):
     assert [row["seeds"] for row in mtsweep.load_run("run").leaderboard.to_pylist()[:2]] == [5, 5]
 
 
+def test_a_failed_tuning_trial_gives_no_verdict_until_it_has_been_trained(sweep_file):
+    file, tune = sweep_file(OPTIMIZERS), "ablation.tune.lr=[0.001, 0.1]"
+    sweep = OfflineSweep(file, tune)
+    sweep.coordinator.trial_broke(sweep.coordinator.next_trial().trial, "failed", "lost")
+    row = verdicts(sweep.mock(lambda *_: 0, predict=lambda s, e, task: task.dev.targets))["sgd"]
+    assert (row["verdict"], "a tuning trial failed" in row["note"]) == ("unclear", True)
+    assert verdicts(run(file, tune))["sgd"]["seeds"] == 5
+
+
+@pytest.mark.parametrize("carry", ["better", "never"])
+def test_verdicts_stay_while_more_seeds_train_and_never_go_back_to_fewer(sweep_file, carry):
+    file, carry = sweep_file(LADDER), f"ablation.carry={carry}"
+    run(file, carry)
+    assert len(verdicts(run(file, carry, "search.seeds=6", trials=3))) == 5
+    effects = run(file, carry, "search.seeds=6").history.effects
+    fewer = run(file, carry, "search.seeds=2")
+    assert (fewer.trained, fewer.history.effects) == ([], effects)
+
+
 def test_a_setting_tuned_on_one_half_is_scored_on_the_other(sweep_file):
     def predict(
         settings, epoch, task

@@ -135,6 +135,7 @@ def test_a_moved_model_gives_the_rankings_scores_in_a_new_process(sweep_file, ta
     assert [line.split()[2] for line in done.stdout.splitlines()] == [
         f"{winner[f'dev.{task}']:.4f}" for task in ("sst", "para", "sts")
     ]
+    assert len({file.stat().st_mode for file in Path("moved").iterdir()}) == 1
     assert winner["best_trial"] in Path("moved/README.md").read_text()
 
 
@@ -182,6 +183,8 @@ def test_encoders_can_be_searched_and_any_kept_trial_exported(
         (["run", "new.csv", "--task", "mood", "--text", "body"], "no column 'body'.*--text"),
         (["run", "new.csv", "--task", "mood", "--encoding", "klingon"], "--encoding: is not known"),
         (["run", "new.csv", "--task", "mood", "-o", "new.csv"], "is the input file"),
+        (["run", "new.csv", "--task", "mood", "-o", "out.xlsx"], "written as CSV"),
+        (["run", "new.csv", "--task", "mood", "--text", "1"], "looks like a header"),
         ([".", "new.csv"], "neither a run folder nor"),
     ],
 )
@@ -292,5 +295,5 @@ def test_init_drafts_tasks_from_files(own):
 
     rows = [f"src\t{'0,3' if n % 9 == 0 else n % 4}\ta text of some words {n}" for n in range(40)]
     Path("train.tsv").write_text("\n".join(rows))
-    (task,) = draft_tasks(["train.tsv"], Path()).values()
+    (task,) = draft_tasks(["train.tsv"], Path(), {}).values()
     assert task == {"kind": "multilabel", "text": [2], "label": 1, "train": "train.tsv"}

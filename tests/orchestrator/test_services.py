@@ -137,7 +137,7 @@ def test_both_dashboards_follow_a_run_in_a_browser(sweep_file):
 
             assert shows(f"{optuna}dashboard/studies/0/trials", "Pruned", "Complete", "Trial 7")
             assert shows(f"{optuna}dashboard/studies/0", "Hyperparameter Importance")
-            assert shows(f"{board}#timeseries", "dev/para", sweep.trained[-1])
+            assert shows(f"{board}#timeseries", "/para", sweep.trained[-1])
             browser.get(f"{board}data/plugins_listing")
             assert re.search(r'"hparams": \{[^{}]*"enabled": true', browser.page_source)
     finally:

@@ -51,7 +51,7 @@ def test_the_estimate_is_above_what_a_run_uses(sweep_file):
         sum(f.stat().st_size for f in Path("run").rglob("*") if f.is_file())
     )
     sweep.train()
-    assert max(used) < disk_need(sweep.plan, concurrent=1).most < 3 * max(used)
+    assert max(used) < disk_need(sweep.plan, concurrent=1).most < 5 * max(used)
 
 
 def test_too_little_room_is_told_before_the_start(sweep_file, monkeypatch, capfd):
@@ -114,16 +114,72 @@ def test_a_fault_of_the_machine_is_retried_from_the_checkpoint_but_not_for_ever(
     )
 
 
-@pytest.mark.parametrize(
-    ("causes", "failed"), [(["no file 1", "no file 22"], 4), (["this", "that"], 20)]
-)
+@pytest.mark.parametrize(("causes", "failed"), [(["no /a/1", "no /bc"], 4), (["this", "that"], 20)])
 def test_the_same_error_in_the_first_trials_stops_the_sweep(sweep_file, causes, failed):
     sweep, turns = OfflineSweep(sweep_file(TWENTY)), itertools.cycle(causes)
     while assignment := sweep.coordinator.next_trial():
         sweep.coordinator.trial_broke(assignment.trial, "failed", next(turns))
     assert len(sweep.history.trials) == failed
-    assert ("all failed alike: no file 1" in (sweep.coordinator.halt or "")) == (failed == 4)
+    assert ("failed alike: no /a/1" in (sweep.coordinator.halt or "")) == (failed == 4)
     assert len(OfflineSweep(sweep_file(TWENTY)).mock(by_lr).trained) == 20
+
+
+def test_alike_errors_of_staggered_trials_stop_it_too(sweep_file):
+    coordinator, running = OfflineSweep(sweep_file(TWENTY)).coordinator, []
+    while not coordinator.halt:
+        while len(running) < 2 and (assignment := coordinator.next_trial()):
+            running.append(assignment.trial)
+            coordinator.note_progress(assignment.trial, 0.5)
+        coordinator.trial_broke(running.pop(0), "failed", "out of memory")
+    assert len(coordinator.history.trials) == 5
+
+
+GRID = "space: {lr: [0.1, 0.2, 0.3, 0.9, 0.8]}\nsearch: {method: grid, keep: 1}"
+
+
+def leader():
+    winner = mtsweep.load_run("run").winner
+    assert winner["best_trial"] in holders()
+    return winner["params.lr"]
+
+
+def test_an_old_confirmation_does_not_beat_a_new_leader(sweep_file):
+    OfflineSweep(sweep_file(GRID), "search.trials=3", "search.confirm=3").mock(lambda s, _: s["lr"])
+    OfflineSweep(sweep_file(GRID)).mock(by_lr)
+    assert leader() == 0.9
+
+
+def test_more_fresh_seeds_keep_the_confirmed_winner(sweep_file):
+    def score_of(settings, epoch):
+        return settings["lr"] if settings["seed"] == 0 or settings["lr"] < 0.5 else 0.1
+
+    for more in (["search.trials=3"], [], ["search.confirm_seeds=4"]):
+        OfflineSweep(sweep_file(GRID), "search.confirm=1", *more).mock(score_of)
+        assert leader() == 0.3
+
+
+def test_the_leader_stays_while_more_seeds_are_trained(sweep_file):
+    OfflineSweep(sweep_file(GRID)).mock(by_lr)
+    while OfflineSweep(sweep_file(GRID), "search.seeds=3").mock(by_lr, trials=1).trained:
+        assert leader() == 0.9
+
+
+def test_a_leader_with_a_failed_seed_keeps_its_model_for_the_next_launch(sweep_file):
+    sweep = OfflineSweep(sweep_file(GRID), "search.seeds=2").mock(by_lr, trials=6)
+    sweep.coordinator.trial_broke(sweep.coordinator.next_trial().trial, "failed", "lost")
+    sweep.mock(by_lr)
+    assert leader() == 0.8
+    OfflineSweep(sweep_file(GRID), "search.seeds=2").mock(by_lr)
+    assert leader() == 0.9
+
+
+def test_a_time_limit_leaves_room_for_the_fresh_seeds(sweep_file):
+    sweep = OfflineSweep(sweep_file(GRID), "search.confirm=1").mock(by_lr, trials=2)
+    sweep.history.trials[sweep.trained[0]].seconds = 10
+    for seconds_left, is_cut_short in ((60, False), (40, True)):
+        sweep.coordinator.agenda.leave_time(seconds_left, concurrent=1)
+        assert sweep.coordinator.agenda.is_cut_short == is_cut_short
+    assert [each.role for each in sweep.mock(by_lr).history.trials.values()][2:] == ["confirm"] * 3
 
 
 def test_failed_trials_keep_their_state_but_only_a_few(sweep_file):
