@@ -21,8 +21,8 @@ from watched import Watched, becomes_true, local_head, ray_job, records
 import mtsweep
 
 TITLES = {
-    "worker": "ray::TrialActor",
-    "trial driver": "ray::TrialActor",  # where the trial has workers of its own
+    "worker": "ray::(TrialActor|_Inner)",
+    "trial driver": "ray::(TrialActor|_Inner)",  # where the trial has workers of its own
     "rank": "ray::RayTrainWorker",
     "node": "raylet",
     "control store": "gcs_server",
@@ -115,6 +115,7 @@ def kill_locally(
         if is_driver or victim in ("node", "control store"):
             status, output = sweep.finish(seconds=180, grace=30)
             assert status != 0 and (victim != "ctrl-c" or status == 130), output
+            assert is_driver or "same command continues" in output, output
             sweep = Watched(*arguments)
     status, output = sweep.finish()
     assert status == 0, output

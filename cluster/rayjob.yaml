@@ -10,7 +10,10 @@ kind: RayJob
 metadata:
   name: mtsweep
 spec:
-  entrypoint: mtsweep sweep distributed --tasks hub --out s3://BUCKET/run
+  # KubeRay does not tell a job what its autoscaler can bring, so the sweep has to say.
+  entrypoint: >-
+    mtsweep sweep distributed --tasks hub --out s3://BUCKET/run
+    --set workers.gpus=1 --set workers.max_concurrent=2
   backoffLimit: 3   # each new attempt continues the run
   shutdownAfterJobFinishes: true
   rayClusterSpec:

@@ -15,7 +15,14 @@ from orchestrator.engine.cluster import Cluster, connect
 from orchestrator.estimate import disk_need, seconds_needed
 from orchestrator.opening import furnish, launch_record
 from orchestrator.plan import Plan, make_plan
-from orchestrator.resources import Allocation, Node, allocate, this_machine, worker_memory
+from orchestrator.resources import (
+    Allocation,
+    Node,
+    allocate,
+    this_machine,
+    with_room,
+    worker_memory,
+)
 from orchestrator.run.folder import RunFolder, choose_folder
 from orchestrator.run.lease import Lease, LeaseLost
 from orchestrator.run.ledger import Ledger
@@ -141,8 +148,10 @@ class _Launch:
             return coordinator
         with ExitStack() as stack:
             with self._chatter.waiting("Starting Ray"):
-                options = self._options
-                cluster = stack.enter_context(connect(options.address, options.ray_dashboard))
+                options, terminal = self._options, self._chatter.console.file
+                cluster = stack.enter_context(
+                    connect(options.address, options.ray_dashboard, terminal)
+                )
             self._catch_signals()  # Ray has put its own handler in place
             allocation = self._settle_in(cluster)
             if coordinator is None:
@@ -155,12 +164,13 @@ class _Launch:
 
     def _settle_in(self, cluster: Cluster) -> Allocation:
         console, now, most = self._chatter.console, cluster.nodes(), cluster.nodes_at_most()
-        allocation = _allocate(self._plan, most)
+        allocation = _allocate(self._plan, most or with_room(now, self._plan.sweep.workers))
         cluster.require_shared(self._folder.manifest)
         dashboard = cluster.dashboard or "off" + (" (see --ray-dashboard)" * cluster.is_embedded)
         console.print(f"Ray's dashboard: {dashboard}", soft_wrap=True)
         if not cluster.is_embedded:
-            growth = f", and can grow to {_size(most)}" if most != now else ""
+            growth = f", and can grow to {_size(most)}" if most else ", and may grow"
+            growth *= most != now
             console.print(f"The cluster has {_size(now)}{growth}.")
             console.print(f"Trials run {describe_trials(self._plan, allocation)}.")
         return allocation

@@ -12,6 +12,7 @@ from mtmodel.errors import InputError
 from orchestrator.spec.options import Workers
 
 _MOST_THREADS = 16  # more rarely speeds up one worker
+_TRIALS_TO_ASK_FOR = 4
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,13 @@ class Allocation:
 def this_machine() -> Node:
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return Node(cpus or 1, torch.cuda.device_count(), psutil.virtual_memory().total)
+
+
+def with_room(nodes: Sequence[Node], workers: Workers) -> list[Node]:
+    """For an autoscaler whose limits are not known: as if it could bring what is asked for."""
+    gpus = any(node.gpus for node in nodes) if workers.gpus is None else workers.gpus > 0
+    trials = workers.max_concurrent or _TRIALS_TO_ASK_FOR
+    return [*nodes, *[Node(workers.cpus or 1, int(gpus), math.inf)] * (workers.per_trial * trials)]
 
 
 def worker_memory(weight_bytes: int) -> float:

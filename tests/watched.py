@@ -43,7 +43,7 @@ class Watched:
         for process in psutil.process_iter():
             with suppress(psutil.Error):
                 is_ours = process.environ().get("MARK") == self.mark
-                if is_ours and title in "".join(process.cmdline()[:1]):
+                if is_ours and re.search(title, "".join(process.cmdline()[:1])):
                     found.append(process)
         return found
 

@@ -162,6 +162,7 @@ class ZeroWorker(GroupWorker):
         while self._hidden:
             flat, gradient = self._hidden.popitem()
             flat.grad = gradient
+        self.pulses += 1  # ZeRO now waits for the others' weights
 
     def _settings(self, clip: float | None) -> dict[str, Any]:
         settings = copy.deepcopy(self.execution.deepspeed)

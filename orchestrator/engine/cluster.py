@@ -9,16 +9,15 @@ import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 from mtmodel.errors import InputError
 from mtmodel.hardware import best_precision
 from mtmodel.storage import Location
+from orchestrator.engine.autoscaler import offers_at_most
 from orchestrator.engine.head import LOOPBACK_HOST, address_file
 from orchestrator.engine.private_ray import LOOPBACK, SWITCHES, private_ray
 from orchestrator.resources import Allocation, Node
-
-_MOST_NODES_OF_A_KIND = 1000  # stands for an autoscaler's "no limit"
 
 
 @dataclass(frozen=True)
@@ -30,19 +29,13 @@ class Cluster:
         """Those that are up."""
         return [_as_node(node["Resources"]) for node in _alive()]
 
-    def nodes_at_most(self) -> list[Node]:
-        """Those that an autoscaler may bring, or else those that are up."""
-        from ray._private.state import state  # the autoscaler's limits have no public reader
-
-        config = state.get_cluster_config()
-        most = [
-            _as_node(group.resources)
-            for group in (config.node_group_configs if config else ())
-            for _ in range(_MOST_NODES_OF_A_KIND if group.max_count < 0 else group.max_count)
-        ]
-        return max(
-            self.nodes(), most, key=lambda nodes: (sum(node.cpus for node in nodes), len(nodes))
-        )
+    def nodes_at_most(self) -> list[Node] | None:
+        """Those that an autoscaler may bring, or else those that are up; None if it won't tell."""
+        offers = [] if self.is_embedded else offers_at_most()
+        if offers is None:
+            return None
+        both = self.nodes(), list(map(_as_node, offers))
+        return max(both, key=lambda nodes: (sum(node.cpus for node in nodes), len(nodes)))
 
     def best_precision(self, allocation: Allocation, wait: Callable[[], bool]) -> str | None:
         """Asked of a machine that can train, which may have to start first; None if `wait` ends."""
@@ -97,13 +90,15 @@ def _as_node(offer: Any) -> Node:
 
 
 @contextmanager
-def connect(address: str | None, wants_dashboard: bool = False) -> Iterator[Cluster]:
+def connect(address: str | None, wants_dashboard: bool, terminal: IO[str]) -> Iterator[Cluster]:
     if address is not None:
         with _existing(address) as dashboard:
             yield Cluster(is_embedded=False, dashboard=dashboard)
         return
     # Port 0 is any free one; a dashboard that is off must not hold the usual port either.
-    with private_ray(include_dashboard=wants_dashboard, dashboard_port=0) as private:
+    with private_ray(
+        None, terminal, include_dashboard=wants_dashboard, dashboard_port=0
+    ) as private:
         dashboard = private.dashboard and f"{private.dashboard} (token in {private.token_file})"
         yield Cluster(is_embedded=True, dashboard=dashboard)
 

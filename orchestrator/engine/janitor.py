@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import IO
 
 import psutil
 
@@ -14,13 +15,17 @@ _SECONDS_OF_QUIET = 0.3  # a dying raylet may still start a worker
 
 
 @contextmanager
-def janitor(folder: str) -> Iterator[dict[str, str]]:
+def janitor(folder: str, terminal: IO[str] | None) -> Iterator[dict[str, str]]:
     """Afterwards, the folder is gone, and every process that was started with these variables."""
     # In a session of its own, as Ctrl-C and `kill` often go to a whole group.
+    line = [sys.executable, "-P", __file__, folder]
     with subprocess.Popen(
-        [sys.executable, "-P", __file__, folder], stdin=subprocess.PIPE, start_new_session=True
-    ):
-        yield {_MARK: folder, "SPT_NOENV": "1"}  # or Ray's process titles overwrite the mark
+        line, stdin=subprocess.PIPE, stdout=terminal, start_new_session=True
+    ) as own:
+        try:
+            yield {_MARK: folder, "SPT_NOENV": "1"}  # or Ray's process titles overwrite the mark
+        finally:
+            own.communicate(b"in order")
 
 
 def _marked(folder: str) -> Iterator[psutil.Process]:
@@ -40,5 +45,7 @@ def _clear_up(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    sys.stdin.read()  # ends when the owner closes it, or dies
+    is_in_order = sys.stdin.read()  # ends when the owner closes it, or dies
     _clear_up(sys.argv[1])
+    if not is_in_order:  # Ray ends its driver without a word when its node dies
+        print("mtsweep or its Ray was killed. The same command continues.")

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from orchestrator.engine.janitor import janitor
 
@@ -32,12 +32,14 @@ class PrivateRay:
 
 
 @contextmanager
-def private_ray(token_file: Path | None = None, **options: Any) -> Iterator[PrivateRay]:
+def private_ray(
+    token_file: Path | None = None, terminal: IO[str] | None = None, **options: Any
+) -> Iterator[PrivateRay]:
     """`options` go to `ray.init`. Without a token file, it has a token of its own."""
     base = tempfile.gettempdir()
     base = base if len(base) <= _LONGEST_TEMP_FOLDER else "/tmp"
     scratch = tempfile.mkdtemp(prefix="mts", dir=base)
-    with janitor(scratch) as mark:
+    with janitor(scratch, terminal) as mark:
         token_file = ensure_token(token_file or Path(scratch) / "token")
         # Other users of this machine can reach loopback too.
         os.environ.pop("RAY_AUTH_TOKEN", None)

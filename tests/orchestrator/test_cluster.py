@@ -63,7 +63,7 @@ def test_what_the_cluster_can_never_fit_is_refused(head, sweep_file, workers, as
 
 def test_eight_trials_of_two_workers_with_asha_end_and_free_every_cpu(head, sweep_file):
     file = sweep_file(
-        EXACT + "space: {lr: [0.3, 0.29, 1e-9, 2e-9, 3e-9, 4e-9, 5e-9, 6e-9]}\nscore: {sts: 1}\n"
+        EXACT + "space: {lr: [0.01, 0.03, 0.1, 0.15, 0.2, 0.25, 0.3, 0.5]}\nscore: {sts: 1}\n"
         "search: {method: grid, pruner: asha, reduction: 4}\nworkers: {per_trial: 2}"
     )
     done = sweep_on(head, file, "--set", "trial.sampling=proportional")

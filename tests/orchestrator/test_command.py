@@ -21,8 +21,8 @@ from watched import Watched, records
 from orchestrator.cli import main
 
 PRUNED_GRID = """
-trial: {dropout: 0, encoder_dropout: 0, optimizer: sgd, sampling: proportional, frozen_lr: 1e-9}
-space: {lr: [0.3, 1e-9]}
+trial: {dropout: 0, encoder_dropout: 0, optimizer: sgd, sampling: proportional}
+space: {lr: [0.03, 0.3]}
 search: {method: grid, pruner: asha}
 score: {sts: 1}
 """

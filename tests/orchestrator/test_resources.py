@@ -1,7 +1,10 @@
 import pytest
+from ruamel.yaml import YAML
+from support import REPOSITORY
 
 from mtmodel.errors import InputError
-from orchestrator.resources import Node, allocate
+from orchestrator.engine.autoscaler import offers_of
+from orchestrator.resources import Node, allocate, with_room
 from orchestrator.spec.options import Workers
 
 LAPTOP, SERVER = Node(8, 0, 16e9), Node(32, 4, 256e9)
@@ -39,3 +42,14 @@ def test_concurrency_follows_from_what_fits(workers, nodes, trials, memory, expe
 def test_what_can_never_fit_is_refused(workers, message):
     with pytest.raises(InputError, match=message):
         allocate(Workers(**workers), [LAPTOP], 1)
+
+
+def test_a_launcher_file_gives_the_nodes_that_can_come():
+    config = YAML(typ="safe").load(REPOSITORY / "cluster/aws.yaml")
+    assert offers_of(config) == [{"CPU": 0}, *[{"CPU": 4, "GPU": 1}] * 4]
+    assert len(offers_of(config | {"max_workers": 2})) == 3
+
+
+def test_an_autoscaler_with_unknown_limits_is_asked_for_what_the_sweep_names():
+    workers = Workers(per_trial=2, gpus=1, max_concurrent=3)
+    assert allocate(workers, with_room([Node(0, 0, 1e9)], workers), 20).concurrent == 3
