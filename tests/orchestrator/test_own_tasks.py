@@ -102,6 +102,17 @@ def test_three_kinds_of_task_train_and_predict_by_yaml_alone(own, capfd):
         assert [each.label for each in model.predict(task, kept["text"])] == kept["prediction"]
 
 
+def test_own_tasks_ablate_beside_the_usual_three_and_are_reported(own, task_file, sweep_file):
+    usual = task_file.read_text().replace(": sample/", f": {task_file.parent}/sample/")
+    Path("own.yaml").write_text(usual + TASKS)
+    study = "search: {seeds: 2}\nablation: {steps: {rate: {none: {lr: 1e-9}}}}"
+    OfflineSweep(sweep_file(f"tasks: own.yaml\n{study}"), "trial.epochs=2").train(report=True)
+    effects = {row["metric"]: row for row in mtsweep.load_run("run").effects.to_pylist()}
+    assert list(effects) == ["score", "sst", "para", "sts", "mood", "stars", "tags"]
+    assert all(row["low"] < row["delta"] < row["high"] for row in effects.values())
+    assert "so-so, really" in Path("run/report.html").read_text()
+
+
 def test_a_test_file_is_scored_once_for_the_winner_and_changes_no_trial(own):
     first = OfflineSweep(own).train(epochs=4)
     assert first.history.tested is None

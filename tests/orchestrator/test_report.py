@@ -9,7 +9,9 @@ from offline import OfflineSweep
 
 from orchestrator.cli import main
 from orchestrator.csv_text import csv_bytes
+from orchestrator.report.findings import rows_seen
 from orchestrator.report.text_table import TextTable
+from orchestrator.run.ranking import rank_configs
 
 HOSTILE = "</td><script>document.title='taken'</script><img src=x onerror=alert(1)> $\\bad{$ 日本"
 STUDY = """
@@ -84,6 +86,24 @@ def test_in_a_browser_text_stays_text_and_the_ranking_sorts(hostile_run):
         button.click()
         assert scores() == [*reversed(ranked), diverged] != [*ranked, diverged]
         assert browser.get_log("browser") == []
+
+
+def test_rows_seen_and_passes_under_each_sampler(sweep_file):
+    task = "{{kind: classification, text: 0, label: 1, train: {0}.tsv, dev: small.tsv}}"
+    for name, rows in (("big", 1000), ("small", 40)):
+        Path(f"{name}.tsv").write_text("".join(f"film {n}\t{n % 2}\n" for n in range(rows)))
+    Path("two.yaml").write_text(f"big: {task.format('big')}\nsmall: {task.format('small')}")
+    file = sweep_file(
+        "tasks: two.yaml\nspace: {sampling: [proportional, round_robin, joint, annealed]}"
+    )
+    history = OfflineSweep(file, "trial.epochs=1", "trial.batch_size=40").train().history
+    seen = {
+        each.config.point["sampling"]: rows_seen([("", each)], history).rows[0][1:]
+        for each in rank_configs(history)
+    }
+    assert seen["proportional"] == ["1,000 (1.00 passes)", "40 (1.00 passes)"]
+    assert seen["joint"] == seen["round_robin"] == ["520 (0.52 passes)", "520 (13.00 passes)"]
+    assert sum(int(cell.split()[0].replace(",", "")) for cell in seen["annealed"]) == 1040
 
 
 def test_tables_keep_text_as_text():

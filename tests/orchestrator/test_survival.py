@@ -1,17 +1,21 @@
 """Faults, the disk's bound and the ledger's promises, without Ray."""
 
 import errno
+import gc
 import itertools
 import shutil
+import weakref
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from offline import OfflineSweep
 from support import distance, saved_weights
 
 import mtsweep
+from mtmodel.workers import Worker
 from orchestrator.cli import main
 from orchestrator.estimate import disk_need
 from orchestrator.run.ledger import Ledger
@@ -188,6 +192,35 @@ def test_failed_trials_keep_their_state_but_only_a_few(sweep_file):
         sweep.mock_epoch(assignment, 1, by_lr)
         sweep.coordinator.trial_broke(assignment.trial, "failed", "out of memory")
     assert (len(sweep.history.trials), len(holders())) == (20, 2)
+
+
+def test_twelve_trials_leave_no_model_in_memory_even_if_one_runs_out(sweep_file, monkeypatch):
+    sweep, weights, alive = (
+        OfflineSweep(sweep_file(TWENTY), "search.trials=12", "trial.epochs=1"),
+        [],
+        [],
+    )
+    plain_begin = Worker.begin_phase
+
+    def begin(worker, objective, samples):
+        alive.append(sum(each() is not None for each in weights))
+        weights.append(weakref.ref(objective.model.encoder.words.weight))
+        plain_begin(worker, objective, samples)
+        if len(weights) == 5:
+            raise torch.OutOfMemoryError("mocked")
+
+    monkeypatch.setattr(Worker, "begin_phase", begin)
+    gc.disable()  # a GPU's memory cannot wait for the collector
+    try:
+        with pytest.raises(torch.OutOfMemoryError):
+            sweep.train()
+        sweep.coordinator.trial_broke(sweep.trained[-1], "failed", "out of memory")
+        sweep.train()
+    finally:
+        gc.enable()
+    statuses = [trial.status for trial in sweep.history.trials.values()]
+    assert (statuses.count("complete"), statuses[4]) == (11, "failed")
+    assert max(alive) <= 2 and alive[-1] == alive[6]
 
 
 def test_a_stall_is_laid_at_the_rank_that_is_behind():
