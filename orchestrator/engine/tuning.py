@@ -110,9 +110,9 @@ class _Supervisor(tune.Callback):
 
     def is_finished_by(self, trial: Trial, message: object) -> bool:
         """Whether the trial has ended in order, so that its actor can take the next one."""
-        trial_id, coordinator = _trial_id(trial), self._coordinator
         if trial.trial_id in self._given_up:  # its actor is being killed
             return False
+        trial_id, coordinator = _trial_id(trial), self._coordinator
         self._attempts[trial_id] = trial
         with self.guarded():
             match message:
@@ -138,6 +138,14 @@ class _Supervisor(tune.Callback):
             if not self._goes_on() or self._coordinator.halt:
                 raise _Halt
 
+    def on_trial_complete(
+        self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
+    ) -> None:
+        """Tune holds on to every trial, so it is left with as little of each as can be."""
+        kept = trial.run_metadata
+        for part in (trial.config, kept.last_result, kept.metric_analysis, kept.metric_n_steps):
+            part.clear()
+
     def on_trial_error(
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
     ) -> None:
@@ -158,7 +166,7 @@ class _Supervisor(tune.Callback):
 
     def _give_up(self, trial: Trial, breakdown: Breakdown) -> None:
         """Its workers may be stuck, and its GPU's state spoilt, so nothing of it is kept."""
-        if trial.trial_id in self._given_up:
+        if trial.trial_id in self._given_up or not trial.config:  # or it has ended in order
             return
         self._given_up.add(trial.trial_id)
         trial_id = _trial_id(trial)
