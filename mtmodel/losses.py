@@ -45,8 +45,16 @@ class Loss:
         raise NotImplementedError
 
     def from_similarity(self, similarity: Tensor) -> Tensor:
-        """The output that says 'this far from the lowest label to the highest'."""
+        """The output that stands for a cosine."""
         raise NotImplementedError
+
+    def _share_of(self, cosine: Tensor) -> Tensor:
+        """How far from the lowest label to the highest.
+
+        For two classes it is the cosine itself. Texts of one domain seldom get below 0, so with
+        -1 as the target of the negative ones, every pair would be called positive.
+        """
+        return (cosine + 1) / 2 if self.labels.is_regression else cosine
 
     def _on_label_scale(self, share: Tensor) -> Tensor:
         return self.labels.low + share * (self.labels.high - self.labels.low)
@@ -104,7 +112,9 @@ class BinaryCrossEntropy(Loss):
         return chances if self.labels.is_multilabel else torch.hstack([1 - chances, chances])
 
     def from_similarity(self, similarity: Tensor) -> Tensor:
-        return torch.logit(similarity, eps=1e-6)  # two equal texts have a similarity of 1
+        return torch.logit(
+            self._share_of(similarity), eps=1e-6
+        )  # two equal texts have a similarity of 1
 
 
 @LOSSES.register("mse")
@@ -121,7 +131,7 @@ class SquaredError(Loss):
         return torch.hstack([1 - outputs, outputs]).clamp(0, 1)
 
     def from_similarity(self, similarity: Tensor) -> Tensor:
-        return self._on_label_scale(similarity)
+        return self._on_label_scale(self._share_of(similarity))
 
 
 def default_loss(labels: Labels, is_similarity: bool) -> str:

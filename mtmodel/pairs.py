@@ -13,7 +13,7 @@ class Pair:
     """The base class is also how a head sees a single text: one vector for each row."""
 
     together = False  # both texts go through the encoder as one sequence
-    # The result is a similarity from 0 to 1 between the layers' outputs, not their output itself.
+    # The result is a cosine between the layers' outputs, not their output itself.
     is_similarity = False
 
     def input_width(self, width: int) -> int:
@@ -66,8 +66,12 @@ class Cosine(Pair):
     is_similarity = True
 
     def __call__(self, pooled: Tensor, layers: nn.Module) -> Tensor:
-        u, v = layers(pooled).chunk(2)
-        return (cosine_similarity(u, v)[:, None] + 1) / 2
+        u, v = pooled.chunk(2)
+        # Both get the same dropout masks. Different ones would lower the cosine in training
+        # alone, and on dev nearly every pair would then look similar.
+        with torch.random.fork_rng([pooled.device] if pooled.is_cuda else []):
+            u = layers(u)
+        return cosine_similarity(u, layers(v))[:, None]
 
 
 def make_pair(name: str | None) -> Pair:

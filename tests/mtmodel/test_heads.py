@@ -88,6 +88,13 @@ def test_head_shapes(lab, task, settings, shapes):
     assert [layer.weight.shape for layer in layers if isinstance(layer, nn.Linear)] == shapes
 
 
+def test_a_cosines_two_texts_get_the_same_dropout(lab):
+    settings = {"pair": "cosine", "head_layers": 2, "dropout": 0.5}
+    head, (u, v) = lab.training(settings).model.head_of["para"].train(), torch.randn(2, 4, 16)
+    torch.testing.assert_close(head(torch.cat([u, u])), torch.ones(4, 1))
+    assert not torch.equal(head(torch.cat([u, v])), head(torch.cat([u, v])))
+
+
 def test_a_deep_head_applies_its_activation_between_layers(lab):
     settings = {"head_layers": 2, "head_activation": "relu"}
     head = lab.training(settings).model.head_of["sst"].eval()
@@ -137,9 +144,12 @@ def test_decisions(loss, labels, expected):
 @pytest.mark.parametrize("name", ["bce", "mse"])
 def test_a_similarity_spans_the_label_range(name):
     loss = LOSSES[name](ONE_TO_FIVE)
-    outputs = loss.from_similarity(torch.tensor([[0.0], [0.75], [1.0]]))
+    outputs = loss.from_similarity(torch.tensor([[-1.0], [0.5], [1.0]]))
     assert outputs.isfinite().all()
     np.testing.assert_allclose(loss.predict(outputs), [1, 4, 5], atol=1e-4)
+    two = LOSSES[name](TWO_CLASSES)
+    outputs = two.from_similarity(torch.tensor([[-0.2], [0.4], [0.6]]))
+    assert two.predict(outputs).tolist() == [0, 0, 1]
 
 
 def test_multi_label_loss_is_the_sum_over_labels_with_weights_on_the_positive_ones():
