@@ -20,13 +20,13 @@ from mtmodel.errors import InputError
 ROWS = np.arange(24)  # enough for several attention groups
 
 
-def compare_with_transformers(name, task, pre_norm=False, max_length=128):
+def compare_with_transformers(name, task, pre_norm=False, max_length=128, dtype=torch.float32):
     """The largest gaps in outputs and in gradients, each as a share of the largest value."""
     pretrained = load_pretrained(str(name))
-    ours = MinBert(pretrained.shape, pre_norm, dropout=0.1).eval()
+    ours = MinBert(pretrained.shape, pre_norm, dropout=0.1).to(dtype).eval()
     weights = {key: torch.tensor(value) for key, value in pretrained.weights.items()}
     ours.load_state_dict(weights, strict=not pre_norm)
-    theirs = BertModel.from_pretrained(name, attn_implementation="eager").eval()
+    theirs = BertModel.from_pretrained(name, attn_implementation="eager").to(dtype).eval()
 
     sequences = tokenise(task, pretrained.tokenizer).train.sequences(ROWS, task.is_pair, max_length)
     padded = AutoTokenizer.from_pretrained(name)(
@@ -72,7 +72,8 @@ def test_the_comparison_notices_another_architecture(bert, lab):
 def test_real_weights_match_transformers(lab, name, task):
     outputs, gradients = compare_with_transformers(name, lab.tasks[task])
     assert outputs < 1e-5
-    assert gradients < 1e-4
+    assert gradients < 1e-2  # twelve layers amplify rounding, as the next line shows it to be
+    assert max(compare_with_transformers(name, lab.tasks[task], dtype=torch.float64)) < 1e-9
 
 
 def test_pre_norm_matches_torchs_encoder_layer(lab):

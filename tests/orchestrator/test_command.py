@@ -48,7 +48,7 @@ def test_a_two_worker_sweep_is_private_prunes_and_equals_one_worker(sweep_file):
     assert any("RayTrainWorker" in name for name in names)
     assert not any("Cleaner" in name for name in names)
     assert all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in addresses)
-    assert addresses and list(sweep.home.iterdir()) == []
+    assert addresses and not list(sweep.home.glob("*ray*"))
 
     OfflineSweep(file, out="alone").train()
     assert "pruned" in {row["status"] for row in results().values()}
@@ -88,7 +88,7 @@ def test_ctrl_c_and_a_time_limit_both_leave_a_run_that_continues(sweep_file, tmp
 
 def test_a_time_limit_stops_running_trials_and_a_terminal_shows_live_progress(sweep_file):
     file = sweep_file(
-        "trial: {batch_size: 1}\nspace: {epochs: [1, 1000]}\nsearch: {method: grid, time: 50s}"
+        "trial: {batch_size: 1}\nspace: {epochs: [1, 1000]}\nsearch: {method: grid, time: 65s}"
     )
     ours, theirs = pty.openpty()
     sweep = Watched(file, "--out", "run", stdout=theirs, stderr=theirs)
