@@ -97,27 +97,37 @@ def wait_for_a_moment(is_running, out: str, chance: random.Random, may_be_early:
     time.sleep(chance.uniform(0, 0.6))
 
 
+def targets_of(sweep: Watched, victim: str) -> list:
+    """An epoch's record can arrive after the last kill, before the new processes are up."""
+    while sweep.is_running():
+        if targets := sweep.family(TITLES[victim]) if victim in TITLES else [sweep.process]:
+            return targets
+        time.sleep(0.2)
+    raise AssertionError(f"it ended too soon:\n{sweep.output}")
+
+
 def kill_locally(
     scenario: Scenario, arguments: list[str], kills: int, chance: random.Random
 ) -> Counter[str]:
     done: Counter[str] = Counter()
     sweep = Watched(*arguments)
-    for victim in itertools.islice(itertools.cycle(scenario.victims), kills):
-        is_driver = victim in ("driver", "ctrl-c")
-        wait_for_a_moment(lambda: sweep.process.poll() is None, scenario.name, chance, is_driver)  # noqa: B023
-        targets = [sweep.process] if is_driver else sweep.family(TITLES[victim])
-        assert sweep.process.poll() is None and targets, f"it ended too soon:\n{sweep.output}"
-        with suppress(psutil.NoSuchProcess):
-            chance.choice(targets).send_signal(
-                signal.SIGINT if victim == "ctrl-c" else signal.SIGKILL
-            )
-        done[victim] += 1
-        if is_driver or victim in ("node", "control store"):
-            status, output = sweep.finish(seconds=180, grace=30)
-            assert status != 0 and (victim != "ctrl-c" or status == 130), output
-            assert is_driver or "same command continues" in output, output
-            sweep = Watched(*arguments)
-    status, output = sweep.finish()
+    try:
+        for victim in itertools.islice(itertools.cycle(scenario.victims), kills):
+            is_driver = victim in ("driver", "ctrl-c")
+            wait_for_a_moment(sweep.is_running, scenario.name, chance, is_driver)
+            with suppress(psutil.NoSuchProcess):
+                chance.choice(targets_of(sweep, victim)).send_signal(
+                    signal.SIGINT if victim == "ctrl-c" else signal.SIGKILL
+                )
+            done[victim] += 1
+            if is_driver or victim in ("node", "control store"):
+                status, output = sweep.finish(seconds=180, grace=30)
+                assert status != 0 and (victim != "ctrl-c" or status == 130), output
+                assert is_driver or "same command continues" in output, output
+                sweep = Watched(*arguments)
+        status, output = sweep.finish()
+    finally:
+        sweep.kill_family()
     assert status == 0, output
     return done
 

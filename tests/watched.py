@@ -38,6 +38,9 @@ class Watched:
     def output(self):
         return self._output.read_text()
 
+    def is_running(self):
+        return self.process.poll() is None
+
     def family(self, title=""):
         found = []
         for process in psutil.process_iter():
@@ -59,10 +62,13 @@ class Watched:
             self.process.wait(seconds)
             assert becomes_true(lambda: not self.family(), grace), self.family()
         finally:
-            for process in self.family():
-                with suppress(psutil.Error):
-                    process.kill()
+            self.kill_family()
         return self.process.returncode, self.output
+
+    def kill_family(self):
+        for process in self.family():
+            with suppress(psutil.Error):
+                process.kill()
 
 
 def becomes_true(condition, seconds):

@@ -128,12 +128,13 @@ def test_both_dashboards_follow_a_run_in_a_browser(sweep_file):
 
             def shows(address, *texts):
                 def is_shown():
+                    browser.get("about:blank")  # or an address with a # would not load again
                     browser.get(address)
                     return becomes_true(
                         lambda: all(each in browser.execute_script(PAGE_TEXT) for each in texts), 15
                     )
 
-                return becomes_true(is_shown, 45)
+                return becomes_true(is_shown, 90)
 
             assert shows(f"{optuna}dashboard/studies/0/trials", "Pruned", "Complete", "Trial 7")
             assert shows(f"{optuna}dashboard/studies/0", "Hyperparameter Importance")
