@@ -96,6 +96,11 @@ def score_of(trial: Trial) -> float:
     return trial.best.score if trial.best else 0.0
 
 
+def by_merit(trial: Trial) -> tuple[float, int]:
+    """Among the seeds of one configuration; of two that tie, the first wins."""
+    return score_of(trial), -trial.seed
+
+
 def _standing(config: Config, history: History) -> Standing:
     launch, every = history.launch, [config.trials[seed] for seed in sorted(config.trials)]
     trials = [trial for trial in every if trial.role == "ranked"]
@@ -119,7 +124,7 @@ def _standing(config: Config, history: History) -> Standing:
         "tuning" if status == "complete" and not complete else status,
         counted=[trial.best for trial in counted if trial.best],
         confirming=[trial.best for trial in fresh if trial.best and is_confirmed],
-        best_trial=max(complete + fresh, key=score_of, default=None),
+        best_trial=max(complete + fresh, key=by_merit, default=None),
         is_comparable=len(config.scored_on) == len(launch.terms),
         is_whole=len(complete) >= fewest and "ranked" not in diverged,
     )

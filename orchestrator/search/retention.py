@@ -5,7 +5,7 @@ from collections.abc import Callable
 from mtmodel.storage import Location
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History, Trial
-from orchestrator.run.ranking import by_rank, by_searched_score, score_of, standing_of
+from orchestrator.run.ranking import by_merit, by_rank, by_searched_score, standing_of
 from orchestrator.spec.options import Search
 
 
@@ -52,8 +52,8 @@ class Retention:
     def _evict(self) -> None:
         holders = list(self._holders.values())
         best: dict[str, Trial] = {}
-        for trial in sorted((each for each in holders if each.status == "complete"), key=score_of):
-            best[trial.config] = max(best.get(trial.config, trial), trial, key=score_of)
+        for trial in (each for each in holders if each.status == "complete"):
+            best[trial.config] = max(best.get(trial.config, trial), trial, key=by_merit)
         standings = [standing_of(self._history.configs[config], self._history) for config in best]
         settled = [each for each in standings if not self._awaits_seeds(each.config.trials)]
         keep = self._search.keep
