@@ -31,6 +31,8 @@ class TaskConfig:
     dropout: float | None  # None when the head has no layers
     batch_size: int
     weight: float
+    swap_pairs: bool
+    rdrop: float
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,10 @@ class Phase:
     lr: float
     schedule: str
     warmup: float
+    head_lr: float | None = None  # None if it is `lr`
+    layer_decay: float = 1.0
+    frozen_layers: int = 0
+    averaging: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -82,13 +88,15 @@ def resolve(
     settings: TrialSettings, tasks: Mapping[str, Task], shape: Shape, auto_precision: str
 ) -> TrialConfig:
     names = sorted(set(settings.train_tasks or tasks))
+    encoder_drops = bool(settings.epochs and settings.encoder_dropout)
     configs = {
-        name: _resolve_task(name, settings.of_task(name), tasks[name], shape) for name in names
+        name: _resolve_task(name, settings.of_task(name), tasks[name], shape, encoder_drops)
+        for name in names
     }
     _check_trial(settings, configs, shape)
     phases = (
         Phase(True, settings.frozen_epochs, settings.frozen_lr, "constant", 0.0),
-        Phase(False, settings.epochs, settings.lr, settings.schedule, settings.warmup),
+        _fine_tuning(settings),
     )
     draws = {
         name: Draw(len(tasks[name].train), settings.of_task(name).batch_size)
@@ -117,7 +125,23 @@ def resolve(
     )
 
 
-def _resolve_task(name: str, settings: TaskSettings, task: Task, shape: Shape) -> TaskConfig:
+def _fine_tuning(settings: TrialSettings) -> Phase:
+    return Phase(
+        is_frozen=False,
+        epochs=settings.epochs,
+        lr=settings.lr,
+        schedule=settings.schedule,
+        warmup=settings.warmup,
+        head_lr=None if settings.head_lr == settings.lr else settings.head_lr,
+        layer_decay=settings.layer_decay,
+        frozen_layers=settings.frozen_layers,
+        averaging=settings.averaging,
+    )
+
+
+def _resolve_task(
+    name: str, settings: TaskSettings, task: Task, shape: Shape, encoder_drops: bool
+) -> TaskConfig:
     pair_name = settings.pair if task.is_pair else None
     pair = make_pair(pair_name)
     loss_name = settings.loss or default_loss(task.labels, pair.is_similarity)
@@ -135,6 +159,7 @@ def _resolve_task(name: str, settings: TaskSettings, task: Task, shape: Shape) -
         if objection:
             raise ImpossibleSettings(f"task {name} cannot have {setting}: {objection}.")
     is_deep = settings.head_layers > 1
+    dropout = settings.dropout if is_deep or not pair.is_similarity else None
     return TaskConfig(
         labels=task.labels,
         metric=task.spec.metric_name,
@@ -144,9 +169,11 @@ def _resolve_task(name: str, settings: TaskSettings, task: Task, shape: Shape) -
         head_layers=settings.head_layers,
         head_width=(settings.head_width or shape.hidden_size) if is_deep else None,
         head_activation=settings.head_activation if is_deep else None,
-        dropout=settings.dropout if is_deep or not pair.is_similarity else None,
+        dropout=dropout,
         batch_size=settings.batch_size,
         weight=settings.weight,
+        swap_pairs=settings.swap_pairs and task.is_pair and not pair.is_similarity,
+        rdrop=settings.rdrop if encoder_drops or dropout else 0.0,
     )
 
 
@@ -157,6 +184,17 @@ def _check_trial(settings: TrialSettings, configs: Mapping[str, TaskConfig], sha
         raise ImpossibleSettings(
             f"norm: pre is for BERT checkpoints, which {settings.encoder} is not. Leave it out."
         )
+    if settings.epochs and (settings.frozen_layers or settings.layer_decay != 1):
+        if not shape.layers:
+            raise ImpossibleSettings(
+                f"frozen_layers and layer_decay need layers with weights of their own, which "
+                f"{settings.encoder} does not have. Leave them out."
+            )
+        if settings.frozen_layers >= shape.layers:
+            raise ImpossibleSettings(
+                f"frozen_layers: {settings.frozen_layers} leaves none of the encoder's "
+                f"{shape.layers} layers to train. Lower it, or use frozen_epochs."
+            )
     if settings.max_length > shape.max_length:
         raise ImpossibleSettings(
             f"max_length: {settings.max_length} is more than the encoder's "

@@ -10,20 +10,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mtmodel.averaging import Average, trained_weights
 from mtmodel.checkpoints import CheckpointClock, Checkpoints, State
 from mtmodel.config import Phase, TrialConfig
 from mtmodel.data.tokens import TaskTokens
 from mtmodel.encoder.pretrained import Shape, Weights
+from mtmodel.feed import Feed
 from mtmodel.hashing import seed_from
 from mtmodel.metrics import is_constant, metric_for
 from mtmodel.model import MultiTaskModel
-from mtmodel.objective import Batch, Batches, Objective
+from mtmodel.objective import Objective
+from mtmodel.rates import rate_multiples
 from mtmodel.reports import Diverged, EpochReport, Observer, Tally
 from mtmodel.sampling import Curriculum
 from mtmodel.schedules import rate_factor
-from mtmodel.scoring import decide, outputs_of
+from mtmodel.scoring import decide
+from mtmodel.storage import Location
 from mtmodel.trial_folder import Predictions
 from mtmodel.workers import Worker
+
+_STEPS_BETWEEN_WAITS = 64  # on a GPU, where a look at any result stalls the queue of work
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,7 @@ class Training:
         worker: Worker,
         checkpoints: Checkpoints,
         observer: Observer,
+        feature_store: Location | None = None,
     ) -> None:
         self.config, self.tokens = config, materials.tokens
         self.worker, self.checkpoints, self.observer = worker, checkpoints, observer
@@ -61,6 +68,9 @@ class Training:
         model.load_encoder(materials.weights)
         self.objective = Objective(model).to(worker.device)
         self.curriculum = curriculum_of(config)
+        self.feed = Feed(config, materials.tokens, worker, feature_store)
+        self.average: Average | None = None
+        self._unchecked: dict[int, Tensor] = {}  # by step, whether its gradient was finite
 
     @property
     def model(self) -> MultiTaskModel:
@@ -72,16 +82,21 @@ class Training:
         if len(set(self.worker.gather(saved and saved.tally and saved.tally.steps))) > 1:
             raise OSError(f"the workers see different checkpoints in {self.checkpoints.folder}")
         if saved:
-            self.objective.load_state_dict(saved.weights)
+            self.objective.load_state_dict(trained_weights(saved.weights))
         tally = (saved and saved.tally) or Tally(epochs_done + 1)
         epochs, goes_on = range(1, 1), True
         for phase in self.config.phases:
             epochs = range(epochs.stop, epochs.stop + phase.epochs)
             if tally.epoch not in epochs or not goes_on:
                 continue
+            self.feed.forget_features()
+            if phase.is_frozen:
+                self.feed.keep_features(self.model, self.curriculum.examples(epochs))
             self.begin(phase)
             if saved and (tally.steps or epochs_done in epochs):  # else the phase starts afresh
                 self.worker.load_optimizer_state(saved.optimizer)
+                if self.average:
+                    self.average.load(saved.weights)
             saved = None
             while goes_on and tally.epoch in epochs:
                 self._train_epoch(tally, phase, self.curriculum.steps(epochs))
@@ -89,7 +104,10 @@ class Training:
             self.objective = self.worker.end_phase()
 
     def begin(self, phase: Phase) -> None:
-        self.model.encoder.requires_grad_(not phase.is_frozen)
+        multiples = rate_multiples(self.objective, phase)
+        self.average = None
+        if phase.averaging:
+            self.average = Average(self.model, multiples, phase.averaging, self.worker.device)
         # With the encoder frozen, a head without parameters has nothing to learn.
         self._learning = [
             task
@@ -97,7 +115,9 @@ class Training:
             if not phase.is_frozen or list(head.parameters())
         ]
         samples = {task: (np.arange(1), 1.0) for task in self._learning}
-        self.worker.begin_phase(self.objective, self._batches(samples))
+        self.worker.begin_phase(
+            self.objective, multiples, self.feed.batches(self.model, samples, {})
+        )
 
     def rows_of(self, step: int) -> dict[str, np.ndarray]:
         drawn = self.curriculum.rows(step)
@@ -120,19 +140,24 @@ class Training:
             for name, value in self.objective.balancer.notes.items() if rows else ():
                 total, count = tally.notes.get(name, (0, 0))
                 tally.notes[name] = [total + value, count + 1]
+            if self.average and rows:
+                self.average.update(self.worker.weights(), step - phase_steps[0] + 1)
+            if step == steps[-1]:
+                self._check_steps()  # so that the time counts all that a GPU was asked for
             tally.steps += 1
             tally.seconds += time.perf_counter() - started
             if self.worker.rank == 0:
                 self.observer.progress(tally.epoch - 1 + tally.steps / len(steps))
             if clock.is_due():
                 self._tally_losses(losses, tally)
-                state = State(self.worker.weights(), self.worker.optimizer_state(), tally)
+                state = State(self._weights(), self.worker.optimizer_state(), tally)
                 if self.worker.rank == 0:
                     self.checkpoints.save_progress(state)
                 clock.restart()
         self._tally_losses(losses, tally)
 
     def _tally_losses(self, losses: dict[str, Tensor | float], tally: Tally) -> None:
+        self._check_steps()
         parts = self.worker.gather({task: float(total) for task, total in losses.items()})
         for task in losses:
             mean = sum(part[task] for part in parts) / len(parts)
@@ -145,12 +170,23 @@ class Training:
         if not rows:
             return {}
         self._seed_dropout(step)
-        micro_batches = [self._batches(share) for share in self.worker.shares(rows)]
+        micro_batches = self.feed.micro_batches(self.model, step, rows)
         seed = seed_from(self.config.seed, "balancing", step)
         losses = self.objective.balancer.fill_gradients(self.worker, micro_batches, seed)
-        if not self.worker.step(lr, list(rows)):
-            raise Diverged(f"the gradient was not finite at step {step + 1}")
+        self._unchecked[step] = self.worker.step(lr, list(rows))
+        if self._unchecked[step].is_cpu or len(self._unchecked) == _STEPS_BETWEEN_WAITS:
+            self._check_steps()
         return losses
+
+    def _check_steps(self) -> None:
+        unchecked, self._unchecked = self._unchecked, {}
+        for step, was_finite in unchecked.items():
+            if not was_finite:
+                raise Diverged(f"the gradient was not finite at step {step + 1}")
+
+    def _weights(self) -> dict[str, Tensor]:
+        weights = self.worker.weights()
+        return self.average.in_place_of(weights) if self.average else weights
 
     def _seed_dropout(self, step: int) -> None:
         seed = seed_from(self.config.seed, "dropout", step, self.worker.rank)
@@ -159,16 +195,9 @@ class Training:
         else:
             torch.default_generator.manual_seed(seed)
 
-    def _batches(self, share: Mapping[str, tuple[np.ndarray, float]]) -> Batches:
-        batches = {}
-        for task, (rows, row_weight) in share.items():
-            split, device = self.tokens[task].train, self.worker.device
-            targets = torch.tensor(split.targets[rows], dtype=torch.float32, device=device)
-            batches[task] = Batch(self.model.inputs(task, split, rows), targets, row_weight)
-        return batches
-
     def _predict(self, task: str, epoch: int) -> Predictions:
-        outputs = outputs_of(self.model, task, self.tokens[task].dev, self.worker)
+        model = self.average.model if self.average else self.model
+        outputs = self.feed.dev_outputs(model, task)
         if not outputs.isfinite().all():
             raise Diverged(f"an output for {task} was not finite after epoch {epoch}")
         return decide(self.model.head_of[task].loss, outputs)
@@ -176,7 +205,7 @@ class Training:
     def _hand_in(self, tally: Tally) -> bool:
         epoch, is_last = tally.epoch, tally.epoch == self.config.epochs
         predictions = {task: self._predict(task, epoch) for task in self.config.tasks}
-        state = State(self.worker.weights(), {} if is_last else self.worker.optimizer_state())
+        state = State(self._weights(), {} if is_last else self.worker.optimizer_state())
         goes_on = False
         if self.worker.rank == 0:
             self.checkpoints.save_predictions(epoch, predictions)

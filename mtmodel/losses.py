@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from mtmodel.data.labels import Labels
+from mtmodel.hardware import on_device
 from mtmodel.registry import Registry
 
 
@@ -34,7 +36,14 @@ class Loss:
         losses = self(outputs, targets)
         if not self.labels.weights or self.labels.is_multilabel:
             return losses
-        return losses * outputs.new_tensor(self.labels.weights)[targets.long()]
+        return losses * self._weights_on(outputs.device)[targets.long()]
+
+    def disagreement(self, first: Tensor, second: Tensor) -> Tensor:
+        """For each row, the mean of both Kullback-Leibler divergences between two passes.
+
+        That is R-Drop's penalty (Liang et al. 2021). For logits it takes this short form.
+        """
+        return ((self._expected(first) - self._expected(second)) * (first - second)).sum(dim=1) / 2
 
     def predict(self, outputs: Tensor) -> Tensor:
         """A class's number, a 0 or 1 for each label, or a value within the train labels' range."""
@@ -47,6 +56,13 @@ class Loss:
     def from_similarity(self, similarity: Tensor) -> Tensor:
         """The output that stands for a cosine."""
         raise NotImplementedError
+
+    def _expected(self, outputs: Tensor) -> Tensor:
+        """The targets that the outputs expect. For plain values R-Drop then is their distance."""
+        return outputs
+
+    def _weights_on(self, device: torch.device) -> Tensor:
+        return on_device(np.array(self.labels.weights, dtype=np.float32), device)
 
     def _share_of(self, cosine: Tensor) -> Tensor:
         """How far from the lowest label to the highest.
@@ -83,6 +99,28 @@ class CrossEntropy(Loss):
     def probabilities(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(dim=1)
 
+    def _expected(self, outputs: Tensor) -> Tensor:
+        return outputs.softmax(dim=1)
+
+
+@LOSSES.register("ordinal")
+class Ordinal(CrossEntropy):
+    """The log loss of "is it above this class?", summed over the classes: a far miss costs more.
+
+    The answers come from one softmax, so they never contradict each other.
+    """
+
+    def objection(self) -> str | None:
+        if objection := super().objection():
+            return objection
+        return None if self.labels.are_ordered else "its labels are not all numbers; use ce"
+
+    def __call__(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        logs = outputs.log_softmax(dim=1)
+        up_to, above = logs.logcumsumexp(1)[:, :-1], logs.flip(1).logcumsumexp(1).flip(1)[:, 1:]
+        is_above = targets[:, None] > torch.arange(self.outputs - 1, device=targets.device)
+        return -torch.where(is_above, above, up_to).sum(dim=1)
+
 
 @LOSSES.register("bce")
 class BinaryCrossEntropy(Loss):
@@ -95,7 +133,7 @@ class BinaryCrossEntropy(Loss):
 
     def __call__(self, outputs: Tensor, targets: Tensor) -> Tensor:
         if self.labels.is_multilabel:  # summed: the row's log-likelihood, as cross-entropy is
-            weights = outputs.new_tensor(self.labels.weights) if self.labels.weights else None
+            weights = self._weights_on(outputs.device) if self.labels.weights else None
             return functional.binary_cross_entropy_with_logits(
                 outputs, targets, reduction="none", pos_weight=weights
             ).sum(dim=1)
@@ -115,6 +153,9 @@ class BinaryCrossEntropy(Loss):
         return torch.logit(
             self._share_of(similarity), eps=1e-6
         )  # two equal texts have a similarity of 1
+
+    def _expected(self, outputs: Tensor) -> Tensor:
+        return outputs.sigmoid()
 
 
 @LOSSES.register("mse")

@@ -10,6 +10,7 @@ from mtmodel.config import TrialConfig
 from mtmodel.data.tokens import Sequences, TokenSplit
 from mtmodel.encoder.packing import pack
 from mtmodel.encoder.pretrained import Shape, Weights
+from mtmodel.hardware import on_device
 from mtmodel.hashing import seed_from
 from mtmodel.heads import Head
 
@@ -34,20 +35,31 @@ class MultiTaskModel(nn.Module):
     def device(self) -> torch.device:
         return next(self.encoder.parameters()).device
 
-    def inputs(self, task: str, split: TokenSplit, rows: np.ndarray) -> Sequences:
-        return split.sequences(rows, self.head_of[task].pair.together, self.config.max_length)
+    def inputs(
+        self, task: str, split: TokenSplit, rows: np.ndarray, swapped: np.ndarray | None = None
+    ) -> Sequences:
+        together = self.head_of[task].pair.together
+        return split.sequences(rows, together, self.config.max_length, swapped)
 
-    def forward(self, inputs: Mapping[str, Sequences]) -> dict[str, Tensor]:
-        """Each task's outputs, [rows, outputs], from one pass through the encoder."""
+    def forward(self, inputs: Mapping[str, Sequences | Tensor]) -> dict[str, Tensor]:
+        """Each task's outputs, [rows, outputs], from its sequences or their pooled vectors."""
+        texts = {task: each for task, each in inputs.items() if isinstance(each, Sequences)}
+        pooled = {**inputs, **(self.pooled(texts) if texts else {})}
+        return {task: self.head_of[task](vectors) for task, vectors in pooled.items()}
+
+    def pooled(self, inputs: Mapping[str, Sequences]) -> dict[str, Tensor]:
+        """A vector for each sequence, from one pass through the encoder for all the tasks."""
         joined = Sequences.join(list(inputs.values()))
         packed = pack(joined, self.device, self.encoder.groups_by_length)
+        firsts_only = all(self.head_of[task].pooling.reads_first_only for task in inputs)
         # Heads stay in fp32: they cost little, and bf16 would round a similarity to two digits.
         with torch.autocast(self.device.type, torch.bfloat16, self.config.precision == "bf16"):
-            hidden = self.encoder(packed)
-        parts = hidden.float().split([len(sequences.ids) for sequences in inputs.values()])
-        outputs = {}
-        for (task, sequences), part in zip(inputs.items(), parts, strict=True):
-            head = self.head_of[task]
-            lengths = torch.from_numpy(sequences.lengths).to(self.device, non_blocking=True)
-            outputs[task] = head(head.pooling(part, lengths, self.encoder))
-        return outputs
+            hidden = self.encoder(packed, firsts_only)
+        lengths = [
+            np.ones_like(each.lengths) if firsts_only else each.lengths for each in inputs.values()
+        ]
+        parts = hidden.float().split([int(each.sum()) for each in lengths])
+        return {
+            task: self.head_of[task].pooling(part, on_device(own, self.device), self.encoder)
+            for task, part, own in zip(inputs, parts, lengths, strict=True)
+        }

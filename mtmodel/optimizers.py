@@ -1,6 +1,6 @@
 """Optimizers. Each leaves alone a parameter with no gradient, such as an idle task's head."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -62,13 +62,33 @@ class Yogi(Optimizer):
 
 
 def make_optimizer(
-    name: str, parts: Iterable[Sequence[nn.Parameter]], weight_decay: float
+    name: str, parts: Iterable[Mapping[nn.Parameter, float]], weight_decay: float
 ) -> Optimizer:
-    """No group mixes parts. Each step sets the rate. As in BERT, biases and norms do not decay."""
+    """A part has each parameter's multiple of the rate, which each step sets. No group mixes parts.
+
+    As in BERT, biases and norms do not decay.
+    """
+    members: dict[tuple[int, float, bool], list[nn.Parameter]] = {}
+    for number, part in enumerate(parts):
+        for parameter, multiple in part.items():
+            members.setdefault((number, multiple, parameter.ndim > 1), []).append(parameter)
     groups: Groups = [
-        {"params": members, "weight_decay": weight_decay if decays else 0.0}
-        for part in parts
-        for decays in (True, False)
-        if (members := [each for each in part if (each.ndim > 1) == decays])
+        {"params": own, "multiple": multiple, "weight_decay": weight_decay if decays else 0.0}
+        for (_, multiple, decays), own in members.items()
     ]
     return OPTIMIZERS[name](groups)
+
+
+def step_if_finite(optimizer: Optimizer, norm: torch.Tensor, clip: float | None) -> None:
+    """One step on gradients of the given norm, which are first scaled down to `clip`."""
+    excess = None if clip is None else ((norm + 1e-6) / clip).clamp(min=1)
+    if optimizer.defaults.get("fused"):
+        # As torch's GradScaler does it: the kernel divides and skips, so the host need not look.
+        vars(optimizer).update(grad_scale=excess, found_inf=(~norm.isfinite()).float())
+    elif not norm.isfinite():
+        return
+    elif excess is not None and excess > 1:
+        for group in optimizer.param_groups:
+            for gradient in (each.grad for each in group["params"] if each.grad is not None):
+                gradient.div_(excess)
+    optimizer.step()

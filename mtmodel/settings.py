@@ -42,6 +42,8 @@ class _SharedKeys(BaseModel):
     head_activation: Annotated[str, AfterValidator(ACTIVATIONS.check)] = "gelu"
     dropout: Share = 0.1
     batch_size: Annotated[int, Field(ge=1, le=65536)] = 16
+    swap_pairs: bool = False
+    rdrop: Annotated[float, Field(ge=0, le=1e30)] = 0.0
 
 
 class TaskSettings(_SharedKeys):
@@ -58,6 +60,10 @@ class TrialSettings(_SharedKeys):
     balancing: Annotated[str, AfterValidator(BALANCERS.check)] = "sum"
     optimizer: Annotated[str, AfterValidator(OPTIMIZERS.check)] = "adamw"
     lr: Positive = 6e-5
+    head_lr: Positive | None = None  # lr
+    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
+    frozen_layers: Annotated[int, Field(ge=0)] = 0
+    averaging: Share = 0.0
     weight_decay: Annotated[float, Field(ge=0, le=1e30)] = 0.01
     schedule: Annotated[str, AfterValidator(SCHEDULES.check)] = "linear"
     warmup: Share = 0.08

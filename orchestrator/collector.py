@@ -19,6 +19,8 @@ from orchestrator.run.tables import leaderboard_rows
 def collect(folder: RunFolder, ledger: Ledger, plan: Plan, is_finished: bool) -> str | None:
     """What the user should know of best/, if anything."""
     history = ledger.history
+    if is_finished:
+        folder.features.delete()
     _write_tables(folder, history)
     winner, kept = winner_of(history), kept_winner(folder, history)
     if kept:

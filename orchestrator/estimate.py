@@ -8,10 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from mtmodel import features
 from mtmodel.checkpoints import Checkpoints
 from mtmodel.config import TrialConfig
 from mtmodel.hardware import best_precision
 from mtmodel.loop import Training, curriculum_of
+from mtmodel.pairs import make_pair
 from mtmodel.reports import Diverged, EpochReport
 from mtmodel.storage import Location
 from mtmodel.workers import Worker
@@ -25,7 +27,7 @@ _SECONDS_OF_TIMING = 2.0
 _ROWS_TIMED = 32
 _CONFIGURATIONS_COUNTED = 20
 _SECONDS_TO_START_RAY = 20.0
-_SECONDS_TO_START_A_TRIAL = {False: 0.3, True: 30.0}  # by whether it needs Ray Train
+_SECONDS_TO_START_A_TRIAL = {False: 0.3, True: 15.0}  # by whether it needs Ray Train
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,23 @@ def disk_need(plan: Plan, concurrent: int) -> DiskNeed:
     rows = sum(len(task.dev) for task in plan.tasks.values())
     predictions = rows * _BYTES_OF_A_PREDICTION * (epochs if plan.sweep.ablation else 1)
     small = plan.trials * (predictions + _BYTES_OF_A_TRIALS_RECORDS)
+    small += _feature_bytes(plan)
     least = model * (2 if epochs == 1 else 1 + _STATE)
     return DiskNeed(least, concurrent * running + kept + small)
+
+
+def _feature_bytes(plan: Plan) -> int:
+    sizes = {}
+    for each in (each for each in plan.survey.distinct if each.config.frozen_epochs):
+        config, materials = each.config, plan.materials[each.encoder]
+        for task, own in config.tasks.items():
+            inputs = config.max_length, make_pair(own.pair).together, own.swap_pairs
+            splits = materials.tokens[task].train, materials.tokens[task].dev
+            sizes[each.encoder, task, inputs, features.settings_of(config, task)] = sum(
+                features.size_of(config, task, split, materials.shape.hidden_size) or 0
+                for split in splits
+            )
+    return sum(sizes.values())
 
 
 def seconds_needed(plan: Plan, allocation: Allocation) -> float:
@@ -61,7 +78,7 @@ def seconds_needed(plan: Plan, allocation: Allocation) -> float:
         if each.encoder not in paces:
             paces[each.encoder] = _pace(plan, each.encoder, each.config, device)
         trials.append(_trial_seconds(plan, each.encoder, each.config, *paces[each.encoder]))
-    needs_train = allocation.per_trial > 1 or plan.sweep.execution.zero_stage is not None
+    needs_train = allocation.needs_train(plan.sweep.execution)
     trial = statistics.fmean(trials) / allocation.per_trial + _SECONDS_TO_START_A_TRIAL[needs_train]
     return _SECONDS_TO_START_RAY + trial * -(-plan.trials // allocation.concurrent)
 
@@ -79,8 +96,11 @@ def _trial_seconds(
                     np.minimum(split.row_lengths + 3, config.max_length)
                     for split in (tokens[task].train, tokens[task].dev)
                 )
-                seconds += examples * train.mean() * (scoring if phase.is_frozen else training)
-                seconds += phase.epochs * dev.sum() * scoring
+                if phase.is_frozen:  # each text is encoded once
+                    seconds += (min(examples, len(train)) * train.mean() + dev.sum()) * scoring
+                else:
+                    seconds += examples * train.mean() * training
+                    seconds += phase.epochs * dev.sum() * scoring
     return seconds
 
 

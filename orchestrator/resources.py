@@ -9,6 +9,7 @@ import psutil
 import torch
 
 from mtmodel.errors import InputError
+from mtmodel.workers import Execution
 from orchestrator.spec.options import Workers
 
 _MOST_THREADS = 16  # more rarely speeds up one worker
@@ -28,6 +29,10 @@ class Allocation:
     cpus: int  # for each worker
     gpus: float
     concurrent: int
+
+    def needs_train(self, execution: Execution) -> bool:
+        """Whether a trial runs on Ray Train, and not within its Tune actor."""
+        return self.per_trial > 1 or execution.zero_stage is not None
 
     def __str__(self) -> str:
         gpus = f" and {self.gpus:g} GPU" if self.gpus else ""

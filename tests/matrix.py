@@ -43,11 +43,16 @@ class Outcome:
     diverged: bool
 
 
-@patch("mtmodel.scoring._TOKENS_IN_A_BATCH", 250)  # so that workers have dev batches to share
+@patch("mtmodel.encoding._TOKENS_IN_A_BATCH", 250)  # so that workers have dev batches to share
 def run_case(case, materials, worker, folder):
     checkpoints, epochs_done = case.resume or (Checkpoints(Location.of(folder)), 0)
     training = Training(
-        case.config, case.materials or materials, worker, checkpoints, Recorder(case.stop_after)
+        case.config,
+        case.materials or materials,
+        worker,
+        checkpoints,
+        Recorder(case.stop_after),
+        Location.of(folder) / "features",
     )
     shares, masks, state = [], [], {}
     plain_shares, plain_begin, plain_end = worker.shares, worker.begin_phase, worker.end_phase

@@ -77,7 +77,12 @@ class OfflineSweep:
                 worker = Worker(CPU)
                 try:
                     Training(
-                        assignment.config, materials, worker, assignment.checkpoints, self
+                        assignment.config,
+                        materials,
+                        worker,
+                        assignment.checkpoints,
+                        self,
+                        assignment.features,
                     ).run(assignment.epochs_done)
                 except Diverged as error:
                     self.coordinator.trial_broke(assignment.trial, "diverged", str(error))

@@ -128,10 +128,12 @@ class Lab:
         base = {"precision": "fp32", "epochs": 1, "batch_size": 8, "lr": 1e-3}
         return resolve(to_settings(base | settings), self.tasks, self.encoder.shape, "fp32")
 
-    def training(self, settings, stop_after=None, checkpoints=None):
+    def training(self, settings, stop_after=None, checkpoints=None, worker=None, store=None):
         checkpoints = checkpoints or Checkpoints(next(self._folders))
         config = self.config(settings)
-        return Training(config, self.materials, Worker(CPU), checkpoints, Recorder(stop_after))
+        return Training(
+            config, self.materials, worker or Worker(CPU), checkpoints, Recorder(stop_after), store
+        )
 
     def train(self, settings, **options):
         training = self.training(settings, **options)

@@ -28,6 +28,11 @@ class Labels:
     def is_regression(self) -> bool:
         return not self.classes
 
+    @property
+    def are_ordered(self) -> bool:
+        """Classes that are numbers stand in their order; words say nothing of theirs."""
+        return not any(_natural_order(class_key(name))[0] for name in self.classes)
+
     def encode(self, labels: LabelCells, decimal: str | None) -> tuple[np.ndarray, Counter[str]]:
         """The targets, and how often each label occurs that the train rows lack.
 

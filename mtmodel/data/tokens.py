@@ -46,6 +46,12 @@ class Sequences:
             np.concatenate([part.lengths for part in parts]),
         )
 
+    def take(self, numbers: np.ndarray, ends: np.ndarray) -> "Sequences":
+        """`ends` is the running sum of the lengths."""
+        lengths = self.lengths[numbers]
+        tokens = np.repeat(ends[numbers] - lengths.cumsum(), lengths) + np.arange(lengths.sum())
+        return Sequences(self.ids[tokens], self.segments[tokens], lengths)
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -91,13 +97,21 @@ class TokenSplit:
     def row_lengths(self) -> np.ndarray:
         return np.sum([column.lengths for column in self.columns], axis=0)
 
-    def sequences(self, rows: np.ndarray, together: bool, max_length: int) -> Sequences:
-        """A pair is one sequence if `together`; else all first texts precede all second ones."""
+    def sequences(
+        self, rows: np.ndarray, together: bool, max_length: int, swapped: np.ndarray | None = None
+    ) -> Sequences:
+        """A pair is one sequence if `together`; else all first texts precede all second ones.
+
+        `swapped` is true for each row whose two texts change places.
+        """
+        texts = [[column[row] for column in self.columns] for row in rows]
+        for at in () if swapped is None else np.flatnonzero(swapped):
+            texts[at].reverse()
         if together:
-            (first, second), room = self.columns, self.pair.room(max_length)
-            return self.pair.around([_cut_pair(first[row], second[row], room) for row in rows])
-        room = self.single.room(max_length)
-        return self.single.around([(each[row][:room],) for each in self.columns for row in rows])
+            room = self.pair.room(max_length)
+            return self.pair.around([_cut_pair(first, second, room) for first, second in texts])
+        room, columns = self.single.room(max_length), zip(*texts, strict=True)
+        return self.single.around([(text[:room],) for column in columns for text in column])
 
     def rows_cut(self, together: bool, max_length: int) -> int:
         if together:

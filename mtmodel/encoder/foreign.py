@@ -14,6 +14,7 @@ from mtmodel.encoder.packing import Packed
 class ForeignShape:
     config: dict[str, Any]  # as in the checkpoint's config.json
     hidden_size: int
+    layers: int  # 0 if they cannot be told apart
     max_length: int
     has_pooler: bool
     takes_segments: bool
@@ -53,7 +54,7 @@ class ForeignEncoder(Encoder):
         self._takes_segments = shape.takes_segments
         self._padding = shape.config.get("pad_token_id") or 0
 
-    def forward(self, packed: Packed) -> Tensor:
+    def forward(self, packed: Packed, firsts_only: bool = False) -> Tensor:
         sizes = [mask.numel() for mask in packed.key_masks]
         ids, segments = (
             each[packed.token_of_slot].split(sizes) for each in (packed.ids, packed.segments)
@@ -66,7 +67,8 @@ class ForeignEncoder(Encoder):
                 inputs["token_type_ids"] = segments[group].view_as(mask)
             output = self.inner(**inputs, attention_mask=mask.long(), return_dict=True)
             states.append(output.last_hidden_state.flatten(0, 1))
-        return torch.cat(states).index_select(0, packed.slot_of_token)
+        slots = packed.slot_of_token[packed.first_tokens] if firsts_only else packed.slot_of_token
+        return torch.cat(states).index_select(0, slots)
 
     def pool(self, first_states: Tensor) -> Tensor:
         return self.inner.pooler(first_states[:, None])

@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
+from mtmodel.dropout import Dropout
+from mtmodel.encoder.attention import Attention
 from mtmodel.encoder.base import Encoder
 from mtmodel.encoder.packing import Packed
 
@@ -69,6 +70,10 @@ class BertShape:
         return self.max_position_embeddings
 
     @property
+    def layers(self) -> int:
+        return self.num_hidden_layers
+
+    @property
     def takes_pairs(self) -> bool:
         return self.type_vocab_size > 1
 
@@ -100,7 +105,7 @@ class MinBert(Encoder):
         self.positions = nn.Embedding(shape.max_position_embeddings, width)
         self.segments = nn.Embedding(shape.type_vocab_size, width)
         self.embedding_norm = nn.LayerNorm(width, shape.layer_norm_eps)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.layers = nn.ModuleList(
             _Layer(shape, pre_norm, dropout) for _ in range(shape.num_hidden_layers)
         )
@@ -108,16 +113,19 @@ class MinBert(Encoder):
         # (Xiong et al. 2020), which no BERT checkpoint has.
         self.final_norm = nn.LayerNorm(width, shape.layer_norm_eps) if pre_norm else nn.Identity()
         self.pooler = nn.Linear(width, width) if shape.has_pooler else None
+        self._heads = shape.num_attention_heads
         self._recompute: Callable[..., Tensor] | None = None
 
-    def forward(self, packed: Packed) -> Tensor:
+    def forward(self, packed: Packed, firsts_only: bool = False) -> Tensor:
         hidden = self.words(packed.ids) + self.segments(packed.segments)
         hidden = self.dropout(self.embedding_norm(hidden + self.positions(packed.positions)))
+        attention = Attention(packed, self._heads)
         for layer in self.layers:
+            inputs = hidden, attention, firsts_only and layer is self.layers[-1]
             if self._recompute and hidden.requires_grad:
-                hidden = self._recompute(layer, hidden, packed)
+                hidden = self._recompute(layer, *inputs)
             else:
-                hidden = layer(hidden, packed)
+                hidden = layer(*inputs)
         return self.final_norm(hidden)
 
     def pool(self, first_states: Tensor) -> Tensor:
@@ -136,7 +144,6 @@ class _Layer(nn.Module):
         super().__init__()
         width = shape.hidden_size
         self.pre_norm = pre_norm
-        self.heads = shape.num_attention_heads
         self.qkv = nn.Linear(width, 3 * width)
         self.attention_out = nn.Linear(width, width)
         self.attention_norm = nn.LayerNorm(width, shape.layer_norm_eps)
@@ -144,27 +151,16 @@ class _Layer(nn.Module):
         self.activation = HIDDEN_ACTIVATIONS[shape.hidden_act]()
         self.contract = nn.Linear(shape.intermediate_size, width)
         self.feed_forward_norm = nn.LayerNorm(width, shape.layer_norm_eps)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
-    def forward(self, hidden: Tensor, packed: Packed) -> Tensor:
+    def forward(self, hidden: Tensor, attention: Attention, firsts_only: bool) -> Tensor:
+        qkv = self.qkv(self.attention_norm(hidden) if self.pre_norm else hidden)
+        attended = self.dropout(self.attention_out(attention(qkv, self.dropout, firsts_only)))
+        hidden = attended + (attention.firsts(hidden) if firsts_only else hidden)
         if self.pre_norm:
-            hidden = hidden + self._attend(self.attention_norm(hidden), packed)
             return hidden + self._feed_forward(self.feed_forward_norm(hidden))
-        hidden = self.attention_norm(hidden + self._attend(hidden, packed))
+        hidden = self.attention_norm(hidden)
         return self.feed_forward_norm(hidden + self._feed_forward(hidden))
 
     def _feed_forward(self, hidden: Tensor) -> Tensor:
         return self.dropout(self.contract(self.activation(self.expand(hidden))))
-
-    def _attend(self, hidden: Tensor, packed: Packed) -> Tensor:
-        slots = self.qkv(hidden).index_select(0, packed.token_of_slot)
-        groups = slots.split([mask.numel() for mask in packed.key_masks])
-        dropout = self.dropout.p if self.training else 0.0
-        contexts = []
-        for group, mask in zip(groups, packed.key_masks, strict=True):
-            by_head = group.view(len(mask), mask.shape[-1], 3, self.heads, -1)
-            query, key, value = by_head.permute(2, 0, 3, 1, 4).unbind()
-            context = functional.scaled_dot_product_attention(query, key, value, mask, dropout)
-            contexts.append(context.transpose(1, 2).reshape(len(group), -1))
-        tokens = torch.cat(contexts).index_select(0, packed.slot_of_token)
-        return self.dropout(self.attention_out(tokens))

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from mtmodel.data.tokens import Sequences
+from mtmodel.hardware import on_device
 
 # A new attention group costs a few more operations, so it has to save real padding.
 _GROUP_MIN_SEQUENCES = 8
@@ -21,13 +22,16 @@ class Packed:
     key_masks: list[Tensor]  # for each group, [sequences, 1, 1, longest]; true at real tokens
     token_of_slot: Tensor  # over all groups' slots; a padding slot repeats a real token
     slot_of_token: Tensor
+    first_tokens: Tensor  # of each sequence
+    place_of_sequence: Tensor  # over all groups' sequences
 
 
 def pack(sequences: Sequences, device: torch.device, by_length: bool = True) -> Packed:
     lengths = sequences.lengths
     starts = np.cumsum(lengths) - lengths
     masks, tokens = [], []
-    for group in _similar_lengths(lengths, _GROUP_LENGTH_RATIO if by_length else 0):
+    groups = _similar_lengths(lengths, _GROUP_LENGTH_RATIO if by_length else 0)
+    for group in groups:
         places = np.arange(lengths[group[0]])
         masks.append(places < lengths[group, None])
         tokens.append((starts[group, None] + places * masks[-1]).ravel())
@@ -37,7 +41,7 @@ def pack(sequences: Sequences, device: torch.device, by_length: bool = True) -> 
     slot_of_token[token_of_slot[real_slots]] = real_slots
 
     def tensor(array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(device, non_blocking=True)
+        return on_device(array, device)
 
     return Packed(
         ids=tensor(sequences.ids),
@@ -46,6 +50,8 @@ def pack(sequences: Sequences, device: torch.device, by_length: bool = True) -> 
         key_masks=[tensor(mask[:, None, None, :]) for mask in masks],
         token_of_slot=tensor(token_of_slot),
         slot_of_token=tensor(slot_of_token),
+        first_tokens=tensor(starts),
+        place_of_sequence=tensor(np.argsort(np.concatenate(groups))),
     )
 
 

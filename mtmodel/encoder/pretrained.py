@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from mtmodel import hub
+from mtmodel.encoder.base import layer_stack
 from mtmodel.encoder.foreign import ForeignShape
 from mtmodel.encoder.minbert import HIDDEN_ACTIVATIONS, BertShape, MinBert, checkpoint_names
 from mtmodel.encoder.tokenizer import TOKENIZER_FILES, load_tokenizer
@@ -174,6 +175,7 @@ def _read_foreign(folder: Path, name: str) -> tuple[Shape, dict[str, Tensor]]:
             if key not in _SAYS_NOTHING
         },
         hidden_size=config.hidden_size,
+        layers=len(layer_stack(model, getattr(config, "num_hidden_layers", 0)) or ()),
         max_length=config.max_position_embeddings - (0 if unused is None else unused + 1),
         has_pooler=pooler is not None and not isinstance(pooler, torch.nn.Linear),
         takes_segments=getattr(config, "type_vocab_size", 0) > 1

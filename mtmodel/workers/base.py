@@ -1,6 +1,6 @@
 """The interface between the loop and the hardware, and its form for a single process."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from mtmodel.objective import Batches, Objective
-from mtmodel.optimizers import make_optimizer
+from mtmodel.optimizers import make_optimizer, step_if_finite
 from mtmodel.workers.execution import Execution
 
 T = TypeVar("T")
@@ -29,14 +29,18 @@ class Worker:
         # Counted before each wait for the others, so the worker that they wait for has the fewest.
         self.pulses = 0
 
-    def begin_phase(self, objective: Objective, samples: Batches) -> None:
-        """Make an optimizer for what requires a gradient. `samples` has a row of each task."""
-        self._adopt(objective)
+    def begin_phase(
+        self, objective: Objective, multiples: Mapping[str, float], samples: Batches
+    ) -> None:
+        """Train the named parameters at those multiples of the rate.
+
+        `samples` has a row of each task.
+        """
+        self._adopt(objective, multiples)
         self._save_memory(objective)
         config = objective.model.config
-        self._optimizer = make_optimizer(
-            config.optimizer, [list(self._parameters.values())], config.weight_decay
-        )
+        part = {each: multiples[name] for name, each in self._parameters.items()}
+        self._optimizer = make_optimizer(config.optimizer, [part], config.weight_decay)
 
     def end_phase(self) -> Objective:
         """The trained objective, as an ordinary module."""
@@ -89,18 +93,14 @@ class Worker:
         for name, tensor in gradient.items():
             self._parameters[name].grad = tensor
 
-    def step(self, lr: float, tasks: Sequence[str]) -> bool:
-        """Apply the gradient of these tasks, unless it is not finite. All workers agree on that."""
-        used = [each for each in self._parameters.values() if each.grad is not None]
-        norm = nn.utils.get_total_norm([each.grad for each in used if each.grad is not None])
-        is_finite, clip = bool(norm.isfinite()), self._objective.model.config.clip
-        if is_finite:
-            if clip is not None and norm > clip:
-                nn.utils.clip_grads_with_norm_(used, clip, norm)
-            self._set_rate(lr)
-            self._optimizer.step()
+    def step(self, lr: float, tasks: Sequence[str]) -> Tensor:
+        """Apply these tasks' gradient if it is finite, and say if it is. All workers agree."""
+        gradients = [each.grad for each in self._parameters.values() if each.grad is not None]
+        norm = nn.utils.get_total_norm(gradients)
+        self._set_rate(lr)
+        step_if_finite(self._optimizer, norm, self._objective.model.config.clip)
         self._optimizer.zero_grad()
-        return is_finite
+        return norm.isfinite()
 
     def weights(self) -> dict[str, Tensor]:
         """The objective's state, whole."""
@@ -121,14 +121,16 @@ class Worker:
         self.pulses += 1
         return [value]
 
-    def _adopt(self, objective: Objective) -> None:
+    def _adopt(self, objective: Objective, trained: Collection[str]) -> None:
         self._objective = objective
         self._forward = objective
-        named = objective.named_parameters()
-        self._parameters = {name: each for name, each in named if each.requires_grad}
+        named = dict(objective.named_parameters())
+        for name, parameter in named.items():
+            parameter.requires_grad_(name in trained)
+        self._parameters = {name: each for name, each in named.items() if name in trained}
 
     def _save_memory(self, objective: Objective) -> None:
-        is_trained = next(objective.model.encoder.parameters()).requires_grad
+        is_trained = any(each.requires_grad for each in objective.model.encoder.parameters())
         if self.execution.activation_checkpointing and is_trained:
             # The other kind keeps hold of weights that ZeRO-3 has released by then.
             objective.model.encoder.recompute_layers(reentrant=self.execution.zero_stage == 3)
@@ -140,7 +142,7 @@ class Worker:
 
     def _set_rate(self, lr: float) -> None:
         for group in self._optimizer.param_groups:
-            group["lr"] = lr
+            group["lr"] = lr * group["multiple"]
 
     def _accumulating(self) -> AbstractContextManager[None]:
         """Around each micro-batch but the last."""

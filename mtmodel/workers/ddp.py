@@ -1,5 +1,6 @@
 """Workers in a torch process group, and DistributedDataParallel on them."""
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -30,8 +31,10 @@ class GroupWorker(Worker):
 
 
 class DdpWorker(GroupWorker):
-    def begin_phase(self, objective: Objective, samples: Batches) -> None:
-        super().begin_phase(objective, samples)
+    def begin_phase(
+        self, objective: Objective, multiples: Mapping[str, float], samples: Batches
+    ) -> None:
+        super().begin_phase(objective, multiples, samples)
         # Idle heads must end with no gradient, not a zero one, or weight decay would move them.
         self._forward = DistributedDataParallel(objective, find_unused_parameters=True)
 

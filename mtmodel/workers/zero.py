@@ -43,16 +43,18 @@ class ZeroWorker(GroupWorker):
         super().__init__(device, execution)
         os.environ["LOCAL_RANK"] = str(device.index or 0)  # DeepSpeed picks its device by this
 
-    def begin_phase(self, objective: Objective, samples: Batches) -> None:
-        self._adopt(objective)
+    def begin_phase(
+        self, objective: Objective, multiples: Mapping[str, float], samples: Batches
+    ) -> None:
+        self._adopt(objective, multiples)
         self._samples, config = samples, objective.model.config
         used = {
             task: set(self._gradient_of(objective({task: samples[task]})[0])) for task in samples
         }
-        by_users: dict[tuple[str, ...], list[torch.nn.Parameter]] = {}
+        by_users: dict[tuple[str, ...], dict[torch.nn.Parameter, float]] = {}
         for name, parameter in self._parameters.items():
             users = tuple(task for task in used if name in used[task])
-            by_users.setdefault(users, []).append(parameter)
+            by_users.setdefault(users, {})[parameter] = multiples[name]
         self._optimizer = make_optimizer(config.optimizer, by_users.values(), config.weight_decay)
         names = {parameter: name for name, parameter in self._parameters.items()}
         self._members = []  # each group's parameter names, which ZeRO is about to flatten away
@@ -87,9 +89,9 @@ class ZeroWorker(GroupWorker):
         terms = [(self._parameters[name] * tensor).sum() for name, tensor in gradient.items()]
         self._backward(torch.stack(terms).sum())
 
-    def step(self, lr: float, tasks: Sequence[str]) -> bool:
+    def step(self, lr: float, tasks: Sequence[str]) -> Tensor:
         self._active = {number for number, users in enumerate(self._users) if users & set(tasks)}
-        return self._step(lr)
+        return torch.tensor(self._step(lr))
 
     def weights(self) -> dict[str, Tensor]:
         self.pulses += 1

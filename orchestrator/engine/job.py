@@ -54,7 +54,7 @@ class Setup:
 
     @property
     def needs_train(self) -> bool:
-        return self.allocation.per_trial > 1 or self.execution.zero_stage is not None
+        return self.allocation.needs_train(self.execution)
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,12 @@ class Job:
             with reporter.beating():
                 materials = ray.get(self.setup.materials[assignment.encoder])
                 Training(
-                    assignment.config, materials, worker, assignment.checkpoints, reporter
+                    assignment.config,
+                    materials,
+                    worker,
+                    assignment.checkpoints,
+                    reporter,
+                    assignment.features,
                 ).run(assignment.epochs_done)
         except Diverged as error:  # on every worker at the same step
             if worker.rank == 0:

@@ -42,6 +42,11 @@ class RunFolder:
     def report(self) -> Location:
         return self.root / "report.html"
 
+    @property
+    def features(self) -> Location:
+        """Frozen encoders' vectors, until the run has finished."""
+        return self.root / "features"
+
     def trial(self, trial_id: str) -> TrialFolder:
         return TrialFolder(self.root / "trials" / trial_id)
 

@@ -30,6 +30,7 @@ class Assignment:
     encoder: str
     config: TrialConfig
     checkpoints: Checkpoints
+    features: Location
     epochs_done: int
     manifest: Location  # a worker that cannot see it would save where no one looks
 
@@ -45,6 +46,8 @@ class Coordinator:
         # The first new trials, for as long as the run has no result at all.
         has_results = any(trial.epochs for trial in self.history.trials.values())
         self._openers: list[str] | None = None if has_results else []
+        for of_an_encoder in folder.features.children():
+            of_an_encoder.discard_partial_files()
         self._retention = Retention(folder, self.history, plan.sweep.search, self._settings_of)
         self.agenda: Agenda = (
             AblationAgenda(plan, folder, ledger, self._attempts, auto_precision)
@@ -81,7 +84,8 @@ class Coordinator:
         self.waiting.add(trial_id)
         checkpoints = Checkpoints(self._folder.trial(trial_id).folder)
         manifest = self._folder.manifest
-        return Assignment(trial_id, resolved.encoder, config, checkpoints, done, manifest)
+        features = self._folder.features / self.plan.encoders[resolved.encoder].fingerprint[:12]
+        return Assignment(trial_id, resolved.encoder, config, checkpoints, features, done, manifest)
 
     def note_progress(self, trial_id: str, epochs_done: float) -> None:
         self.running[trial_id] = max(self.running[trial_id], epochs_done)

@@ -85,6 +85,11 @@ CHANGES = {
     "max_length": 10,
     "precision": "bf16",
     "seed": 1,
+    "head_lr": 1e-2,
+    "layer_decay": 0.5,
+    "frozen_layers": 1,
+    "swap_pairs": True,
+    "rdrop": 1.0,
 }
 TASK_CHANGES = {key: CHANGES.get(key) for key in TaskSettings.model_fields} | {
     "weight": 2.0,
@@ -93,7 +98,8 @@ TASK_CHANGES = {key: CHANGES.get(key) for key in TaskSettings.model_fields} | {
 
 
 def test_every_key_is_tried_below():
-    assert {*CHANGES, "encoder", "paced_by", "per_task"} == set(TrialSettings.model_fields)
+    elsewhere = {"averaging", "encoder", "paced_by", "per_task"}
+    assert {*CHANGES, *elsewhere} == set(TrialSettings.model_fields)
 
 
 @pytest.mark.parametrize(
@@ -117,6 +123,10 @@ def test_every_key_changes_the_encoder_that_is_trained(lab, key, value):
         ({}, {"per_task.sst.pair": "cosine"}),
         ({}, {"steps_per_epoch": 6}),
         ({"head_layers": 2}, {"head_width": 16}),
+        ({}, {"head_lr": 1e-3, "per_task.sst.swap_pairs": True}),
+        ({"pair": "cosine"}, {"swap_pairs": True}),
+        (NO_DROPOUT, {"rdrop": 1.0}),
+        ({"epochs": 0, "frozen_epochs": 1}, {"averaging": 0.9, "frozen_layers": 5}),
         ({"pair": "cosine"}, {"per_task.sts.dropout": 0.5}),
         ({"epochs": 0, "frozen_epochs": 1}, {"lr": 0.5, "encoder_dropout": 0.5, "warmup": 0.5}),
         ({"train_tasks": ["sst"]}, {"sampling": "annealed", "balancing": "pcgrad"}),
@@ -135,6 +145,8 @@ def test_a_setting_with_no_effect_is_left_out(lab, base, idle):
         ({"per_task.sts.loss": "ce"}, "regression"),
         ({"pair": "cosine", "per_task.para.loss": "ce"}, "para cannot have pair: cosine"),
         ({"epochs": 0}, "both 0"),
+        ({"frozen_layers": 2}, "none of the encoder's 2 layers"),
+        ({"per_task.sts.loss": "ordinal"}, "regression"),
         ({"max_length": 129}, "128 positions"),
         ({"train_tasks": ["sts"], "pair": "cosine", "frozen_epochs": 1}, "train nothing"),
     ],
@@ -199,9 +211,10 @@ class Killer(Recorder):
 
 @pytest.mark.parametrize("killed_at", [0.5, 1.1, 1.5, 2.9])
 def test_a_trial_killed_within_an_epoch_loses_only_the_steps_since_its_checkpoint(lab, killed_at):
-    settings = {"frozen_epochs": 1, "epochs": 2, "balancing": "pcgrad"}
-    unbroken, killed = lab.train(settings), lab.training(settings)
-    killed.worker, killed.observer = Worker(CPU, Execution(checkpoint_every=0)), Killer(killed_at)
+    settings = {"frozen_epochs": 1, "epochs": 2, "balancing": "pcgrad", "averaging": 0.8}
+    eager = Worker(CPU, Execution(checkpoint_every=0))
+    unbroken, killed = lab.train(settings), lab.training(settings, worker=eager)
+    killed.observer = Killer(killed_at)
     with pytest.raises(KeyboardInterrupt):
         killed.run()
     resumed, steps = lab.training(settings, checkpoints=killed.checkpoints), []
@@ -253,7 +266,7 @@ def test_a_model_that_breaks_in_its_last_step_has_diverged(lab):
 
 
 def test_dev_metrics_cover_every_row_once(lab, monkeypatch):
-    monkeypatch.setattr("mtmodel.scoring._TOKENS_IN_A_BATCH", 100)
+    monkeypatch.setattr("mtmodel.encoding._TOKENS_IN_A_BATCH", 100)
     training = lab.train({})
     model, (report,) = training.model, training.observer.reports
 

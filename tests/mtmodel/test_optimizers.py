@@ -10,7 +10,7 @@ LR, DECAY = 0.05, 0.1
 
 
 def optimizer_for(name, *parameters):
-    optimizer = make_optimizer(name, [parameters], DECAY)
+    optimizer = make_optimizer(name, [dict.fromkeys(parameters, 1.0)], DECAY)
     for group in optimizer.param_groups:
         group["lr"] = LR
     return optimizer

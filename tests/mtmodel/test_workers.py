@@ -18,6 +18,8 @@ ONE_STEP = {"epochs": 1, "steps_per_epoch": 1, "warmup": 0.0}
 # After one plain step at a rate of 1, a weight has moved by its gradient.
 GRADIENT = ONE_STEP | {"optimizer": "sgd", "lr": 1.0, "weight_decay": 0.0, "clip": None}
 PCGRAD = {"balancing": "pcgrad"}
+RECIPE = {"head_lr": 5e-3, "layer_decay": 0.5, "frozen_layers": 1, "averaging": 0.8}
+RECIPE |= {"swap_pairs": True, "per_task.sst.loss": "ordinal", "pooling": "cls"}
 TRIALS = {
     "gradient": GRADIENT,
     "pcgrad gradient": GRADIENT | PCGRAD,
@@ -29,17 +31,19 @@ TRIALS = {
     "pcgrad adamw": ADAMW | PCGRAD | {"pair": "enhanced"},
     "frozen first": ADAMW | {"frozen_epochs": 1, "epochs": 1, "per_task.sts.pair": "cosine"},
     "frozen pcgrad": YOGI | PCGRAD | {"frozen_epochs": 1, "epochs": 1, "norm": "pre"},
+    "recipe": ADAMW | RECIPE,
     "a task ablated": SGD | {"train_tasks": ["sst", "sts"], "head_layers": 2},
     "sst alone in a step": ADAMW
     | ONE_STEP
     | {"sampling": "round_robin", "train_tasks": ["sst", "sts"]},
 }
 FRUGAL = {"micro_batch_size": 1, "activation_checkpointing": True}
-FRUGAL_TRIALS = ("gradient", "pcgrad gradient", "annealed uncertainty", "frozen first")
+FRUGAL_TRIALS = ("gradient", "pcgrad gradient", "annealed uncertainty", "frozen first", "recipe")
 OFFLOAD = {"zero_optimization": {"offload_optimizer": {"device": "cpu"}, "sub_group_size": 2000}}
 ON_THREE = ("gradient", "pcgrad gradient", "shuffled batches adamw")
 FOREIGN = SGD | {"batch_size": 15, "steps_per_epoch": 2, "epochs": 1}
 RESUMED = ADAMW | {"sampling": "round_robin", "balancing": "uncertainty", "steps_per_epoch": 2}
+RESUMED |= {"averaging": 0.8}
 
 
 def combinations(trials):
@@ -77,6 +81,8 @@ def two(lab, roberta_lab, case, alone, tmp_path_factory):
         execution = Execution(strategy, activation_checkpointing=True)
         foreign = roberta_lab.config(BASE | FOREIGN)
         cases["roberta", strategy] = Case(foreign, execution, materials=roberta_lab.materials)
+        upper = roberta_lab.config(BASE | FOREIGN | {"frozen_layers": 1})
+        cases["upper", strategy] = Case(upper, execution, materials=roberta_lab.materials)
         cases["dropout", strategy] = case(ONE_STEP | {"encoder_dropout": 0.5}, strategy)
         cases["bf16", strategy] = case(GRADIENT | {"precision": "bf16"}, strategy)
         poisoned = {"precision": "bf16"} | ({} if strategy == "zero3" else PCGRAD)
@@ -136,8 +142,7 @@ def test_micro_batches_and_recomputing_change_nothing(two, alone, case, trial, s
 
 def test_micro_batches_and_recomputing_do_keep_less_for_the_backward_pass(lab):
     def most_kept(**options):
-        training = lab.training(ONE_STEP)
-        training.worker = Worker(CPU, Execution(**options))
+        training = lab.training(ONE_STEP, worker=Worker(CPU, Execution(**options)))
         kept = []
         training.objective.register_forward_pre_hook(lambda *_: kept.append(0))
 
@@ -245,3 +250,9 @@ def test_pcgrad_holds_about_one_gradient_more_for_each_task_and_no_more_later(la
     gradient = sum(array.nbytes for array in lab.encoder.weights.values())
     assert 0 < peak("pcgrad", 3) - peak("sum", 3) < 3.5 * gradient
     assert peak("pcgrad", 30) < peak("pcgrad", 3) + 0.5 * gradient
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_recomputing_reaches_the_layers_above_frozen_ones(two, alone, roberta_lab, strategy):
+    config = roberta_lab.config(BASE | FOREIGN | {"frozen_layers": 1})
+    assert_same(two["upper", strategy], alone(Case(config, materials=roberta_lab.materials)))
