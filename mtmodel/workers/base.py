@@ -8,9 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mtmodel.encoder.minbert import MinBert
 from mtmodel.objective import Batches, Objective
 from mtmodel.optimizers import make_optimizer, step_if_finite
 from mtmodel.workers.execution import Execution
+from mtmodel.workers.word_gradient import WordGradient
 
 T = TypeVar("T")
 OptimizerState = dict[str, dict[str, Tensor]]  # by parameter name, whole: no worker count in it
@@ -21,6 +23,7 @@ class Worker:
 
     rank = 0
     size = 1
+    is_in_a_group = False
     _objective: Objective
     _forward: nn.Module  # the objective, in whatever wraps it
 
@@ -41,6 +44,7 @@ class Worker:
         config = objective.model.config
         part = {each: multiples[name] for name, each in self._parameters.items()}
         self._optimizer = make_optimizer(config.optimizer, [part], config.weight_decay)
+        self._word_gradient = self._sparse_words()
 
     def end_phase(self) -> Objective:
         """The trained objective, as an ordinary module."""
@@ -95,7 +99,13 @@ class Worker:
 
     def step(self, lr: float, tasks: Sequence[str]) -> Tensor:
         """Apply these tasks' gradient if it is finite, and say if it is. All workers agree."""
-        gradients = [each.grad for each in self._parameters.values() if each.grad is not None]
+        gradients = [
+            self._word_gradient.spread()
+            if self._word_gradient and each.grad.is_sparse
+            else each.grad
+            for each in self._parameters.values()
+            if each.grad is not None
+        ]
         norm = nn.utils.get_total_norm(gradients)
         self._set_rate(lr)
         step_if_finite(self._optimizer, norm, self._objective.model.config.clip)
@@ -129,6 +139,19 @@ class Worker:
             parameter.requires_grad_(name in trained)
         self._parameters = {name: each for name, each in named.items() if name in trained}
 
+    def _sparse_words(self) -> WordGradient | None:
+        """Only where it pays: a GPU would wait for the rows, and workers exchange tables."""
+        encoder = self._objective.model.encoder
+        if (
+            isinstance(encoder, MinBert)
+            and encoder.words.weight.requires_grad
+            and encoder.words.weight.is_cpu
+            and not self.is_in_a_group
+            and self._optimizer.defaults.get("fused")
+        ):
+            return WordGradient(encoder.words)
+        return None
+
     def _save_memory(self, objective: Objective) -> None:
         is_trained = any(each.requires_grad for each in objective.model.encoder.parameters())
         if self.execution.activation_checkpointing and is_trained:
@@ -138,7 +161,7 @@ class Worker:
     def _gradient_of(self, loss: Tensor) -> dict[str, Tensor]:
         found = torch.autograd.grad(loss, list(self._parameters.values()), allow_unused=True)
         named = zip(self._parameters, found, strict=True)
-        return {name: tensor.contiguous() for name, tensor in named if tensor is not None}
+        return {name: each.to_dense().contiguous() for name, each in named if each is not None}
 
     def _set_rate(self, lr: float) -> None:
         for group in self._optimizer.param_groups:

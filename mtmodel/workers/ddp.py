@@ -14,6 +14,8 @@ from mtmodel.workers.execution import Execution
 
 
 class GroupWorker(Worker):
+    is_in_a_group = True
+
     def __init__(self, device: torch.device, execution: Execution) -> None:
         super().__init__(device, execution)
         self.rank, self.size = distributed.get_rank(), distributed.get_world_size()
