@@ -20,6 +20,11 @@ def download_model(repo: str, patterns: list[str]) -> Path:
         return Path(huggingface_hub.snapshot_download(repo, allow_patterns=patterns))
 
 
+def model_folder(name: str, patterns: list[str]) -> Path:
+    """The folder of that name, or else one with those files of the hub's model."""
+    return Path(name) if Path(name).is_dir() else download_model(name, patterns)
+
+
 def download_data(url: str) -> Path:
     parts = _DATA_FILE.fullmatch(url)
     if parts is None:

@@ -10,7 +10,7 @@ from mtmodel.storage import Location
 from orchestrator.run.arrow_tables import as_table, effects_table, trials_table
 from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder
-from orchestrator.run.ranking import winner_of
+from orchestrator.run.ranking import winner_of, winners_test_scores
 from orchestrator.run.tables import leaderboard_rows
 
 
@@ -52,10 +52,7 @@ class Run:
     @property
     def test_scores(self) -> dict[str, float]:
         """The winner's, for the tasks that have a test file."""
-        tested, winner = self._history.tested, winner_of(self._history)
-        if tested and winner and self._history.trials[tested.trial].config == winner.config:
-            return dict(tested.scores)
-        return {}
+        return winners_test_scores(self._history)
 
     def predictions(self, task: str, trial: str | None = None) -> pa.Table:
         """The dev rows with a trial's predictions at its best epoch; by default the winner's."""

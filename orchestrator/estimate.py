@@ -39,16 +39,17 @@ class DiskNeed:
 def disk_need(plan: Plan, concurrent: int) -> DiskNeed:
     search, model = plan.sweep.search, max(each.size for each in plan.encoders.values())
     epochs = max(each.config.epochs for each in plan.survey.distinct)
+    state = _STATE + any(each.config.phases[-1].averaging for each in plan.survey.distinct)
     # Its best model, its configuration's, the last epoch's state, a later one, and one on its way.
-    running = model * (2 + 3 * _STATE)
+    running = model * (2 + 3 * state)
     leaders = search.keep + max(search.keep, search.confirm) * bool(search.confirm)
     kept = model * (min(leaders, plan.configurations) + 2)  # best/, and the next on its way
-    kept += model * (2 + 2 * _STATE) * min(search.keep, plan.trials - 1)  # if trials fail
+    kept += model * (2 + 2 * state) * min(search.keep, plan.trials - 1)  # if trials fail
     rows = sum(len(task.dev) for task in plan.tasks.values())
     predictions = rows * _BYTES_OF_A_PREDICTION * (epochs if plan.sweep.ablation else 1)
     small = plan.trials * (predictions + _BYTES_OF_A_TRIALS_RECORDS)
     small += _feature_bytes(plan)
-    least = model * (2 if epochs == 1 else 1 + _STATE)
+    least = model * (2 if epochs == 1 else 1 + state)
     return DiskNeed(least, concurrent * running + kept + small)
 
 

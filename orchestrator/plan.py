@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from mtmodel import NUMERICS_VERSION
 from mtmodel.balancing import BALANCERS
 from mtmodel.config import TrialConfig, resolve
-from mtmodel.data.task import Task
+from mtmodel.data.task import Task, require_usable
 from mtmodel.data.tokens import tokenise
 from mtmodel.encoder.pretrained import Pretrained, load_pretrained
 from mtmodel.errors import ImpossibleSettings, InputError
@@ -154,8 +154,7 @@ def make_plan(sweep: Sweep) -> Plan:
     _check_comparable(sweep, scored)
     pacing = (tasks or () for tasks in sweep.values_of("paced_by"))
     tasks = sweep.task_set.load(set().union(*trained, *pacing))
-    if objections := [each for task in tasks.values() for each in task.objections()]:
-        raise InputError("\n".join(dict.fromkeys(objections)))
+    require_usable(tasks.values())
     metrics = {name: task.spec.metric_name for name, task in tasks.items() if name in scored}
     targets = {name: task.train.targets for name, task in tasks.items()}
     encoders = {name: load_pretrained(name) for name in dict.fromkeys(sweep.values_of("encoder"))}

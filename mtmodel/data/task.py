@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -82,6 +82,11 @@ class Task:
 
     def objections(self) -> list[str]:
         return [found for split in self.splits.values() if (found := split.objection())]
+
+
+def require_usable(tasks: Iterable[Task]) -> None:
+    if objections := [each for task in tasks for each in task.objections()]:
+        raise InputError("\n".join(dict.fromkeys(objections)))
 
 
 def load_task(name: str, specs: Mapping[str, TaskSpec], folder: Path) -> Task:

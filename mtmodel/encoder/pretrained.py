@@ -58,7 +58,7 @@ class Pretrained:
 
 
 def load_pretrained(name: str) -> Pretrained:
-    folder = Path(name) if Path(name).is_dir() else hub.download_model(name, TOKENIZER_FILES)
+    folder = hub.model_folder(name, TOKENIZER_FILES)
     config = _read_config(folder, name)  # before the weights are downloaded
     for weight_file in () if Path(name).is_dir() else _WEIGHT_FILES:  # most models have both
         if (hub.download_model(name, [weight_file]) / weight_file).is_file():

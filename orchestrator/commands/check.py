@@ -10,12 +10,13 @@ import numpy as np
 
 from mtmodel import hub
 from mtmodel.data.rows import hash_of
-from mtmodel.data.task import Split, Task
+from mtmodel.data.task import Split, Task, require_usable
 from mtmodel.data.tokens import tokenise_texts
 from mtmodel.encoder.tokenizer import TOKENIZER_FILES, load_tokenizer
 from mtmodel.errors import InputError, excerpt
 from orchestrator.spec import shipped
 from orchestrator.spec.task_set import read_task_set
+from orchestrator.spec.trial_keys import DEFAULTS
 from orchestrator.terminal.chatter import Chatter
 from orchestrator.terminal.console import counted
 from orchestrator.terminal.reading_view import reading_notes
@@ -23,7 +24,6 @@ from orchestrator.terminal.reading_view import reading_notes
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
-DEFAULT_ENCODER = "google-bert/bert-base-uncased"
 _MOST_LABELS_SHOWN = 30
 
 
@@ -54,17 +54,15 @@ def run(options: argparse.Namespace) -> int:
                 for part, split in task.splits.items():
                     lines = _lines(name, found[name][part], split, options.max_length)
                     chatter.console.print(f"  {part:6}" + "\n        ".join(lines), soft_wrap=True)
-    if objections := [each for task in tasks.values() for each in task.objections()]:
-        raise InputError("\n".join(dict.fromkeys(objections)))
+    require_usable(tasks.values())
     return 0
 
 
 def _tokenizer(named: str | None) -> "PreTrainedTokenizerFast | None":
     """None if the default one is out of reach: the files can be checked all the same."""
-    name = named or DEFAULT_ENCODER
+    name = named or DEFAULTS["encoder"]
     try:
-        folder = Path(name) if Path(name).is_dir() else hub.download_model(name, TOKENIZER_FILES)
-        return load_tokenizer(folder, name)
+        return load_tokenizer(hub.model_folder(name, TOKENIZER_FILES), name)
     except InputError:
         if named:
             raise

@@ -14,7 +14,7 @@ from orchestrator.report.text_table import TextTable
 from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History, Trial
-from orchestrator.run.ranking import Standing
+from orchestrator.run.ranking import Standing, standing_of
 from orchestrator.search.study import optuna_params
 from orchestrator.spec.space import Space
 from orchestrator.terminal.console import short_key
@@ -78,7 +78,7 @@ def best_so_far(history: History) -> list[tuple[float, float]]:
     points, seconds, best = [], 0.0, -np.inf
     for trial in history.trials.values():
         seconds += trial.train_seconds
-        is_comparable = len(history.configs[trial.config].scored_on) == len(history.launch.terms)
+        is_comparable = standing_of(history.configs[trial.config], history).is_comparable
         if trial.status == "complete" and trial.best and is_comparable:
             best = max(best, trial.best.score)
         if np.isfinite(best):

@@ -7,7 +7,7 @@ from typing import Any
 from mtmodel.metrics import metric_for
 from orchestrator.report.text_table import TextTable
 from orchestrator.run.history import History
-from orchestrator.run.ranking import Standing, winner_of
+from orchestrator.run.ranking import Standing, winner_of, winners_test_scores
 from orchestrator.run.tables import has_fresh_seeds, searched_keys, tasks_of
 from orchestrator.terminal.console import counted, number, setting, short_key
 
@@ -109,13 +109,13 @@ def _remarks(row: dict[str, Any], history: History) -> Iterator[str]:
 
 
 def footnotes(history: History) -> Iterator[str]:
-    launch, winner, tested = history.launch, winner_of(history), history.tested
+    launch, winner = history.launch, winner_of(history)
     metrics = ", ".join(f"{task}: {each['metric']}" for task, each in launch.data.items())
     yield f"score = {history.formula}, on dev, at each trial's best epoch ({metrics})"
     if has_fresh_seeds(history):
         yield "confirmed = the mean over fresh seeds, which ranks; it is still chosen on dev."
-    if winner and tested and history.trials[tested.trial].config == winner.config:
-        scores = ", ".join(f"{task} {number(value)}" for task, value in tested.scores.items())
+    if tested := winners_test_scores(history):
+        scores = ", ".join(f"{task} {number(value)}" for task, value in tested.items())
         yield f"The winner's model on test, which had no say in any choice: {scores}"
     statuses = Counter(trial.status for trial in history.trials.values())
     names = {"running": "unfinished"}

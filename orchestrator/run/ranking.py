@@ -85,6 +85,14 @@ def winner_of(history: History) -> Trial | None:
     return standings[0].best_trial if standings and standings[0].is_ranked else None
 
 
+def winners_test_scores(history: History) -> dict[str, float]:
+    """None are shown for a configuration that has since lost the lead."""
+    tested, winner = history.tested, winner_of(history)
+    if tested and winner and history.trials[tested.trial].config == winner.config:
+        return dict(tested.scores)
+    return {}
+
+
 def standing_of(config: Config, history: History) -> Standing:
     if "standing" not in config.memo:
         config.memo["standing"] = _standing(config, history)

@@ -49,8 +49,28 @@ def test_only_the_best_models_stay_and_every_trial_keeps_its_results(sweep_file)
     assert len(board) == 20 and len(list(Path("run/trials").glob("*/*.npz"))) == 40
 
 
-def test_the_estimate_is_above_what_a_run_uses(sweep_file):
-    sweep, used = OfflineSweep(sweep_file(TWENTY), "search.trials=5"), []
+def test_of_two_seeds_that_tie_the_ranked_one_keeps_its_model(sweep_file):
+    sweep = OfflineSweep(sweep_file("trial: {epochs: 1}\nsearch: {seeds: 2}"))
+    first, second = sweep.coordinator.next_trial(), sweep.coordinator.next_trial()
+    for assignment in (second, first):
+        sweep.mock_epoch(assignment, 1, lambda *_: 0.5)
+    (row,) = mtsweep.load_run("run").leaderboard.to_pylist()
+    assert holders() == {row["best_trial"]} == {first.trial}
+
+
+def test_frozen_features_stay_until_the_run_has_finished(sweep_file):
+    file = sweep_file("trial: {frozen_epochs: 1, epochs: 1}\nspace: {lr: [1e-2, 1e-3]}")
+    OfflineSweep(file).train(epochs=1)
+    stored = {each: each.stat().st_ino for each in Path("run/features").glob("*/*")}
+    OfflineSweep(file).train(epochs=2)
+    assert stored and stored == {e: e.stat().st_ino for e in Path("run/features").glob("*/*")}
+    OfflineSweep(file).train()
+    assert not Path("run/features").exists()
+
+
+@pytest.mark.parametrize("more", [[], ["trial.averaging=0.9", "trial.frozen_epochs=1"]])
+def test_the_estimate_is_above_what_a_run_uses(sweep_file, more):
+    sweep, used = OfflineSweep(sweep_file(TWENTY), "search.trials=5", *more), []
     sweep.progress = lambda _: used.append(
         sum(f.stat().st_size for f in Path("run").rglob("*") if f.is_file())
     )
