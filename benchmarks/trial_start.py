@@ -17,25 +17,28 @@ WORKERS = {
 }
 
 
-def main() -> None:
-    print("| workers | to the first trial's end | each later trial |\n|---|---|---|")
+def trial_costs(name: str) -> tuple[float, float]:
+    """Seconds to the first trial's end, and for each later trial."""
+    workers, trials = WORKERS[name]
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         write_bert(Path("bert"), write_tasks(Path()).parent)
-        for number, (name, (workers, trials)) in enumerate(WORKERS.items()):
-            file = Path(f"{number}.yaml")
-            file.write_text(
-                "tasks: small.yaml\ntrial: {encoder: bert, epochs: 1, steps_per_epoch: 1}\n"
-                f"search: {{seeds: {trials}}}\nworkers: {workers}"
-            )
-            assert Watched(file, "--out", number).finish()[0] == 0
-            ledger = map(
-                json.loads, map(Path.read_text, sorted(Path(f"{number}/ledger").iterdir()))
-            )
-            ends = [record["time"] for record in ledger if record["kind"] == "scored"]
-            later = statistics.median(second - first for first, second in pairwise(ends))
-            print(
-                f"| {name} | {ends[0] - file.stat().st_mtime:.0f} s | {later:.2f} s |", flush=True
-            )
+        file = Path("sweep.yaml")
+        file.write_text(
+            "tasks: small.yaml\ntrial: {encoder: bert, epochs: 1, steps_per_epoch: 1}\n"
+            f"search: {{seeds: {trials}}}\nworkers: {workers}"
+        )
+        assert Watched(file, "--out", "run").finish()[0] == 0
+        ledger = map(json.loads, map(Path.read_text, sorted(Path("run/ledger").iterdir())))
+        ends = [record["time"] for record in ledger if record["kind"] == "scored"]
+        later = statistics.median(second - first for first, second in pairwise(ends))
+        return ends[0] - file.stat().st_mtime, later
+
+
+def main() -> None:
+    print("| workers | to the first trial's end | each later trial |\n|---|---|---|")
+    for name in WORKERS:
+        first, later = trial_costs(name)
+        print(f"| {name} | {first:.0f} s | {later:.2f} s |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""mtsweep's speed beside its peers'."""

@@ -1,0 +1,122 @@
+"""mtsweep's own loop as a contender, and the machine's matrix products as its limit."""
+
+import dataclasses
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.speed.workload import (
+    BATCH_SIZE,
+    MAX_LENGTH,
+    THREE_TASK_BATCH_SIZE,
+    Workload,
+    texts_of,
+)
+from mtmodel.checkpoints import Checkpoints
+from mtmodel.config import Draw, resolve
+from mtmodel.data.tokens import TaskTokens, tokenise_texts
+from mtmodel.encoder.pretrained import load_pretrained
+from mtmodel.loop import Materials, Training
+from mtmodel.storage import Location
+from mtmodel.workers import Worker
+from orchestrator.spec.trial_keys import to_settings
+
+_PRODUCT = (1024, 768, 3072)
+_PRODUCTS_IN_A_TURN = 20
+
+
+class _Unobserved:
+    def progress(self, epochs_done):
+        pass
+
+    def epoch_ended(self, report):
+        return True
+
+
+def training_of(workload: Workload, tasks: dict, rows, dev_rows, settings: dict) -> Training:
+    encoder = load_pretrained(workload.encoder)
+    settings = {"precision": workload.precision, "max_length": MAX_LENGTH} | settings
+    config = resolve(to_settings(settings), tasks, encoder.shape, workload.precision)
+    draws = {name: Draw(len(rows), each.batch_size) for name, each in config.draws.items()}
+
+    def tokens_of(split, own):
+        return tokenise_texts(texts_of(split, own), encoder.tokenizer, split.targets[own])
+
+    tokens = {
+        name: TaskTokens(tokens_of(task.train, rows), tokens_of(task.dev, dev_rows))
+        for name, task in tasks.items()
+    }
+    return Training(
+        dataclasses.replace(config, draws=draws),
+        Materials(encoder.shape, encoder.weights, tokens),
+        Worker(torch.device(workload.device)),
+        Checkpoints(Location.of("trial")),
+        _Unobserved(),
+        Location.of("features"),
+    )
+
+
+def _train(training: Training, turn_ended) -> None:
+    training.begin(training.config.phases[0])
+    training.objective.train()
+    for epoch in range(1, training.config.epochs + 1):
+        for step in training.curriculum.steps(range(epoch, epoch + 1)):
+            training.step(step, training.rows_of(step), 5e-5)
+        turn_ended()
+
+
+def sst(workload: Workload, turn_ended, pooling: str) -> float:
+    settings = {"pooling": pooling, "batch_size": BATCH_SIZE, "epochs": workload.turns + 1}
+    training = training_of(workload, workload.tasks("sst"), workload.sst_rows(), [0], settings)
+    _train(training, turn_ended)
+    lengths = np.minimum(training.tokens["sst"].train.row_lengths + 2, MAX_LENGTH)
+    return _useful_flops(training.model.shape, lengths, firsts_only=pooling != "mean")
+
+
+def three_tasks(workload: Workload, turn_ended) -> None:
+    settings = {"batch_size": THREE_TASK_BATCH_SIZE, "epochs": workload.turns + 1}
+    settings |= {"per_task.para.pair": "enhanced", "per_task.sts.pair": "cosine"}
+    tasks = workload.tasks("sst", "para", "sts")
+    _train(training_of(workload, tasks, workload.three_task_rows(), [0], settings), turn_ended)
+
+
+def _useful_flops(shape, lengths: np.ndarray, firsts_only: bool) -> float:
+    """The products that the result needs, forward and backward: no padding, and no unread token."""
+    width = shape.hidden_size
+
+    def of_a_layer(queries):
+        own = 2 * width**2 + 2 * width * shape.intermediate_size + 2 * width * lengths
+        return float((lengths * 2 * width**2 + queries * own).sum())
+
+    last = of_a_layer(1 if firsts_only else lengths)
+    return 6 * ((shape.layers - 1) * of_a_layer(lengths) + last)
+
+
+def matrix_products(workload: Workload, turn_ended) -> float:
+    kind = torch.bfloat16 if workload.precision == "bf16" else torch.float32
+    rows, inner, columns = (size * (8 if workload.device == "cuda" else 1) for size in _PRODUCT)
+    left, right, out = (
+        torch.randn(*shape, dtype=kind, device=workload.device)
+        for shape in ((rows, inner), (inner, columns), (rows, columns))
+    )
+    for _ in range(workload.turns + 1):
+        for _ in range(_PRODUCTS_IN_A_TURN):
+            torch.mm(left, right, out=out)
+        turn_ended()
+    return 2.0 * rows * inner * columns * _PRODUCTS_IN_A_TURN
+
+
+def frozen_seconds(workload: Workload, rows: int, epochs: int) -> float:
+    """A whole trial in the current folder, with the file's own ratio of dev rows to train rows."""
+    tasks = workload.tasks("sst")
+    dev_rows = np.arange(rows * len(tasks["sst"].dev) // len(tasks["sst"].train))
+    settings = {"batch_size": BATCH_SIZE, "epochs": 0, "frozen_epochs": epochs}
+    training = training_of(workload, tasks, np.arange(rows), dev_rows, settings)
+    started = time.perf_counter()
+    training.run()
+    seconds = time.perf_counter() - started
+    for file in Path("trial").iterdir():
+        file.unlink()
+    return seconds
