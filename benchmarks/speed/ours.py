@@ -72,7 +72,7 @@ def sst(workload: Workload, turn_ended, pooling: str) -> float:
     training = training_of(workload, workload.tasks("sst"), workload.sst_rows(), [0], settings)
     _train(training, turn_ended)
     lengths = np.minimum(training.tokens["sst"].train.row_lengths + 2, MAX_LENGTH)
-    return _useful_flops(training.model.shape, lengths, firsts_only=pooling != "mean")
+    return useful_flops(training.model.shape, lengths, firsts_only=pooling != "mean")
 
 
 def three_tasks(workload: Workload, turn_ended) -> None:
@@ -82,7 +82,7 @@ def three_tasks(workload: Workload, turn_ended) -> None:
     _train(training_of(workload, tasks, workload.three_task_rows(), [0], settings), turn_ended)
 
 
-def _useful_flops(shape, lengths: np.ndarray, firsts_only: bool) -> float:
+def useful_flops(shape, lengths: np.ndarray, firsts_only: bool) -> float:
     """The products that the result needs, forward and backward: no padding, and no unread token."""
     width = shape.hidden_size
 

@@ -8,7 +8,9 @@ import pytest
 import scipy.stats
 import torch
 from support import CPU, NO_DROPOUT, ROWS, distance, weights_of
+from torch.utils.flop_counter import FlopCounterMode
 
+from benchmarks.speed.ours import useful_flops
 from mtmodel.data.tokens import tokenise_texts
 from mtmodel.dropout import Dropout
 from mtmodel.encoder.attention import attend_fused, attend_in_steps
@@ -177,3 +179,16 @@ def test_trials_share_the_features_that_are_the_same_and_no_others(lab, encoded,
 def test_a_short_frozen_phase_does_not_encode_the_whole_file(lab, encoded):
     lab.train(FROZEN | {"frozen_epochs": 1, "steps_per_epoch": 1})
     assert len(encoded) == 8 + sum(dev for _, dev in ROWS.values())
+
+
+def test_the_benchmark_counts_the_products_that_torch_counts(lab):
+    model = lab.training({}).model
+    sequence = model.inputs("sst", lab.materials.tokens["sst"].train, np.array([0]))
+    counted = {}
+    for firsts_only in (False, True):
+        with FlopCounterMode(display=False) as counter:
+            model.encoder(pack(sequence, CPU), firsts_only).sum().backward()
+        counted[firsts_only] = counter.get_total_flops()
+    assert useful_flops(model.shape, sequence.lengths, firsts_only=False) == counted[False]
+    unread_queries = 6 * (len(sequence.ids) - 1) * model.shape.hidden_size**2
+    assert useful_flops(model.shape, sequence.lengths, True) == counted[True] - unread_queries
