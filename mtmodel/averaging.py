@@ -28,6 +28,8 @@ class Average:
         own = dict(self.model.named_parameters())
         for name in self._moving:
             own[name].lerp_(weights[_MODEL + name].to(own[name].device), share)
+        for name, buffer in self.model.named_buffers():  # a plug-in's running statistics
+            buffer.copy_(weights.get(_MODEL + name, buffer))
 
     def in_place_of(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """An objective's weights with the average as its model, and the trained ones set aside."""

@@ -96,7 +96,7 @@ def resolve(
     _check_trial(settings, configs, shape)
     phases = (
         Phase(True, settings.frozen_epochs, settings.frozen_lr, "constant", 0.0),
-        _fine_tuning(settings),
+        _fine_tuning(settings, configs, shape),
     )
     draws = {
         name: Draw(len(tasks[name].train), settings.of_task(name).batch_size)
@@ -125,15 +125,19 @@ def resolve(
     )
 
 
-def _fine_tuning(settings: TrialSettings) -> Phase:
+def _fine_tuning(settings: TrialSettings, configs: Mapping[str, TaskConfig], shape: Shape) -> Phase:
+    heads_learn = list(BALANCERS[settings.balancing](list(configs)).parameters()) or any(
+        task.dropout is not None or not POOLINGS[task.pooling].is_fixed for task in configs.values()
+    )
+    is_one_layer = settings.frozen_layers and settings.frozen_layers == shape.layers - 1
     return Phase(
         is_frozen=False,
         epochs=settings.epochs,
         lr=settings.lr,
         schedule=settings.schedule,
         warmup=settings.warmup,
-        head_lr=None if settings.head_lr == settings.lr else settings.head_lr,
-        layer_decay=settings.layer_decay,
+        head_lr=settings.head_lr if heads_learn and settings.head_lr != settings.lr else None,
+        layer_decay=1.0 if is_one_layer else settings.layer_decay,
         frozen_layers=settings.frozen_layers,
         averaging=settings.averaging,
     )

@@ -140,7 +140,7 @@ class Training:
             for name, value in self.objective.balancer.notes.items() if rows else ():
                 total, count = tally.notes.get(name, (0, 0))
                 tally.notes[name] = [total + value, count + 1]
-            if self.average and rows:
+            if self.average:  # at a paced task's idle steps too, as they count in the shares
                 self.average.update(self.worker.weights(), step - phase_steps[0] + 1)
             if step == steps[-1]:
                 self._check_steps()  # so that the time counts all that a GPU was asked for

@@ -87,7 +87,8 @@ def seconds_needed(plan: Plan, allocation: Allocation) -> float:
 def _trial_seconds(
     plan: Plan, encoder: str, config: TrialConfig, training: float, scoring: float
 ) -> float:
-    tokens, curriculum = plan.materials[encoder].tokens, curriculum_of(config)
+    materials = plan.materials[encoder]
+    tokens, curriculum = materials.tokens, curriculum_of(config)
     seconds, epochs = 0.0, range(1, 1)
     for phase in config.phases:
         epochs = range(epochs.stop, epochs.stop + phase.epochs)
@@ -97,11 +98,13 @@ def _trial_seconds(
                     np.minimum(split.row_lengths + 3, config.max_length)
                     for split in (tokens[task].train, tokens[task].dev)
                 )
-                if phase.is_frozen:  # each text is encoded once
-                    seconds += (min(examples, len(train)) * train.mean() + dev.sum()) * scoring
-                else:
-                    seconds += examples * train.mean() * training
-                    seconds += phase.epochs * dev.sum() * scoring
+                drawn, scorings, width = examples, phase.epochs, materials.shape.hidden_size
+                if phase.is_frozen and features.size_of(config, task, tokens[task].train, width):
+                    drawn = min(drawn, len(train))
+                if phase.is_frozen and features.size_of(config, task, tokens[task].dev, width):
+                    scorings = 1
+                seconds += drawn * train.mean() * (scoring if phase.is_frozen else training)
+                seconds += scorings * dev.sum() * scoring
     return seconds
 
 

@@ -1,7 +1,7 @@
 """Contenders in processes of their own, which take turns so that all meet the same noise."""
 
 import multiprocessing
-import resource
+import re
 import statistics
 import sys
 import tempfile
@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import chdir, redirect_stdout
 from dataclasses import dataclass
 from importlib import import_module
+from pathlib import Path
 
 import torch
 
@@ -71,4 +72,5 @@ def _contend(contender: Callable, workload: Workload, pipe) -> None:
 
 
 def _peak_resident_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    """Linux's own count; getrusage would start from the parent's peak."""
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])

@@ -30,13 +30,3 @@ def layer_stack(encoder: nn.Module, layers: int) -> nn.ModuleList | None:
     lists = [each for each in encoder.modules() if isinstance(each, nn.ModuleList)]
     found = [each for each in lists if len(each) == layers]
     return found[0] if len(found) == 1 else None
-
-
-def depths(encoder: Encoder, layers: int) -> dict[str, int]:
-    """By parameter: 0 before the layers, 1 in the first, and `layers` in the last and after it."""
-    stack = layer_stack(encoder, layers) or ()
-    known = {each: depth for depth, layer in enumerate(stack, 1) for each in layer.parameters()}
-    found, depth = {}, 0
-    for name, parameter in encoder.named_parameters():
-        found[name] = depth = known.get(parameter, depth)
-    return found

@@ -125,6 +125,8 @@ def test_every_key_changes_the_encoder_that_is_trained(lab, key, value):
         ({"head_layers": 2}, {"head_width": 16}),
         ({}, {"head_lr": 1e-3, "per_task.sst.swap_pairs": True}),
         ({"pair": "cosine"}, {"swap_pairs": True}),
+        ({"pair": "cosine", "train_tasks": ["sts"]}, {"head_lr": 0.5}),
+        ({"frozen_layers": 1}, {"layer_decay": 0.5}),
         (NO_DROPOUT, {"rdrop": 1.0}),
         ({"epochs": 0, "frozen_epochs": 1}, {"averaging": 0.9, "frozen_layers": 5}),
         ({"pair": "cosine"}, {"per_task.sts.dropout": 0.5}),

@@ -1,14 +1,17 @@
 """Rates by layer, weight averaging, the ordinal loss, swapped pairs and R-Drop."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
-from support import CPU, NO_DROPOUT, distance, weights_of
+from support import CPU, NO_DROPOUT, Lab, distance, weights_of, write_foreign
 from torch import distributions
 
 from mtmodel.checkpoints import load_tensors
 from mtmodel.data.labels import Labels
 from mtmodel.losses import LOSSES
+from mtmodel.pooling import POOLINGS, Mean
 from mtmodel.scoring import decide, outputs_of
 from mtmodel.workers import Worker
 
@@ -42,8 +45,39 @@ def test_each_depth_moves_at_its_multiple_of_the_rate(request, which, settings, 
     assert distance(plain, scaled) > 1e-3
 
 
-def test_the_average_of_all_steps_is_what_is_scored_and_saved(lab):
-    settings = {"lr": 1e-2, "epochs": 2}
+@pytest.mark.parametrize(
+    ("family", "late"),
+    [("deberta-v2", ()), ("distilbert", ()), ("modernbert", ("final_norm",)), ("mpnet", ())],
+)
+def test_frozen_layers_take_with_them_all_that_feeds_them(task_file, tmp_path, family, late):
+    lab = Lab(task_file, write_foreign(tmp_path / family, task_file.parent, family), tmp_path)
+    moved = [name for name, move in moves(lab, {"frozen_layers": 1}).items() if move.any()]
+    others = [name for name in moved if ".1." not in name and not name.startswith("heads.")]
+    assert any(".1." in name for name in moved if name.startswith("encoder."))
+    assert {name.split(".")[2] for name in others} == set(late)
+
+
+def test_the_average_has_the_latest_buffers(lab):
+    class Counting(Mean):
+        def __init__(self, width):
+            super().__init__(width)
+            self.register_buffer("steps", torch.zeros(()))
+
+        def forward(self, *arguments):
+            self.steps += self.training
+            return super().forward(*arguments)
+
+    with patch.dict(POOLINGS, counting=Counting):
+        training = lab.train({"pooling": "counting", "averaging": 0.9, "steps_per_epoch": 3})
+    assert load_tensors(training.checkpoints.weights_file(1))[0]["heads.0.pooling.steps"] == 3
+
+
+PACED = {"train_tasks": ["sts"], "paced_by": ["sst", "para"], "sampling": "round_robin"}
+
+
+@pytest.mark.parametrize("tasks", [{}, PACED])
+def test_the_average_of_all_steps_is_what_is_scored_and_saved(lab, tasks):
+    settings = {"lr": 1e-2, "epochs": 2} | tasks
     plain, steps = lab.training(settings), []
     plain.observer.progress = lambda _: steps.append(weights_of(plain))
     plain.run()
