@@ -44,6 +44,7 @@ def fill_the_disk():
         raise OSError(errno.ENOSPC, "No space left on device")
 
 
+breaking("sound", lambda: None)
 breaking("sleeps", lambda: time.sleep(1e6))
 breaking("runs_out", run_out_of_memory)
 breaking("dies_once", lambda: is_first_time("death") and os.kill(os.getpid(), signal.SIGKILL))

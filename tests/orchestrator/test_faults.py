@@ -16,7 +16,7 @@ from benchmarks.chaos import chaos
 
 def test_trials_that_break_are_recorded_and_a_full_disk_ends_the_run_cleanly(sweep_file, tmp_path):
     file = sweep_file(
-        "space: {optimizer: [sgd, sleeps, runs_out, dies_once, adamw, fills_the_disk]}\n"
+        "space: {optimizer: [sound, sleeps, runs_out, dies_once, adamw, fills_the_disk]}\n"
         "search: {method: grid}\nworkers: {timeout: 8s, max_concurrent: 1, cpus: 1}"
     )
 
@@ -34,9 +34,9 @@ def test_trials_that_break_are_recorded_and_a_full_disk_ends_the_run_cleanly(swe
     assert "timed out: its worker made no progress for 8s" in trials.pop("sleeps")["cause"]
     assert "OutOfMemoryError: tried to allocate" in trials.pop("runs_out")["cause"]
     assert {name: row["status"] for name, row in trials.items()} == dict.fromkeys(
-        ("sgd", "dies_once", "adamw"), "complete"
+        ("sound", "dies_once", "adamw"), "complete"
     )
-    assert trials["dies_once"]["score"] == trials["sgd"]["score"]
+    assert trials["dies_once"]["score"] == trials["sound"]["score"]
     assert "its process died" in Path("run/report.html").read_text()
     assert records("scored") == 3 * 3 + 3
 

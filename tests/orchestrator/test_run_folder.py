@@ -33,7 +33,12 @@ def results(folder="run"):
 
 
 def test_the_collected_files_agree_and_the_export_reproduces_its_scores(sweep_file, tmp_path):
-    sweep = OfflineSweep(sweep_file(GRID)).train()
+    class EndsBadly(OfflineSweep):
+        def epoch_ended(self, report):
+            report.dev.update(dict.fromkeys(report.dev, 0.0) if report.epoch == 6 else {})
+            return super().epoch_ended(report)
+
+    sweep = EndsBadly(sweep_file(GRID)).train()
     rows = results()
     assert [row["status"] for row in rows] == ["complete"] * 4 + ["diverged"] * 2
     assert [row["score"] for row in rows[:4]] == sorted(

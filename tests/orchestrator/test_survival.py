@@ -222,10 +222,10 @@ def test_twelve_trials_leave_no_model_in_memory_even_if_one_runs_out(sweep_file,
     )
     plain_begin = Worker.begin_phase
 
-    def begin(worker, objective, samples):
+    def begin(worker, objective, *others):
         alive.append(sum(each() is not None for each in weights))
         weights.append(weakref.ref(objective.model.encoder.words.weight))
-        plain_begin(worker, objective, samples)
+        plain_begin(worker, objective, *others)
         if len(weights) == 5:
             raise torch.OutOfMemoryError("mocked")
 
