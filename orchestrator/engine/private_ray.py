@@ -8,8 +8,10 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass
+from functools import partialmethod
 from pathlib import Path
 from typing import IO, Any
+from unittest.mock import patch
 
 from orchestrator.engine.janitor import janitor
 
@@ -53,7 +55,7 @@ def private_ray(
         usual, tempfile.tempdir = tempfile.tempdir, scratch
         try:
             # Workers import from the folder that Ray starts in, before any other.
-            with _environment(mark | folders | home), chdir(_CODE):
+            with _environment(mark | folders | home), chdir(_CODE), _any_port_for_the_agent():
                 context = ray.init(address="local", **options)
             port = int(ray.get_runtime_context().gcs_address.rpartition(":")[2])
             # Jobs look here for their cluster, and else take any that runs on this machine.
@@ -63,6 +65,20 @@ def private_ray(
         finally:
             tempfile.tempdir = usual
             ray.shutdown()
+
+
+@contextmanager
+def _any_port_for_the_agent() -> Iterator[None]:
+    """Its usual port is fixed, and of two Rays on a machine only the first could take jobs.
+
+    `ray.init` has no option for it.
+    """
+    from ray._private.parameter import RayParams
+
+    with patch.object(
+        RayParams, "__init__", partialmethod(RayParams.__init__, dashboard_agent_listen_port=0)
+    ):
+        yield
 
 
 def ensure_token(file: Path) -> Path:

@@ -1,8 +1,9 @@
 """Sweeps on one shared head, as jobs and through --address, and on two nodes."""
 
 import os
+import socket
 import subprocess
-from contextlib import chdir
+from contextlib import chdir, suppress
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ from mtmodel.plugins import Plugin
 
 pytestmark = pytest.mark.slow
 
+AGENTS_USUAL_PORT = 52365
 EXACT = "trial: {dropout: 0, encoder_dropout: 0, optimizer: sgd}\n"
 
 
@@ -24,9 +26,13 @@ def head(tmp_path_factory):
     from huggingface_hub.constants import HF_HOME
 
     load_pretrained(TINY)  # into the cache, which the head's jobs share
-    with chdir(tmp_path_factory.mktemp("head")), local_head(cpus=4, HF_HOME=HF_HOME) as head:
-        head.folder = Path.cwd()
-        yield head
+    with socket.socket() as another_ray, chdir(tmp_path_factory.mktemp("head")):
+        with suppress(OSError):  # a real one has it
+            another_ray.bind(("127.0.0.1", AGENTS_USUAL_PORT))
+            another_ray.listen()
+        with local_head(cpus=4, HF_HOME=HF_HOME) as head:
+            head.folder = Path.cwd()
+            yield head
 
 
 def sweep_on(head, *arguments):
