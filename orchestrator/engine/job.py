@@ -19,7 +19,7 @@ from mtmodel.storage import is_disk_full
 from mtmodel.workers import Execution, Worker
 from orchestrator.engine.messages import Breakdown, Pulse
 from orchestrator.resources import Allocation
-from orchestrator.search.coordinator import Assignment
+from orchestrator.search.assignment import Assignment
 
 SECONDS_BETWEEN_PULSES = 1.0
 _MACHINE_FAULTS = (OSError, ray.exceptions.RayError, torch.distributed.DistError)

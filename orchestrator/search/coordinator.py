@@ -3,12 +3,9 @@
 import dataclasses
 import re
 from collections import Counter
-from dataclasses import dataclass
 
 from mtmodel.checkpoints import Checkpoints
-from mtmodel.config import TrialConfig
 from mtmodel.reports import EpochReport
-from mtmodel.storage import Location
 from orchestrator.ablation.agenda import AblationAgenda
 from orchestrator.plan import Plan
 from orchestrator.run.folder import RunFolder
@@ -17,22 +14,12 @@ from orchestrator.run.ledger import Ledger
 from orchestrator.run.records import Broke, Scored, Started, Status
 from orchestrator.search import asha
 from orchestrator.search.agenda import Agenda, Attempts, Wanted
+from orchestrator.search.assignment import Assignment
 from orchestrator.search.retention import Retention
 from orchestrator.search.search_agenda import SearchAgenda
 
 _SAME_ERRORS_TO_STOP = 4
 _PARTICULARS = re.compile(r"\S*[/\d]\S*")  # paths, ids and numbers
-
-
-@dataclass(frozen=True)
-class Assignment:
-    trial: str
-    encoder: str
-    config: TrialConfig
-    checkpoints: Checkpoints
-    features: Location
-    epochs_done: int
-    manifest: Location  # a worker that cannot see it would save where no one looks
 
 
 class Coordinator:
