@@ -1,7 +1,12 @@
 """What this machine computes well."""
 
+import ctypes
+import platform
+
 import numpy as np
 import torch
+
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3  # from malloc.h
 
 
 def best_precision(on_gpu: bool) -> str:
@@ -12,6 +17,19 @@ def best_precision(on_gpu: bool) -> str:
         features = torch.cpu.get_capabilities()
         is_native = bool(features.get("avx512_bf16") or features.get("amx_bf16"))
     return "bf16" if is_native else "fp32"
+
+
+def prepare_process(threads: int) -> None:
+    """For a process that does nothing but train.
+
+    glibc would return each step's memory to the system, and the next step fault it in again.
+    """
+    torch.set_num_threads(threads)
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 2**25)  # its maximum
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        mallopt(_M_TOP_PAD, 2**26)  # a whole heap, or other threads than the first drop theirs
 
 
 def on_device(array: np.ndarray, device: torch.device) -> torch.Tensor:

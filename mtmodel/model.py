@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from mtmodel.config import TrialConfig
 from mtmodel.data.tokens import Sequences, TokenSplit
-from mtmodel.encoder.packing import pack
+from mtmodel.encoder.minbert import MinBert
+from mtmodel.encoder.packing import filler_for, pack
 from mtmodel.encoder.pretrained import Shape, Weights
 from mtmodel.hardware import on_device
 from mtmodel.hashing import seed_from
@@ -49,16 +50,19 @@ class MultiTaskModel(nn.Module):
 
     def pooled(self, inputs: Mapping[str, Sequences]) -> dict[str, Tensor]:
         """A vector for each sequence, from one pass through the encoder for all the tasks."""
-        joined = Sequences.join(list(inputs.values()))
-        packed = pack(joined, self.device, self.encoder.groups_by_length)
+        texts, is_bf16 = list(inputs.values()), self.config.precision == "bf16"
+        if is_bf16 and self.device.type == "cpu" and isinstance(self.encoder, MinBert):
+            texts += filler_for(sum(len(each.ids) for each in texts), self.config.max_length)
+        packed = pack(Sequences.join(texts), self.device, self.encoder.groups_by_length)
         firsts_only = all(self.head_of[task].pooling.reads_first_only for task in inputs)
         # Heads stay in fp32: they cost little, and bf16 would round a similarity to two digits.
-        with torch.autocast(self.device.type, torch.bfloat16, self.config.precision == "bf16"):
+        with torch.autocast(self.device.type, torch.bfloat16, is_bf16):
             hidden = self.encoder(packed, firsts_only)
         lengths = [
             np.ones_like(each.lengths) if firsts_only else each.lengths for each in inputs.values()
         ]
-        parts = hidden.float().split([int(each.sum()) for each in lengths])
+        sizes = [int(each.sum()) for each in lengths]
+        parts = hidden[: sum(sizes)].float().split(sizes)
         return {
             task: self.head_of[task].pooling(part, on_device(own, self.device), self.encoder)
             for task, part, own in zip(inputs, parts, lengths, strict=True)

@@ -12,6 +12,7 @@ from mtmodel.hardware import on_device
 # A new attention group costs a few more operations, so it has to save real padding.
 _GROUP_MIN_SEQUENCES = 8
 _GROUP_LENGTH_RATIO = 0.75
+_BITS_OF_A_COUNT = 5  # so filler adds under 1/16 to the tokens, and 2% on average
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,16 @@ class Packed:
     slot_of_token: Tensor
     first_tokens: Tensor  # of each sequence
     place_of_sequence: Tensor  # over all groups' sequences
+
+
+def filler_for(tokens: int, longest: int) -> list[Sequences]:
+    """Sequences that round the count of tokens up to one of a few values.
+
+    oneDNN compiles and keeps kernels for each shape of a bf16 product that it meets on a CPU.
+    """
+    spare = -tokens % 2 ** max(tokens.bit_length() - _BITS_OF_A_COUNT, 0)
+    pieces = np.split(np.zeros(spare, np.int64), range(longest, spare, longest))
+    return [Sequences(ids, ids, np.array([len(ids)])) for ids in pieces if len(ids)]
 
 
 def pack(sequences: Sequences, device: torch.device, by_length: bool = True) -> Packed:

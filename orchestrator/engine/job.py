@@ -12,6 +12,7 @@ import ray
 import torch
 
 from mtmodel.errors import describe
+from mtmodel.hardware import prepare_process
 from mtmodel.loop import Training
 from mtmodel.plugins import Plugin
 from mtmodel.reports import Diverged, EpochReport
@@ -67,7 +68,7 @@ class Job:
     def train(self, make_worker: Callable[[torch.device, Execution], Worker]) -> None:
         """Its outcome goes out as a message: Ray Train would bury an error in its own."""
         assignment, allocation = self.assignment, self.setup.allocation
-        torch.set_num_threads(allocation.cpus)
+        prepare_process(allocation.cpus)
         try:
             device = torch.device(
                 f"cuda:{torch.cuda.current_device()}" if allocation.gpus else "cpu"

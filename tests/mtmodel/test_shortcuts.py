@@ -1,5 +1,8 @@
 """Each speed-up against the plain way."""
 
+import platform
+import subprocess
+import sys
 from contextlib import nullcontext
 from unittest.mock import patch
 
@@ -14,7 +17,7 @@ from benchmarks.speed.ours import useful_flops
 from mtmodel.data.tokens import tokenise_texts
 from mtmodel.dropout import Dropout
 from mtmodel.encoder.attention import attend_fused, attend_in_steps
-from mtmodel.encoder.packing import pack
+from mtmodel.encoder.packing import filler_for, pack
 from mtmodel.model import MultiTaskModel
 from mtmodel.optimizers import make_optimizer, step_if_finite
 from mtmodel.pooling import Cls
@@ -51,6 +54,65 @@ def test_dropout_drops_independently_at_its_rate_and_keeps_the_mean(rate):
     torch.manual_seed(0)
     assert torch.equal(dropout(ones).flatten(), first)
     assert torch.equal(dropout.eval()(ones), ones)
+
+
+def test_filler_is_little_and_leaves_few_counts_of_tokens():
+    filled = {}
+    for tokens in range(1, 4097):
+        filler = filler_for(tokens, longest=20)
+        assert all(0 < len(each.ids) == each.lengths.sum() <= 20 for each in filler)
+        filled[tokens] = tokens + sum(len(each.ids) for each in filler)
+    assert all(count < tokens * 17 / 16 for tokens, count in filled.items())
+    assert len({filled[tokens] for tokens in range(513, 1025)}) == 16
+
+
+@pytest.mark.parametrize("pooling", ["mean", "cls"])
+def test_filler_changes_no_vector_and_no_gradient(lab, pooling):
+    training = lab.training(NO_DROPOUT | {"precision": "bf16", "pooling": pooling})
+    model = training.model
+    inputs = {
+        task: model.inputs(task, each.dev, np.arange(19)) for task, each in training.tokens.items()
+    }
+    assert filler_for(sum(len(each.ids) for each in inputs.values()), 128)
+
+    def results():
+        # In fp32, where a leak cannot hide in the rounding.
+        with patch("torch.autocast", return_value=nullcontext()):
+            outputs = torch.cat([each.flatten() for each in model(inputs).values()])
+        found = torch.autograd.grad(
+            outputs.sin().sum(), list(model.parameters()), allow_unused=True
+        )
+        return [outputs, *found]
+
+    filled = results()
+    with patch("mtmodel.model.filler_for", return_value=[]) as none:
+        torch.testing.assert_close(filled, results(), atol=1e-4, rtol=1e-4)
+    assert none.called
+
+
+FAULTS_OF_A_SECOND_STEP = """
+import resource, sys, threading
+import numpy as np
+from mtmodel.hardware import prepare_process
+
+def faults():
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    [np.ones(2**18) for _ in range(100)]
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+if sys.argv[1] == "prepared":
+    prepare_process(1)
+threading.Thread(target=lambda: print([faults() for _ in range(3)][-1])).start()
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the settings are glibc's")
+def test_a_prepared_process_keeps_a_steps_memory_for_the_next():
+    prepared, plain = (
+        int(subprocess.check_output([sys.executable, "-c", FAULTS_OF_A_SECOND_STEP, how]))
+        for how in ("prepared", "plain")
+    )
+    assert prepared < plain / 10
 
 
 def test_both_attentions_agree_and_both_drop():
