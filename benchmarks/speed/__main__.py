@@ -73,7 +73,6 @@ def compare_three_tasks(name: str, workload: Workload) -> None:
 
 
 def compare_frozen(name: str, workload: Workload, rows: int) -> None:
-    torch.set_num_threads(workload.threads)
     seconds = partial(call, "ours", "frozen_seconds", workload, rows)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         one = seconds(1)
@@ -101,6 +100,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--encoders", nargs="+", choices=ENCODERS, default=list(ENCODERS))
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    parser.add_argument("--precision", choices=("bf16", "fp32"), help="default: each native one")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--turns", type=int, default=3, help="of each trainer, after a warm-up")
     parser.add_argument("--sweep-rounds", type=int, default=1)
@@ -114,7 +114,9 @@ def main() -> None:
         workload = Workload(
             ENCODERS[name], data_dir, options.device, best, options.threads, steps, options.turns
         )
-        for precision in dict.fromkeys((best, "fp32")):
+        for precision in dict.fromkeys(
+            [options.precision] if options.precision else [best, "fp32"]
+        ):
             own = dataclasses.replace(workload, precision=precision)
             if "training" in options.only:
                 compare_training(name, own)

@@ -18,6 +18,7 @@ from mtmodel.checkpoints import Checkpoints
 from mtmodel.config import Draw, resolve
 from mtmodel.data.tokens import TaskTokens, tokenise_texts
 from mtmodel.encoder.pretrained import load_pretrained
+from mtmodel.hardware import prepare_process
 from mtmodel.loop import Materials, Training
 from mtmodel.storage import Location
 from mtmodel.workers import Worker
@@ -36,6 +37,7 @@ class _Unobserved:
 
 
 def training_of(workload: Workload, tasks: dict, rows, dev_rows, settings: dict) -> Training:
+    prepare_process(workload.threads)
     encoder = load_pretrained(workload.encoder)
     settings = {"precision": workload.precision, "max_length": MAX_LENGTH} | settings
     config = resolve(to_settings(settings), tasks, encoder.shape, workload.precision)

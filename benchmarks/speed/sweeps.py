@@ -14,7 +14,16 @@ from support import REPOSITORY, clean_environment
 import mtsweep
 from benchmarks.speed.workload import BATCH_SIZE, ENCODERS, GRID, load_tasks
 
-_SCORINGS = 3  # in the one pass over the file, so that ASHA has something to judge
+# How often a trial is scored in its one pass, and its pruner. Trainer scores once, which would
+# leave ASHA nothing to judge.
+_OURS = {"mtsweep": (1, "none"), "thirds": (3, "none"), "asha": (3, "asha")}
+_TITLES = {
+    "mtsweep": "mtsweep",
+    "ray": "Trainer on Ray",
+    "optuna": "Trainer on Optuna",
+    "thirds": "mtsweep, scoring after each third",
+    "asha": "the same with ASHA",
+}
 
 
 def seconds_of(*arguments) -> float:
@@ -25,42 +34,41 @@ def seconds_of(*arguments) -> float:
     return time.perf_counter() - started
 
 
-def _write_sweep(data_dir: Path) -> None:
+def _write_sweep(data_dir: Path, scorings: int, pruner: str) -> None:
     steps = len(load_tasks(data_dir, "sst")["sst"].train) // BATCH_SIZE
     trial = {"encoder": ENCODERS["tiny"], "train_tasks": ["sst"], "batch_size": BATCH_SIZE}
     trial |= {"pooling": "pooler", "warmup": 0.0}  # Trainer's model and schedule
-    trial |= {"epochs": _SCORINGS, "steps_per_epoch": -(-steps // _SCORINGS)}
+    trial |= {"epochs": scorings, "steps_per_epoch": -(-steps // scorings)}
     space = {key.replace("learning_rate", "lr"): values for key, values in GRID.items()}
-    sweep = {"tasks": "cs224n", "trial": trial, "space": space, "search": {"method": "grid"}}
+    search = {"method": "grid", "pruner": pruner}
+    sweep = {"tasks": "cs224n", "trial": trial, "space": space, "search": search}
     Path("grid.yaml").write_text(json.dumps(sweep))
 
 
 def compare_sweeps(data_dir: Path, rounds: int) -> None:
-    seconds, best = {name: [] for name in ("none", "optuna", "ray", "asha")}, {}
+    seconds, best = {name: [] for name in _TITLES}, {}
     for _ in range(rounds):
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            _write_sweep(data_dir)
             for name, times in seconds.items():
-                if name in ("optuna", "ray"):
+                if name not in _OURS:
                     times.append(seconds_of("benchmarks.speed.peer_search", name, data_dir))
                     best[name] = {"score": float(Path("best").read_text())}
                 else:
-                    options = "--data-dir", data_dir, "--out", name, f"--set=search.pruner={name}"
+                    _write_sweep(data_dir, *_OURS[name])
+                    options = "--data-dir", data_dir, "--out", name
                     times.append(seconds_of("orchestrator.sweep", "grid.yaml", *options))
                     run = mtsweep.load_run(name)
                     best[name] = run.leaderboard.to_pylist()[0] | {"epochs": run.epochs.num_rows}
                 print(f"{name}: {times[-1]:.0f} s", file=sys.stderr, flush=True)
     median = {name: statistics.median(times) for name, times in seconds.items()}
-    titles = {"none": "mtsweep", "asha": "mtsweep with ASHA"}
     print("\n| 16 configurations | seconds | mtsweep is sooner by | best accuracy |")
     print("|---|---|---|---|")
     for name, own in median.items():
-        title = titles.get(name, f"Trainer on {name.title()}")
-        ratio = "" if name in titles else f"{own / median['none']:.2f}x"
-        print(f"| {title} | {own:.0f} | {ratio} | {best[name]['score']:.4f} |")
-    kept = "kept" if best["asha"]["config"] == best["none"]["config"] else "lost"
+        ratio = "" if name in _OURS else f"{own / median['mtsweep']:.2f}x"
+        print(f"| {_TITLES[name]} | {own:.0f} | {ratio} | {best[name]['score']:.4f} |")
+    kept = "kept" if best["asha"]["config"] == best["thirds"]["config"] else "lost"
     print(
-        f"\nASHA trained {best['asha']['epochs']} of {best['none']['epochs']} epochs, saved "
-        f"{1 - median['asha'] / median['none']:.0%} of the time, and {kept} the winner.",
+        f"\nASHA trained {best['asha']['epochs']} of {best['thirds']['epochs']} epochs, saved "
+        f"{1 - median['asha'] / median['thirds']:.0%} of the time, and {kept} the winner.",
         flush=True,
     )
