@@ -6,8 +6,7 @@ tasks: cs224n
 
 trial:
   encoder: google-bert/bert-base-uncased
-  epochs: 1               # one pass over Quora's dev file takes minutes
-  steps_per_epoch: 3000
+  epochs: 1               # 2,891 steps; one pass over Quora's dev file takes minutes
   lr: 8e-5
   head_lr: 5e-4
   frozen_layers: 4        # more than a quarter more examples in the same time
