@@ -11,7 +11,7 @@ import torch
 from mtmodel import features
 from mtmodel.checkpoints import Checkpoints
 from mtmodel.config import TrialConfig
-from mtmodel.hardware import best_precision, prepare_process
+from mtmodel.hardware import best_precision
 from mtmodel.loop import Training, curriculum_of
 from mtmodel.pairs import make_pair
 from mtmodel.reports import Diverged, EpochReport
@@ -69,7 +69,7 @@ def _feature_bytes(plan: Plan) -> int:
 
 def seconds_needed(plan: Plan, allocation: Allocation) -> float:
     """From a few steps on this machine, as if no trial were pruned."""
-    prepare_process(allocation.cpus)
+    torch.set_num_threads(allocation.cpus)
     device = torch.device("cuda" if allocation.gpus else "cpu")
     distinct = plan.survey.distinct
     counted = distinct[:: -(-len(distinct) // _CONFIGURATIONS_COUNTED)]
