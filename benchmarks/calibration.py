@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mtmodel.data.splitting import BLOCKS
-from mtmodel.metrics import metric_for
-from orchestrator.ablation.effects import Comparison, Family, compare
-from orchestrator.ablation.halves import DevSet, Halved
-from orchestrator.score import make_formula
+from mtmodel.tasks.metrics import metric_for
+from mtmodel.tasks.splitting import BLOCKS
+from orchestrator.stats.effects import Comparison, Family, compare
+from orchestrator.stats.halves import DevSet, SplitHalfScores
+from orchestrator.stats.score import make_formula
 
 ARMS, EPOCHS = 4, 2
 ROWS = {"accuracy": 1101, "pearson": 863}
@@ -44,7 +44,7 @@ def simulate(number: int, seeds: int, noise: Noise, gain: float = 0.0) -> list[C
         for task, rows in ROWS.items()
     }
 
-    def arm(skill: float) -> list[Halved]:
+    def arm(skill: float) -> list[SplitHalfScores]:
         own = {t: difficulty[t] + noise.arm_row * random.normal(size=n) for t, n in ROWS.items()}
         trials = []
         for _ in range(seeds):
@@ -56,7 +56,7 @@ def simulate(number: int, seeds: int, noise: Noise, gain: float = 0.0) -> list[C
                 is_right = (error["accuracy"] < level).astype(np.int16)
                 value = (1 + level) * truth["pearson"] + error["pearson"]
                 epochs.append({"accuracy": is_right, "pearson": value})
-            trials.append(Halved.of(epochs, dev))
+            trials.append(SplitHalfScores.of(epochs, dev))
         return trials
 
     base = arm(0.0)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mtmodel.errors import InputError
+from mtmodel.common.errors import InputError
 
 if TYPE_CHECKING:
-    from mtmodel.predictor import Predictor
+    from mtmodel.inference.predictor import Predictor
     from mtsweep.run import Run
 
 __all__ = ["InputError", "load_model", "load_run"]
@@ -21,8 +21,8 @@ def load_model(
     plugins: Sequence[str | Path] = (),
 ) -> "Predictor":
     """An exported model, or a run's winner."""
-    from mtmodel.plugins import load_plugins
-    from mtmodel.predictor import Predictor
+    from mtmodel.config.plugins import load_plugins
+    from mtmodel.inference.predictor import Predictor
     from orchestrator.run.models import find_model
 
     load_plugins(plugins)

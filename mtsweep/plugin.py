@@ -1,9 +1,9 @@
 """What a plug-in builds on. docs/plugins.md has an example of each."""
 
-from mtmodel.balancing import BALANCERS, Balancer
-from mtmodel.losses import LOSSES, BinaryCrossEntropy, CrossEntropy, Loss, SquaredError
-from mtmodel.optimizers import OPTIMIZERS
-from mtmodel.pooling import POOLINGS, Pooling
+from mtmodel.nn.losses import LOSSES, BinaryCrossEntropy, CrossEntropy, Loss, SquaredError
+from mtmodel.nn.pooling import POOLINGS, Pooling
+from mtmodel.optim.balancing import BALANCERS, Balancer
+from mtmodel.optim.optimizers import OPTIMIZERS
 
 __all__ = [
     "BALANCERS",

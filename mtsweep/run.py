@@ -5,8 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from mtmodel.errors import InputError, suggest
-from mtmodel.storage import Location
+from mtmodel.common.errors import InputError, suggest
+from mtmodel.common.storage import Location
 from orchestrator.run.arrow_tables import as_table, effects_table, trials_table
 from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder

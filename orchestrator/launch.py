@@ -8,14 +8,12 @@ import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from mtmodel.errors import InputError, describe
-from mtmodel.storage import is_disk_full
-from orchestrator.collector import collect
+from mtmodel.common.errors import InputError, describe
+from mtmodel.common.storage import is_disk_full
 from orchestrator.engine.cluster import Cluster, connect
-from orchestrator.estimate import disk_need, seconds_needed
-from orchestrator.opening import furnish, launch_record
-from orchestrator.plan import Plan, make_plan
-from orchestrator.resources import (
+from orchestrator.plan.estimate import disk_need, seconds_needed
+from orchestrator.plan.plan import Plan, make_plan
+from orchestrator.plan.resources import (
     Allocation,
     Node,
     allocate,
@@ -23,18 +21,20 @@ from orchestrator.resources import (
     with_room,
     worker_memory,
 )
+from orchestrator.run.collector import collect
 from orchestrator.run.folder import RunFolder, choose_folder
 from orchestrator.run.lease import Lease, LeaseLost
 from orchestrator.run.ledger import Ledger
 from orchestrator.run.ranking import winner_of
-from orchestrator.search.coordinator import Coordinator
+from orchestrator.run.setup import launch_record, prepare_folder
+from orchestrator.schedule.coordinator import Coordinator
 from orchestrator.spec.sweep import load_sweep
-from orchestrator.terminal.chatter import Chatter
-from orchestrator.terminal.console import counted, duration, size
-from orchestrator.terminal.outcome_view import show_outcome, show_real_data_commands
-from orchestrator.terminal.plan_view import Costs, describe_trials, show_plan
-from orchestrator.terminal.progress import ProgressView
-from orchestrator.tracking.relay import Relay
+from orchestrator.views.terminal.console import counted, duration, size
+from orchestrator.views.terminal.outcome_view import show_outcome, show_real_data_commands
+from orchestrator.views.terminal.output import OutputRedirect
+from orchestrator.views.terminal.plan_view import Costs, describe_trials, show_plan
+from orchestrator.views.terminal.progress import ProgressView
+from orchestrator.views.tracking.relay import Relay
 
 _SECONDS_TO_WIND_UP = 12.0  # to stop Ray and write the results
 _SECONDS_FOR_A_TRACKER = 300.0
@@ -42,26 +42,26 @@ _SECONDS_BETWEEN_REMINDERS = 20.0
 
 
 def run(options: argparse.Namespace) -> int:
-    with Chatter() as chatter, ExitStack() as stack:
+    with OutputRedirect() as output, ExitStack() as stack:
         spec = load_sweep(
             options.space, options.set, options.tasks, options.data_dir, options.plugin
         )
         if options.address is None:
             allocate(spec.workers, [this_machine()], trials=1)  # refuses before any download
-        with chatter.waiting("Reading the data and the encoder, which is downloaded once"):
+        with output.waiting("Reading the data and the encoder, which is downloaded once"):
             plan = make_plan(spec)
             name, definition = f"{spec.name}-{spec.task_set.name}", plan.definition()
             with _as_bad_folder(options.out):
                 folder = choose_folder(options.out, name, definition)
-            _ = plan.materials
+            _ = plan.trial_inputs
         allocation = None if options.address else _allocate(plan, [this_machine()])
         need = disk_need(plan, allocation.concurrent if allocation else 1)
         free, seconds = folder.root.free_bytes(), None
         if options.dry_run and allocation:
-            with chatter.waiting("Timing a few steps"):
+            with output.waiting("Timing a few steps"):
                 seconds = seconds_needed(plan, allocation)
         costs = Costs(need.most, free, seconds)
-        show_plan(chatter.console, plan, folder, allocation, costs, whole=options.dry_run)
+        show_plan(output.console, plan, folder, allocation, costs, whole=options.dry_run)
         if options.dry_run:
             return 0
         if free < need.least and not folder.is_run():
@@ -70,12 +70,12 @@ def run(options: argparse.Namespace) -> int:
                 "Free some space, or give another --out."
             )
         with _as_bad_folder(folder.root):
-            with chatter.waiting("Looking for another sweep in this folder"):
+            with output.waiting("Looking for another sweep in this folder"):
                 lease = stack.enter_context(Lease(folder.leases))
             folder.claim(definition)
-            furnish(folder, plan)
-            chatter.move_to(stack.enter_context(folder.log.appending()))
-        return _Launch(options, plan, folder, lease, chatter).run()
+            prepare_folder(folder, plan)
+            output.move_to(stack.enter_context(folder.log.appending()))
+        return _Launch(options, plan, folder, lease, output).run()
 
 
 @contextmanager
@@ -96,9 +96,9 @@ class _Launch:
         plan: Plan,
         folder: RunFolder,
         lease: Lease,
-        chatter: Chatter,
+        output: OutputRedirect,
     ) -> None:
-        self._options, self._plan, self._folder, self._chatter = options, plan, folder, chatter
+        self._options, self._plan, self._folder, self._chatter = options, plan, folder, output
         self._ledger = Ledger(folder.ledger, before_write=lease.check)
         self._relays = [Relay(name, folder) for name in plan.sweep.track]
         self._started = self._reminded = options.started

@@ -14,12 +14,13 @@ import torch
 from support import CPU, Recorder
 from torch import distributed, multiprocessing
 
-from mtmodel.checkpoints import Checkpoints
-from mtmodel.config import TrialConfig
-from mtmodel.loop import Materials, Training
-from mtmodel.reports import Diverged
-from mtmodel.storage import Location
-from mtmodel.workers import Execution, Worker, join_group
+from mtmodel.common.storage import Location
+from mtmodel.config.execution import Execution
+from mtmodel.config.resolved import TrialConfig
+from mtmodel.distributed import Worker, join_group
+from mtmodel.training.checkpoints import Checkpoints
+from mtmodel.training.loop import Training, TrialInputs
+from mtmodel.training.reports import Diverged
 
 
 @dataclass
@@ -29,7 +30,7 @@ class Case:
     stop_after: int | None = None
     resume: tuple[Checkpoints, int] | None = None
     poisoned_task: str | None = None  # its loss is infinite, on the last rank alone
-    materials: Materials | None = None  # if not the group's
+    trial_inputs: TrialInputs | None = None  # if not the group's
 
 
 @dataclass
@@ -43,12 +44,14 @@ class Outcome:
     diverged: bool
 
 
-@patch("mtmodel.encoding._TOKENS_IN_A_BATCH", 250)  # so that workers have dev batches to share
-def run_case(case, materials, worker, folder):
+@patch(
+    "mtmodel.training.encoding._TOKENS_IN_A_BATCH", 250
+)  # so that workers have dev batches to share
+def run_case(case, trial_inputs, worker, folder):
     checkpoints, epochs_done = case.resume or (Checkpoints(Location.of(folder)), 0)
     training = Training(
         case.config,
-        case.materials or materials,
+        case.trial_inputs or trial_inputs,
         worker,
         checkpoints,
         Recorder(case.stop_after),
@@ -96,18 +99,18 @@ def run_case(case, materials, worker, folder):
     return Outcome(weights, state, reports, shares, masks[:1], checkpoints, diverged)
 
 
-def run_alone(case, materials, folder):
-    return run_case(case, materials, Worker(CPU, case.execution), folder)
+def run_alone(case, trial_inputs, folder):
+    return run_case(case, trial_inputs, Worker(CPU, case.execution), folder)
 
 
-def run_group(size, cases, materials, folder):
+def run_group(size, cases, trial_inputs, folder):
     """For each case's key, every rank's outcome."""
-    multiprocessing.spawn(_worker, (size, cases, materials, folder), nprocs=size)
+    multiprocessing.spawn(_worker, (size, cases, trial_inputs, folder), nprocs=size)
     ranks = [pickle.loads((folder / f"rank-{rank}").read_bytes()) for rank in range(size)]
     return {key: [outcomes[key] for outcomes in ranks] for key in cases}
 
 
-def _worker(rank, size, cases, materials, folder: Path):
+def _worker(rank, size, cases, trial_inputs, folder: Path):
     torch.set_num_threads(1)
     warnings.simplefilter("ignore", FutureWarning)  # DeepSpeed's, at every step
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
@@ -121,6 +124,6 @@ def _worker(rank, size, cases, materials, folder: Path):
         print(key, flush=True)  # pytest shows it when a worker fails
         worker = join_group(CPU, case.execution)
         gc.freeze()  # DeepSpeed collects garbage many times as it starts, which takes seconds
-        outcomes[key] = run_case(case, materials, worker, folder / str(number))
+        outcomes[key] = run_case(case, trial_inputs, worker, folder / str(number))
     (folder / f"rank-{rank}").write_bytes(pickle.dumps(outcomes))
     distributed.destroy_process_group()

@@ -5,17 +5,17 @@ from unittest.mock import patch
 
 from support import CPU
 
-from mtmodel.loop import Training
-from mtmodel.metrics import metric_for
-from mtmodel.reports import Diverged, EpochReport
-from mtmodel.trial_folder import Predictions
-from mtmodel.workers import Worker
-from orchestrator.collector import collect
-from orchestrator.opening import furnish, launch_record
-from orchestrator.plan import make_plan
+from mtmodel.distributed import Worker
+from mtmodel.tasks.metrics import metric_for
+from mtmodel.training.loop import Training
+from mtmodel.training.reports import Diverged, EpochReport
+from mtmodel.training.trial_folder import Predictions
+from orchestrator.plan.plan import make_plan
+from orchestrator.run.collector import collect
 from orchestrator.run.folder import choose_folder
 from orchestrator.run.ledger import Ledger
-from orchestrator.search.coordinator import Coordinator
+from orchestrator.run.setup import launch_record, prepare_folder
+from orchestrator.schedule.coordinator import Coordinator
 from orchestrator.spec.sweep import load_sweep
 
 
@@ -28,7 +28,7 @@ class OfflineSweep:
         self.plan = make_plan(load_sweep(str(file), overrides, plugin_files=plugins))
         self.folder = choose_folder(out, "unused", self.plan.definition())
         self.folder.claim(self.plan.definition())
-        furnish(self.folder, self.plan)
+        prepare_folder(self.folder, self.plan)
         ledger = self.ledger = Ledger(self.folder.ledger)
         ledger.append(launch_record(self.plan, ["test"], "fp32"))
         self.history = ledger.history
@@ -73,12 +73,12 @@ class OfflineSweep:
         with suppress(Killed):
             while assignment := self.coordinator.next_trial():
                 self.trained.append(assignment.trial)
-                materials = self.plan.materials[assignment.encoder]
+                trial_inputs = self.plan.trial_inputs[assignment.encoder]
                 worker = Worker(CPU)
                 try:
                     Training(
                         assignment.config,
-                        materials,
+                        trial_inputs,
                         worker,
                         assignment.checkpoints,
                         self,
@@ -87,7 +87,7 @@ class OfflineSweep:
                 except Diverged as error:
                     self.coordinator.trial_broke(assignment.trial, "diverged", str(error))
         # Its plots take longer than these trials.
-        with nullcontext() if report else patch("orchestrator.collector.write_report"):
+        with nullcontext() if report else patch("orchestrator.run.collector.write_report"):
             is_finished = not self.coordinator.has_work()
             self.remark = collect(self.folder, self.ledger, self.plan, is_finished)
         return self

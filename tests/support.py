@@ -12,13 +12,13 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from mtmodel.checkpoints import Checkpoints
-from mtmodel.config import resolve
-from mtmodel.data.tokens import tokenise
-from mtmodel.encoder.pretrained import load_pretrained
-from mtmodel.loop import Materials, Training
-from mtmodel.storage import Location
-from mtmodel.workers import Worker
+from mtmodel.common.storage import Location
+from mtmodel.config.resolved import resolve
+from mtmodel.distributed import Worker
+from mtmodel.nn.encoders.pretrained import load_pretrained
+from mtmodel.tasks.tokens import tokenise
+from mtmodel.training.checkpoints import Checkpoints
+from mtmodel.training.loop import Training, TrialInputs
 from orchestrator.spec import shipped
 from orchestrator.spec.task_set import read_task_set
 from orchestrator.spec.trial_keys import to_settings
@@ -121,18 +121,23 @@ class Lab:
         self.tasks = task_set.load(task_set.specs)
         self.encoder = load_pretrained(str(encoder))
         tokens = {name: tokenise(task, self.encoder.tokenizer) for name, task in self.tasks.items()}
-        self.materials = Materials(self.encoder.shape, self.encoder.weights, tokens)
+        self.trial_inputs = TrialInputs(self.encoder.architecture, self.encoder.weights, tokens)
         self._folders = (Location.of(scratch / str(number)) for number in itertools.count())
 
     def config(self, settings):
         base = {"precision": "fp32", "epochs": 1, "batch_size": 8, "lr": 1e-3}
-        return resolve(to_settings(base | settings), self.tasks, self.encoder.shape, "fp32")
+        return resolve(to_settings(base | settings), self.tasks, self.encoder.architecture, "fp32")
 
     def training(self, settings, stop_after=None, checkpoints=None, worker=None, store=None):
         checkpoints = checkpoints or Checkpoints(next(self._folders))
         config = self.config(settings)
         return Training(
-            config, self.materials, worker or Worker(CPU), checkpoints, Recorder(stop_after), store
+            config,
+            self.trial_inputs,
+            worker or Worker(CPU),
+            checkpoints,
+            Recorder(stop_after),
+            store,
         )
 
     def train(self, settings, **options):

@@ -12,8 +12,8 @@ from offline import OfflineSweep
 from ruamel.yaml import YAML
 from support import REPOSITORY
 
-from mtmodel.data.spec import METRICS_OF_KIND, TaskSpec
-from mtmodel.settings import VARIANTS, TaskSettings, TrialSettings
+from mtmodel.config.settings import VARIANTS, TaskSettings, TrialSettings
+from mtmodel.tasks.spec import METRICS_OF_KIND, TaskSpec
 from orchestrator.run.records import KINDS
 from orchestrator.spec import ablation, shipped
 from orchestrator.spec.layers import TOP_KEYS

@@ -16,7 +16,7 @@ from watched import BIN
 from benchmarks.speed.turns import call, take_turns
 from benchmarks.speed.workload import BATCH_SIZE, ENCODERS, THREE_TASK_BATCH_SIZE, Workload
 from benchmarks.trial_start import trial_costs
-from mtmodel.hardware import best_precision
+from mtmodel.common.hardware import best_precision
 
 PARTS = ("training", "compiled", "three-tasks", "frozen", "sweeps", "start")
 _STEPS_IN_A_TURN = {"tiny": 50, "base": 4}

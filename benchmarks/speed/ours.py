@@ -14,14 +14,14 @@ from benchmarks.speed.workload import (
     Workload,
     texts_of,
 )
-from mtmodel.checkpoints import Checkpoints
-from mtmodel.config import Draw, resolve
-from mtmodel.data.tokens import TaskTokens, tokenise_texts
-from mtmodel.encoder.pretrained import load_pretrained
-from mtmodel.hardware import prepare_process
-from mtmodel.loop import Materials, Training
-from mtmodel.storage import Location
-from mtmodel.workers import Worker
+from mtmodel.common.hardware import prepare_process
+from mtmodel.common.storage import Location
+from mtmodel.config.resolved import Draw, resolve
+from mtmodel.distributed import Worker
+from mtmodel.nn.encoders.pretrained import load_pretrained
+from mtmodel.tasks.tokens import TaskTokens, tokenise_texts
+from mtmodel.training.checkpoints import Checkpoints
+from mtmodel.training.loop import Training, TrialInputs
 from orchestrator.spec.trial_keys import to_settings
 
 _PRODUCT = (1024, 768, 3072)
@@ -40,7 +40,7 @@ def training_of(workload: Workload, tasks: dict, rows, dev_rows, settings: dict)
     prepare_process(workload.threads)
     encoder = load_pretrained(workload.encoder)
     settings = {"precision": workload.precision, "max_length": MAX_LENGTH} | settings
-    config = resolve(to_settings(settings), tasks, encoder.shape, workload.precision)
+    config = resolve(to_settings(settings), tasks, encoder.architecture, workload.precision)
     draws = {name: Draw(len(rows), each.batch_size) for name, each in config.draws.items()}
 
     def tokens_of(split, own):
@@ -52,7 +52,7 @@ def training_of(workload: Workload, tasks: dict, rows, dev_rows, settings: dict)
     }
     return Training(
         dataclasses.replace(config, draws=draws),
-        Materials(encoder.shape, encoder.weights, tokens),
+        TrialInputs(encoder.architecture, encoder.weights, tokens),
         Worker(torch.device(workload.device)),
         Checkpoints(Location.of("trial")),
         _Unobserved(),
@@ -64,7 +64,7 @@ def _train(training: Training, turn_ended) -> None:
     training.begin(training.config.phases[0])
     training.objective.train()
     for epoch in range(1, training.config.epochs + 1):
-        for step in training.curriculum.steps(range(epoch, epoch + 1)):
+        for step in training.sampler.steps(range(epoch, epoch + 1)):
             training.step(step, training.rows_of(step), 5e-5)
         turn_ended()
 
@@ -74,7 +74,7 @@ def sst(workload: Workload, turn_ended, pooling: str) -> float:
     training = training_of(workload, workload.tasks("sst"), workload.sst_rows(), [0], settings)
     _train(training, turn_ended)
     lengths = np.minimum(training.tokens["sst"].train.row_lengths + 2, MAX_LENGTH)
-    return useful_flops(training.model.shape, lengths, firsts_only=pooling != "mean")
+    return useful_flops(training.model.architecture, lengths, firsts_only=pooling != "mean")
 
 
 def three_tasks(workload: Workload, turn_ended) -> None:

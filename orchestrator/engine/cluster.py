@@ -11,13 +11,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO, Any
 
-from mtmodel.errors import InputError
-from mtmodel.hardware import best_precision
-from mtmodel.storage import Location
+from mtmodel.common.errors import InputError
+from mtmodel.common.hardware import best_precision
+from mtmodel.common.storage import Location
 from orchestrator.engine.autoscaler import offers_at_most
 from orchestrator.engine.head import LOOPBACK_HOST, address_file
 from orchestrator.engine.private_ray import LOOPBACK, SWITCHES, private_ray
-from orchestrator.resources import Allocation, Node
+from orchestrator.plan.resources import Allocation, Node
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from orchestrator.engine.private_ray import PrivateRay, private_ray
-from orchestrator.workspace import HOME_VARIABLE
+from orchestrator.spec.workspace import HOME_VARIABLE
 
 # Ray's clients rewrite the usual spelling to the machine's outward address, where we don't listen.
 LOOPBACK_HOST = "[::ffff:127.0.0.1]"

@@ -11,16 +11,17 @@ from typing import Any, Protocol
 import ray
 import torch
 
-from mtmodel.errors import describe
-from mtmodel.hardware import prepare_process
-from mtmodel.loop import Training
-from mtmodel.plugins import Plugin
-from mtmodel.reports import Diverged, EpochReport
-from mtmodel.storage import is_disk_full
-from mtmodel.workers import Execution, Worker
+from mtmodel.common.errors import describe
+from mtmodel.common.hardware import prepare_process
+from mtmodel.common.storage import is_disk_full
+from mtmodel.config.execution import Execution
+from mtmodel.config.plugins import Plugin
+from mtmodel.distributed import Worker
+from mtmodel.training.loop import Training
+from mtmodel.training.reports import Diverged, EpochReport
 from orchestrator.engine.messages import Breakdown, Pulse
-from orchestrator.resources import Allocation
-from orchestrator.search.assignment import Assignment
+from orchestrator.plan.resources import Allocation
+from orchestrator.schedule.assignment import Assignment
 
 SECONDS_BETWEEN_PULSES = 1.0
 _MACHINE_FAULTS = (OSError, ray.exceptions.RayError, torch.distributed.DistError)
@@ -51,7 +52,7 @@ class Setup:
     execution: Execution
     timeout: float
     plugins: list[Plugin]
-    materials: dict[str, ray.ObjectRef]  # in the object store, so that a node gets them once
+    trial_inputs: dict[str, ray.ObjectRef]  # in the object store, so that a node gets them once
 
     @property
     def needs_train(self) -> bool:
@@ -80,10 +81,10 @@ class Job:
                 raise FileNotFoundError(f"{socket.gethostname()} cannot see {assignment.manifest}")
             reporter = _Reporter(self, worker)
             with reporter.beating():
-                materials = ray.get(self.setup.materials[assignment.encoder])
+                trial_inputs = ray.get(self.setup.trial_inputs[assignment.encoder])
                 Training(
                     assignment.config,
-                    materials,
+                    trial_inputs,
                     worker,
                     assignment.checkpoints,
                     reporter,

@@ -7,7 +7,7 @@ for a few megabytes of memory in an amount that no other trial does.
 import ray
 from ray.util.placement_group import PlacementGroup
 
-from mtmodel.hashing import seed_from
+from mtmodel.common.hashing import seed_from
 
 _MEGABYTE = 2**20
 

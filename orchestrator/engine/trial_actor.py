@@ -8,9 +8,9 @@ from typing import Any
 import ray.util.queue
 from ray import tune
 
-from mtmodel.errors import describe
-from mtmodel.reports import EpochReport
-from mtmodel.workers import Worker
+from mtmodel.common.errors import describe
+from mtmodel.distributed import Worker
+from mtmodel.training.reports import EpochReport
 from orchestrator.engine.job import SECONDS_BETWEEN_PULSES, Job, Queue, Setup
 from orchestrator.engine.messages import Breakdown, Progress, Pulse
 

@@ -15,14 +15,14 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from mtmodel.reports import EpochReport
+from mtmodel.training.reports import EpochReport
 from orchestrator.engine.job import Setup
 from orchestrator.engine.messages import Breakdown, Progress
 from orchestrator.engine.reservations import release_workers
 from orchestrator.engine.trial_actor import TrialActor
-from orchestrator.resources import Allocation
-from orchestrator.search.coordinator import Coordinator
-from orchestrator.search.stalls import StallWatch
+from orchestrator.plan.resources import Allocation
+from orchestrator.schedule.coordinator import Coordinator
+from orchestrator.schedule.stalls import StallWatch
 
 _TUNE_SWITCHES = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -40,9 +40,9 @@ def run_trials(
     # It ends by warning of the result files that we told it not to write.
     logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)
     plan = coordinator.plan
-    materials = {name: ray.put(each) for name, each in plan.materials.items()}
+    trial_inputs = {name: ray.put(each) for name, each in plan.trial_inputs.items()}
     sweep = plan.sweep
-    setup = Setup(allocation, sweep.execution, sweep.workers.timeout, sweep.plugins, materials)
+    setup = Setup(allocation, sweep.execution, sweep.workers.timeout, sweep.plugins, trial_inputs)
     supervisor = _Supervisor(coordinator, StallWatch(setup.timeout, allocation.per_trial), goes_on)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, suppress(_Halt):
         tune.run(

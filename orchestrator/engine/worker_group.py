@@ -15,7 +15,7 @@ from ray.train.v2._internal.callbacks.placement_group_callback import (
 )
 from torch import distributed
 
-from mtmodel.workers import join_group
+from mtmodel.distributed import join_group
 from orchestrator.engine.job import Job
 from orchestrator.engine.reservations import memory_mark
 

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mtmodel.storage import Location
+from mtmodel.common.storage import Location
 
 if TYPE_CHECKING:
-    from mtmodel.data.task import Task
+    from mtmodel.tasks.task import Task
 
 _TEXTS = ("text", "text_pair")
 

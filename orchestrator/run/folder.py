@@ -4,12 +4,12 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from mtmodel.errors import InputError
-from mtmodel.storage import Location
-from mtmodel.trial_folder import TrialFolder
+from mtmodel.common.errors import InputError
+from mtmodel.common.storage import Location
+from mtmodel.training.trial_folder import TrialFolder
 from orchestrator.run.history import History
 from orchestrator.run.ledger import Ledger
-from orchestrator.workspace import workspace
+from orchestrator.spec.workspace import workspace
 
 FORMAT_VERSION = 1
 
@@ -53,7 +53,7 @@ class RunFolder:
     def dev_rows(self, task: str) -> Location:
         return self.root / "dev" / f"{task}.parquet"
 
-    def companions(self, encoder_id: str) -> Location:
+    def encoder_files(self, encoder_id: str) -> Location:
         """An encoder's tokenizer and the plug-ins, which go into every exported model."""
         return self.root / "encoders" / encoder_id[:12]
 
@@ -75,7 +75,7 @@ class RunFolder:
         self.definition()  # refuses what is no run, or too new
         return Ledger(self.ledger).history
 
-    def objection(self, definition: Mapping[str, str]) -> str | None:
+    def validation_error(self, definition: Mapping[str, str]) -> str | None:
         """Why a sweep with this definition cannot use the folder, if it cannot."""
         if not self.is_run():
             others = [child for child in self.root.children() if child != self.leases]
@@ -98,8 +98,10 @@ class RunFolder:
             self.manifest.write_bytes(json.dumps(manifest, indent=2).encode())
 
     def require(self, definition: Mapping[str, str]) -> None:
-        if objection := self.objection(definition):
-            raise InputError(f"{self.root} {objection}\nGive another --out, or leave it out.")
+        if validation_error := self.validation_error(definition):
+            raise InputError(
+                f"{self.root} {validation_error}\nGive another --out, or leave it out."
+            )
 
 
 def choose_folder(out: str | None, default_name: str, definition: Mapping[str, str]) -> RunFolder:
@@ -111,7 +113,7 @@ def choose_folder(out: str | None, default_name: str, definition: Mapping[str, s
     numbered = (f"{default_name}-{number}" for number in range(2, len(runs.children()) + 2))
     taken = [child.name for child in runs.children() if _is_numbered(child.name, default_name)]
     folders = [RunFolder(runs / name) for name in (default_name, *taken, *numbered)]
-    fitting = [folder for folder in folders if not folder.objection(definition)]
+    fitting = [folder for folder in folders if not folder.validation_error(definition)]
     return next((folder for folder in fitting if folder.is_run()), fitting[0])
 
 

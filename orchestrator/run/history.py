@@ -16,7 +16,7 @@ from orchestrator.run.records import (
     Status,
     Tested,
 )
-from orchestrator.score import ScoreFormula
+from orchestrator.stats.score import ScoreFormula
 
 
 @dataclass

@@ -16,8 +16,8 @@ from typing import Any
 
 import psutil
 
-from mtmodel.errors import InputError
-from mtmodel.storage import Location
+from mtmodel.common.errors import InputError
+from mtmodel.common.storage import Location
 
 BEAT_SECONDS = 3.0
 STALE_SECONDS = 30.0

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 
-from mtmodel.errors import InputError
-from mtmodel.storage import Location
+from mtmodel.common.errors import InputError
+from mtmodel.common.storage import Location
 from orchestrator.run.history import History
 from orchestrator.run.records import KINDS, Record
 

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from mtmodel.errors import InputError
-from mtmodel.storage import Location
+from mtmodel.common.errors import InputError
+from mtmodel.common.storage import Location
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History, Trial
 from orchestrator.run.ranking import rank_configs, score_of, winner_of
@@ -71,10 +71,10 @@ def _is_model(folder: Location) -> bool:
 
 
 def export_trial(folder: RunFolder, trial: Trial, target: Location) -> None:
-    from mtmodel.export import Description, export_model  # imports torch
+    from mtmodel.inference.export import Description, export_model  # imports torch
 
     assert trial.best
     files = folder.trial(trial.id)
     description = Description.read(files.settings_file)
-    companions = folder.companions(description.encoder_id)
-    export_model(target, files.weights_file(trial.best.epoch), description, companions)
+    encoder_files = folder.encoder_files(description.encoder_id)
+    export_model(target, files.weights_file(trial.best.epoch), description, encoder_files)

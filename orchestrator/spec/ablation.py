@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mtmodel.errors import excerpt, suggest
+from mtmodel.common.errors import excerpt, suggest
 from orchestrator.spec.document import Document
 from orchestrator.spec.layers import flat
 from orchestrator.spec.space import Choice, Range, Values, label

@@ -93,7 +93,7 @@ def _leaves_it_to_us(value: Any) -> bool:
 
 
 def _check_zero(document: Document, raw: Any, strategy: str) -> None:
-    from mtmodel.workers.zero import ZeroSettings
+    from mtmodel.distributed.zero import ZeroSettings
 
     place = f"{_PLACE}.zero_optimization"
     given = document.mapping(place, raw)

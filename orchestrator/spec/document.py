@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from mtmodel.errors import InputError, excerpt, suggest
+from mtmodel.common.errors import InputError, excerpt, suggest
 
 MAX_BYTES = 200_000
 MAX_VALUES = 20_000  # with aliases expanded

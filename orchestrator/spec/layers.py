@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mtmodel.errors import InputError
-from mtmodel.storage import Location
+from mtmodel.common.errors import InputError
+from mtmodel.common.storage import Location
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.ranking import winner_of
 from orchestrator.spec import shipped
 from orchestrator.spec.document import Document, parse_document, read_document
 from orchestrator.spec.space_parser import is_range
-from orchestrator.workspace import workspace
+from orchestrator.spec.workspace import workspace
 
 SECTIONS = ("trial", "space", "ablation", "search", "workers")
 TOP_KEYS = ("extends", "tasks", *SECTIONS, "score", "track")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from mtmodel.workers.execution import Strategy
+from mtmodel.config.execution import Strategy
 
 DEFAULT_TRIALS = 12
 DEFAULT_ABLATION_SEEDS = 5

@@ -4,10 +4,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from mtmodel.data.spec import DataFile, TaskSpec
-from mtmodel.settings import VARIANTS, TaskSettings, TrialSettings
+from mtmodel.config.settings import VARIANTS, TaskSettings, TrialSettings
+from mtmodel.tables.options import DataFile
+from mtmodel.tasks.spec import TaskSpec
 from orchestrator.spec.options import Search, Workers
-from orchestrator.tracking.trackers import TRACKERS
+from orchestrator.views.tracking.trackers import TRACKERS
 
 Schema = dict[str, Any]
 

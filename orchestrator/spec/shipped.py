@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mtmodel.errors import InputError, suggest
+from mtmodel.common.errors import InputError, suggest
 
 SPACES = Path(__file__).resolve().parents[2] / "search_spaces"  # in a checkout and a wheel alike
 TASK_SETS = SPACES / "tasks"

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mtmodel.errors import InputError, excerpt, suggest
-from mtmodel.plugins import Plugin, load_plugins
-from mtmodel.workers import Execution
+from mtmodel.common.errors import InputError, excerpt, suggest
+from mtmodel.config.execution import Execution
+from mtmodel.config.plugins import Plugin, load_plugins
 from orchestrator.run.ranking import rank_configs
 from orchestrator.spec import shipped
 from orchestrator.spec.ablation import Ablation, parse_ablation
@@ -20,7 +20,7 @@ from orchestrator.spec.space import Range, Space, Values
 from orchestrator.spec.space_parser import parse_space
 from orchestrator.spec.task_set import TaskSet, read_task_set
 from orchestrator.spec.trial_keys import DEFAULTS, KeyChecker
-from orchestrator.tracking.trackers import TRACKERS, objection_to
+from orchestrator.views.tracking.trackers import TRACKERS, validation_error_of
 
 MAX_GRID = 100_000
 STARTS_FROM_A_RUN = 3
@@ -169,9 +169,9 @@ def _track(document: Document, raw: Any) -> list[str]:
     names = list(dict.fromkeys(map(str, raw if isinstance(raw, list) else [raw])))
     for name in names:
         if document.is_known("track", name, TRACKERS, f"tracker '{name}'") and (
-            objection := objection_to(name)
+            validation_error := validation_error_of(name)
         ):
-            document.complain("track", objection)
+            document.complain("track", validation_error)
     return names
 
 

@@ -5,9 +5,9 @@ from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 
-from mtmodel.data.spec import TaskSpec
-from mtmodel.data.task import Task, load_task
-from mtmodel.errors import InputError
+from mtmodel.common.errors import InputError
+from mtmodel.tasks.spec import TaskSpec
+from mtmodel.tasks.task import Task, load_task
 from orchestrator.spec import shipped
 from orchestrator.spec.document import read_document
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from mtmodel.settings import TaskSettings, TrialSettings
+from mtmodel.config.settings import TaskSettings, TrialSettings
 from orchestrator.spec.document import Document, explain
 from orchestrator.spec.options import Workers
 from orchestrator.spec.space import Values

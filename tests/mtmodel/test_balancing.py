@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from mtmodel.balancing import BALANCERS, surgery
+from mtmodel.optim.balancing import BALANCERS, surgery
 
 
 def algorithm_one(vectors, random):

@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from mtmodel.data.spec import DataFile, TaskSpec
-from mtmodel.data.tables import read_table
-from mtmodel.data.task import load_task
-from mtmodel.errors import InputError
+from mtmodel.common.errors import InputError
+from mtmodel.tables.options import DataFile
+from mtmodel.tables.table import read_table
+from mtmodel.tasks.spec import TaskSpec
+from mtmodel.tasks.task import load_task
 from orchestrator.spec import shipped
 from orchestrator.spec.task_set import read_task_set
 
@@ -236,17 +237,17 @@ def test_class_weights_average_to_1_over_the_rows(load):
 
 def test_a_rare_dev_label_stays_and_can_never_be_right(load):
     task = load(labelled("a", "b"), dev=labelled(*"ab" * 6, "z"))
-    assert (task.dev.unseen, task.dev.targets[-1], task.objections()) == ({"z": 1}, 2, [])
+    assert (task.dev.unseen, task.dev.targets[-1], task.validation_errors()) == ({"z": 1}, 2, [])
     assert (
         "2 of 3 rows have a label that no"
-        in load(labelled("0", "1"), dev=labelled(*"122")).objections()[0]
+        in load(labelled("0", "1"), dev=labelled(*"122")).validation_errors()[0]
     )
 
 
 @pytest.mark.parametrize("dev", [None, labelled("1", "1")])
 def test_constant_labels_are_objected_to(load, dev):
     rows = labelled("1", "0" if dev else "1.0")
-    assert "every row has the same label" in load(rows, dev=dev).objections()[0]
+    assert "every row has the same label" in load(rows, dev=dev).validation_errors()[0]
 
 
 REGRESSION, JSON_LINES = {"kind": "regression"}, {"name": "rows.jsonl"}
@@ -304,7 +305,7 @@ def test_bad_files_name_the_line_and_the_cause(load, content, options, message):
 
 
 def test_a_gzip_bomb_is_refused_before_it_is_held(load, monkeypatch):
-    monkeypatch.setattr("mtmodel.data.files.MAX_FILE_BYTES", 1000)
+    monkeypatch.setattr("mtmodel.tables.files.MAX_FILE_BYTES", 1000)
     with pytest.raises(InputError, match="unpacks to more"):
         load(gzip.compress(b"a" * 100_000), "rows.csv.gz")
 

@@ -7,9 +7,9 @@ from safetensors.torch import load_file, save_file
 from support import CPU, NO_DROPOUT, Lab, distance, weights_of, write_foreign
 from transformers import AutoModel, AutoTokenizer
 
-from mtmodel.encoder.packing import pack
-from mtmodel.encoder.pretrained import load_pretrained
-from mtmodel.errors import ImpossibleSettings, InputError
+from mtmodel.common.errors import ImpossibleSettings, InputError
+from mtmodel.nn.encoders.packing import pack
+from mtmodel.nn.encoders.pretrained import load_pretrained
 
 FAMILIES = ["roberta", "xlm-roberta", "distilbert", "deberta-v2", "modernbert"]
 ROWS = np.arange(30)
@@ -17,7 +17,7 @@ ROWS = np.arange(30)
 
 def gap_to_transformers(lab, name, task, max_length):
     encoder, texts = lab.training({}).model.encoder.eval(), lab.tasks[task].train.texts
-    sequences = lab.materials.tokens[task].train.sequences(ROWS, len(texts) == 2, max_length)
+    sequences = lab.trial_inputs.tokens[task].train.sequences(ROWS, len(texts) == 2, max_length)
     padded = AutoTokenizer.from_pretrained(name)(
         *(column[: len(ROWS)] for column in texts),
         padding=True,
@@ -52,7 +52,10 @@ def test_a_family_matches_transformers_and_trains(task_file, tmp_path, family):
 def test_real_checkpoints_match_transformers(task_file, tmp_path, name):
     lab = Lab(task_file, name, tmp_path)
     assert gap_to_transformers(lab, name, "sts", 128) < 1e-3
-    assert (lab.encoder.shape.max_length, lab.encoder.shape.has_pooler) == (512, False)
+    assert (lab.encoder.architecture.max_length, lab.encoder.architecture.has_pooler) == (
+        512,
+        False,
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,11 @@ import torch
 from support import CPU
 from torch import nn
 
-from mtmodel.data.labels import Labels
-from mtmodel.encoder.packing import pack
-from mtmodel.losses import LOSSES
-from mtmodel.pairs import PAIRS
-from mtmodel.pooling import POOLINGS
+from mtmodel.nn.encoders.packing import pack
+from mtmodel.nn.losses import LOSSES
+from mtmodel.nn.pairs import PAIRS
+from mtmodel.nn.pooling import POOLINGS
+from mtmodel.tasks.labels import Labels
 
 ROWS = np.arange(5)
 TWO_CLASSES, ONE_TO_FIVE = Labels(classes=("no", "yes")), Labels(low=1.0, high=5.0)
@@ -20,13 +20,13 @@ TWO_CLASSES, ONE_TO_FIVE = Labels(classes=("no", "yes")), Labels(low=1.0, high=5
 def outputs_and_states(lab, task, settings):
     """A task's outputs, and each of its sequences' hidden states, encoded on its own."""
     model = lab.training(settings).model.eval()
-    split, together = lab.materials.tokens[task].train, model.head_of[task].pair.together
+    split, together = lab.trial_inputs.tokens[task].train, model.head_of[task].pair.together
     states = []
     for row in ROWS:
         alone = split.sequences(np.array([row]), together, 128)
         states.append(model.encoder(pack(alone, CPU)).split(alone.lengths.tolist()))
     inputs = {
-        name: model.inputs(name, lab.materials.tokens[name].train, ROWS) for name in lab.tasks
+        name: model.inputs(name, lab.trial_inputs.tokens[name].train, ROWS) for name in lab.tasks
     }
     return model, model(inputs)[task], states
 

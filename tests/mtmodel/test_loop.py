@@ -8,12 +8,13 @@ from support import CPU, NO_DROPOUT, ROWS, Recorder, distance, weights_of
 from torch.nn import functional
 from transformers import BertModel
 
-from mtmodel.encoder.minbert import checkpoint_names
-from mtmodel.errors import ImpossibleSettings
-from mtmodel.reports import Diverged
-from mtmodel.scoring import outputs_of
-from mtmodel.settings import TaskSettings, TrialSettings
-from mtmodel.workers import Execution, Worker
+from mtmodel.common.errors import ImpossibleSettings
+from mtmodel.config.execution import Execution
+from mtmodel.config.settings import TaskSettings, TrialSettings
+from mtmodel.distributed import Worker
+from mtmodel.nn.encoders.minbert import checkpoint_names
+from mtmodel.training.reports import Diverged
+from mtmodel.training.scoring import outputs_of
 
 PLAIN_SGD = {"optimizer": "sgd", "lr": 0.1, "schedule": "constant", "warmup": 0.0, **NO_DROPOUT}
 
@@ -32,7 +33,7 @@ def test_joint_training_equals_a_plain_loop_over_transformers(lab, bert):
     }
     for step in range(4):
         optimizer.zero_grad()
-        for task, rows in training.curriculum.rows(step).items():
+        for task, rows in training.sampler.rows(step).items():
             split = lab.tasks[task].train
             texts = [[column[row] for row in rows] for column in split.texts]
             batch = lab.encoder.tokenizer(*texts, padding=True, return_tensors="pt")
@@ -235,7 +236,7 @@ def test_a_trial_killed_within_an_epoch_loses_only_the_steps_since_its_checkpoin
 def test_a_task_paced_by_others_sees_the_rows_that_it_would_see_beside_them(lab, sampling):
     def sst_rows(settings):
         training = lab.train({"sampling": sampling, "steps_per_epoch": 5, "epochs": 2} | settings)
-        steps = training.curriculum.steps(range(1, 3))
+        steps = training.sampler.steps(range(1, 3))
         return [training.rows_of(step).get("sst", np.array([])).tolist() for step in steps]
 
     alone = {"train_tasks": ["sst"]}
@@ -268,12 +269,12 @@ def test_a_model_that_breaks_in_its_last_step_has_diverged(lab):
 
 
 def test_dev_metrics_cover_every_row_once(lab, monkeypatch):
-    monkeypatch.setattr("mtmodel.encoding._TOKENS_IN_A_BATCH", 100)
+    monkeypatch.setattr("mtmodel.training.encoding._TOKENS_IN_A_BATCH", 100)
     training = lab.train({})
     model, (report,) = training.model, training.observer.reports
 
     def one_by_one(task):
-        split = lab.materials.tokens[task].dev
+        split = lab.trial_inputs.tokens[task].dev
         inputs = (model.inputs(task, split, np.array([row])) for row in range(len(split)))
         return torch.cat([model({task: each})[task] for each in inputs]).detach(), split.targets
 
@@ -296,7 +297,7 @@ def test_constant_predictions_count_as_zero_and_are_reported(lab):
 
 def test_bf16_is_close_to_fp32_but_not_the_same(lab):
     model = lab.training({}).model
-    split = lab.materials.tokens["sts"].dev
+    split = lab.trial_inputs.tokens["sts"].dev
     exact = outputs_of(model, "sts", split, Worker(CPU))
     model.config = dataclasses.replace(model.config, precision="bf16")
     assert 0 < (outputs_of(model, "sts", split, Worker(CPU)) - exact).abs().max() < 0.05

@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 
-from mtmodel.data.spec import METRICS_OF_KIND
-from mtmodel.metrics import metric_for
+from mtmodel.tasks.metrics import metric_for
+from mtmodel.tasks.spec import METRICS_OF_KIND
 
 THEIRS = {
     "classification": {

@@ -11,11 +11,11 @@ from support import CPU, NO_DROPOUT
 from torch import nn
 from transformers import AutoTokenizer, BertModel
 
-from mtmodel.data.tokens import tokenise
-from mtmodel.encoder.minbert import MinBert, checkpoint_names
-from mtmodel.encoder.packing import pack
-from mtmodel.encoder.pretrained import load_pretrained
-from mtmodel.errors import InputError
+from mtmodel.common.errors import InputError
+from mtmodel.nn.encoders.minbert import MinBert, checkpoint_names
+from mtmodel.nn.encoders.packing import pack
+from mtmodel.nn.encoders.pretrained import load_pretrained
+from mtmodel.tasks.tokens import tokenise
 
 ROWS = np.arange(24)  # enough for several attention groups
 
@@ -23,7 +23,7 @@ ROWS = np.arange(24)  # enough for several attention groups
 def compare_with_transformers(name, task, pre_norm=False, max_length=128, dtype=torch.float32):
     """The largest gaps in outputs and in gradients, each as a share of the largest value."""
     pretrained = load_pretrained(str(name))
-    ours = MinBert(pretrained.shape, pre_norm, dropout=0.1).to(dtype).eval()
+    ours = MinBert(pretrained.architecture, pre_norm, dropout=0.1).to(dtype).eval()
     weights = {key: torch.tensor(value) for key, value in pretrained.weights.items()}
     ours.load_state_dict(weights, strict=not pre_norm)
     theirs = BertModel.from_pretrained(name, attn_implementation="eager").to(dtype).eval()
@@ -78,7 +78,7 @@ def test_real_weights_match_transformers(lab, name, task):
 
 def test_pre_norm_matches_torchs_encoder_layer(lab):
     encoder = lab.training({"norm": "pre", **NO_DROPOUT}).model.encoder
-    sequences = lab.materials.tokens["sst"].train.sequences(ROWS, False, 128)
+    sequences = lab.trial_inputs.tokens["sst"].train.sequences(ROWS, False, 128)
     names = {
         "self_attn.in_proj_": "qkv",
         "self_attn.out_proj.": "attention_out",
@@ -119,7 +119,7 @@ def test_linear_layers_see_each_real_token_of_a_step_once(lab, balancing, passes
     training.run()
     texts = [
         column[row]
-        for task, rows in training.curriculum.rows(0).items()
+        for task, rows in training.sampler.rows(0).items()
         for column in lab.tasks[task].train.texts
         for row in rows
     ]

@@ -3,8 +3,8 @@ import pytest
 import torch
 from torch import nn
 
-from mtmodel.optimizers import OPTIMIZERS, make_optimizer
-from mtmodel.schedules import rate_factor
+from mtmodel.optim.optimizers import OPTIMIZERS, make_optimizer
+from mtmodel.optim.schedules import rate_factor
 
 LR, DECAY = 0.05, 0.1
 

@@ -8,12 +8,12 @@ import torch
 from support import CPU, NO_DROPOUT, Lab, distance, weights_of, write_foreign
 from torch import distributions
 
-from mtmodel.checkpoints import load_tensors
-from mtmodel.data.labels import Labels
-from mtmodel.losses import LOSSES
-from mtmodel.pooling import POOLINGS, Mean
-from mtmodel.scoring import decide, outputs_of
-from mtmodel.workers import Worker
+from mtmodel.distributed import Worker
+from mtmodel.nn.losses import LOSSES
+from mtmodel.nn.pooling import POOLINGS, Mean
+from mtmodel.tasks.labels import Labels
+from mtmodel.training.checkpoints import load_tensors
+from mtmodel.training.scoring import decide, outputs_of
 
 ONE_SGD_STEP = {"optimizer": "sgd", "lr": 0.1, "warmup": 0.0, "steps_per_epoch": 1, **NO_DROPOUT}
 ONE_SGD_STEP |= {"clip": None, "weight_decay": 0.0}
@@ -114,8 +114,8 @@ def test_the_ordinal_loss_is_the_log_loss_of_each_threshold():
 
 
 def test_the_ordinal_loss_needs_labels_with_an_order():
-    assert LOSSES["ordinal"](Labels(classes=("-1", "0.5", "10"))).objection() is None
-    assert "numbers" in LOSSES["ordinal"](Labels(classes=("high", "low", "mid"))).objection()
+    assert LOSSES["ordinal"](Labels(classes=("-1", "0.5", "10"))).validation_error() is None
+    assert "numbers" in LOSSES["ordinal"](Labels(classes=("high", "low", "mid"))).validation_error()
 
 
 @pytest.mark.parametrize("pair", ["cross", "concat"])
@@ -157,7 +157,7 @@ def test_rdrop_is_the_mean_of_both_divergences(loss, labels, distribution):
 def test_rdrop_compares_two_passes_over_the_same_row(lab, pair):
     def loss(rdrop, drops):
         training = lab.training({"pair": pair, "rdrop": rdrop, "swap_pairs": True})
-        (batches,) = training.feed.micro_batches(training.model, 0, training.curriculum.rows(0))
+        (batches,) = training.feed.micro_batches(training.model, 0, training.sampler.rows(0))
         torch.manual_seed(0)
         return training.objective.train(drops)(batches)[0].item()
 

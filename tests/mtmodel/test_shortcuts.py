@@ -14,16 +14,16 @@ from support import CPU, NO_DROPOUT, ROWS, distance, weights_of
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.speed.ours import useful_flops
-from mtmodel.data.tokens import tokenise_texts
-from mtmodel.dropout import Dropout
-from mtmodel.encoder.attention import attend_fused, attend_in_steps
-from mtmodel.encoder.packing import filler_for, pack
-from mtmodel.model import MultiTaskModel
-from mtmodel.optimizers import make_optimizer, step_if_finite
-from mtmodel.pooling import Cls
-from mtmodel.scoring import outputs_of
-from mtmodel.storage import Location
-from mtmodel.workers import Worker
+from mtmodel.common.storage import Location
+from mtmodel.distributed import Worker
+from mtmodel.nn.dropout import Dropout
+from mtmodel.nn.encoders.attention import attend_fused, attend_in_steps
+from mtmodel.nn.encoders.packing import filler_for, pack
+from mtmodel.nn.pooling import Cls
+from mtmodel.optim.optimizers import make_optimizer, step_if_finite
+from mtmodel.tasks.tokens import tokenise_texts
+from mtmodel.training.model import MultiTaskModel
+from mtmodel.training.scoring import outputs_of
 
 FROZEN = {"frozen_epochs": 3, "epochs": 0, "sampling": "proportional", "frozen_lr": 1e-2}
 
@@ -85,7 +85,7 @@ def test_filler_changes_no_vector_and_no_gradient(lab, pooling):
         return [outputs, *found]
 
     filled = results()
-    with patch("mtmodel.model.filler_for", return_value=[]) as none:
+    with patch("mtmodel.training.model.filler_for", return_value=[]) as none:
         torch.testing.assert_close(filled, results(), atol=1e-4, rtol=1e-4)
     assert none.called
 
@@ -93,7 +93,7 @@ def test_filler_changes_no_vector_and_no_gradient(lab, pooling):
 FAULTS_OF_A_SECOND_STEP = """
 import resource, sys, threading
 import numpy as np
-from mtmodel.hardware import prepare_process
+from mtmodel.common.hardware import prepare_process
 
 def faults():
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
@@ -172,7 +172,7 @@ def test_off_the_cpu_a_step_reads_no_result(lab, pooling, monkeypatch):
     monkeypatch.setattr(torch, "autocast", lambda *_: nullcontext())  # it refuses them
     settings = {"pooling": pooling, "rdrop": 1.0, "per_task.sst.loss": "ordinal"}
     training = lab.training(settings, worker=Worker(torch.device("meta")))
-    with patch.dict("mtmodel.optimizers.OPTIMIZERS", adamw=_FusedStandIn):
+    with patch.dict("mtmodel.optim.optimizers.OPTIMIZERS", adamw=_FusedStandIn):
         training.begin(training.config.phases[0])
     for step in range(3):
         losses = training.step(step, training.rows_of(step), 1e-3)
@@ -196,12 +196,12 @@ def test_scoring_encodes_each_distinct_text_once(lab, encoded, pair):
     model, texts = lab.training({"pair": pair}).model.eval(), lab.tasks["sts"].dev.texts[0][:3]
     columns = [[texts[at] for at in column] for column in ([0, 1, 0, 2, 0], [1, 0, 1, 2, 2])]
     split = tokenise_texts(columns, lab.encoder.tokenizer)
-    with patch("mtmodel.scoring._ROWS_IN_A_HEAD", 2):
+    with patch("mtmodel.training.scoring._ROWS_IN_A_HEAD", 2):
         outputs = outputs_of(model, "sts", split, Worker(CPU))
     assert len(encoded) == {"cross": 4, "enhanced": 3}[pair]
     plain = model({"sts": model.inputs("sts", split, np.arange(5))})["sts"]
     torch.testing.assert_close(outputs.float(), plain)
-    with patch("mtmodel.scoring._ROWS_ENCODED_TOGETHER", 2):
+    with patch("mtmodel.training.scoring._ROWS_ENCODED_TOGETHER", 2):
         torch.testing.assert_close(outputs_of(model, "sts", split, Worker(CPU)).float(), plain)
 
 
@@ -217,7 +217,7 @@ def test_a_frozen_phase_on_kept_features_equals_one_that_encodes_each_step(lab, 
     settings = FROZEN | settings | {"optimizer": "sgd", "frozen_lr": 0.1}
     kept = lab.train(settings)
     once = len(encoded)
-    with patch("mtmodel.features.MOST_BYTES", 0):
+    with patch("mtmodel.training.features.MOST_BYTES", 0):
         plain = lab.train(settings)
     assert once < (len(encoded) - once) / 1.5
     assert distance(weights_of(kept), weights_of(plain)) < 1e-5
@@ -245,12 +245,14 @@ def test_a_short_frozen_phase_does_not_encode_the_whole_file(lab, encoded):
 
 def test_the_benchmark_counts_the_products_that_torch_counts(lab):
     model = lab.training({}).model
-    sequence = model.inputs("sst", lab.materials.tokens["sst"].train, np.array([0]))
+    sequence = model.inputs("sst", lab.trial_inputs.tokens["sst"].train, np.array([0]))
     counted = {}
     for firsts_only in (False, True):
         with FlopCounterMode(display=False) as counter:
             model.encoder(pack(sequence, CPU), firsts_only).sum().backward()
         counted[firsts_only] = counter.get_total_flops()
-    assert useful_flops(model.shape, sequence.lengths, firsts_only=False) == counted[False]
-    unread_queries = 6 * (len(sequence.ids) - 1) * model.shape.hidden_size**2
-    assert useful_flops(model.shape, sequence.lengths, True) == counted[True] - unread_queries
+    assert useful_flops(model.architecture, sequence.lengths, firsts_only=False) == counted[False]
+    unread_queries = 6 * (len(sequence.ids) - 1) * model.architecture.hidden_size**2
+    assert (
+        useful_flops(model.architecture, sequence.lengths, True) == counted[True] - unread_queries
+    )

@@ -7,7 +7,8 @@ import torch
 from matrix import Case, run_alone, run_group
 from support import CPU, NO_DROPOUT, distance
 
-from mtmodel.workers import Execution, Worker
+from mtmodel.config.execution import Execution
+from mtmodel.distributed import Worker
 
 STRATEGIES = ("ddp", "zero1", "zero2", "zero3")
 # Batches of 5 fit neither 2 nor 3 workers, and MT-DNN's last ones here have 1, 2 and 3 rows.
@@ -65,7 +66,7 @@ def case(lab):
 
 @pytest.fixture(scope="module")
 def alone(lab, tmp_path_factory):
-    return lambda case: run_alone(case, lab.materials, tmp_path_factory.mktemp("alone"))
+    return lambda case: run_alone(case, lab.trial_inputs, tmp_path_factory.mktemp("alone"))
 
 
 @pytest.fixture(scope="module")
@@ -80,9 +81,9 @@ def two(lab, roberta_lab, case, alone, tmp_path_factory):
         cases["cut short", strategy] = case(RESUMED, strategy, {"checkpoint_every": 0})
         execution = Execution(strategy, activation_checkpointing=True)
         foreign = roberta_lab.config(BASE | FOREIGN)
-        cases["roberta", strategy] = Case(foreign, execution, materials=roberta_lab.materials)
+        cases["roberta", strategy] = Case(foreign, execution, trial_inputs=roberta_lab.trial_inputs)
         upper = roberta_lab.config(BASE | FOREIGN | {"frozen_layers": 1})
-        cases["upper", strategy] = Case(upper, execution, materials=roberta_lab.materials)
+        cases["upper", strategy] = Case(upper, execution, trial_inputs=roberta_lab.trial_inputs)
         cases["dropout", strategy] = case(ONE_STEP | {"encoder_dropout": 0.5}, strategy)
         cases["bf16", strategy] = case(GRADIENT | {"precision": "bf16"}, strategy)
         poisoned = {"precision": "bf16"} | ({} if strategy == "zero3" else PCGRAD)
@@ -91,13 +92,13 @@ def two(lab, roberta_lab, case, alone, tmp_path_factory):
         cases["offload", strategy] = case(
             TRIALS["round robin yogi"], strategy, {"deepspeed": OFFLOAD}
         )
-    return run_group(2, cases, lab.materials, tmp_path_factory.mktemp("two"))
+    return run_group(2, cases, lab.trial_inputs, tmp_path_factory.mktemp("two"))
 
 
 @pytest.fixture(scope="module")
 def three(lab, case, tmp_path_factory):
     cases = {key: case(TRIALS[key[0]], key[1]) for key in combinations(ON_THREE)}
-    return run_group(3, cases, lab.materials, tmp_path_factory.mktemp("three"))
+    return run_group(3, cases, lab.trial_inputs, tmp_path_factory.mktemp("three"))
 
 
 def assert_same(ranks, expected):
@@ -212,7 +213,7 @@ def test_another_kind_of_encoder_trains_the_same_on_two_workers(
     two, roberta_lab, tmp_path, strategy
 ):
     case = Case(roberta_lab.config(BASE | FOREIGN))
-    assert_same(two["roberta", strategy], run_alone(case, roberta_lab.materials, tmp_path))
+    assert_same(two["roberta", strategy], run_alone(case, roberta_lab.trial_inputs, tmp_path))
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
@@ -255,4 +256,4 @@ def test_pcgrad_holds_about_one_gradient_more_for_each_task_and_no_more_later(la
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_recomputing_reaches_the_layers_above_frozen_ones(two, alone, roberta_lab, strategy):
     config = roberta_lab.config(BASE | FOREIGN | {"frozen_layers": 1})
-    assert_same(two["upper", strategy], alone(Case(config, materials=roberta_lab.materials)))
+    assert_same(two["upper", strategy], alone(Case(config, trial_inputs=roberta_lab.trial_inputs)))

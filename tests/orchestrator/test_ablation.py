@@ -8,10 +8,10 @@ import pytest
 from offline import OfflineSweep
 
 import mtsweep
-from mtmodel.errors import InputError
-from mtmodel.hashing import generator_from
+from mtmodel.common.errors import InputError
+from mtmodel.common.hashing import generator_from
 from orchestrator.cli import main
-from orchestrator.plan import make_plan
+from orchestrator.plan.plan import make_plan
 from orchestrator.spec.sweep import load_sweep
 
 LADDER = """

@@ -12,8 +12,8 @@ from support import FAULTS, REPOSITORY, TINY, clean_environment, program, run_sw
 from watched import BIN, becomes_true, local_head, ray_job
 
 import mtsweep
-from mtmodel.encoder.pretrained import load_pretrained
-from mtmodel.plugins import Plugin
+from mtmodel.config.plugins import Plugin
+from mtmodel.nn.encoders.pretrained import load_pretrained
 
 pytestmark = pytest.mark.slow
 

@@ -45,14 +45,14 @@ def test_workers_of_a_node_share_one_copy_of_the_tokens(sweep_file):
     script = """if True:
         import sys
         from orchestrator.engine.private_ray import private_ray
-        from orchestrator.plan import make_plan
+        from orchestrator.plan.plan import make_plan
         from orchestrator.spec.sweep import load_sweep
 
-        (materials,) = make_plan(load_sweep(sys.argv[1])).materials.values()
+        (trial_inputs,) = make_plan(load_sweep(sys.argv[1])).trial_inputs.values()
         with private_ray(include_dashboard=False, dashboard_port=0, num_cpus=1):
             import ray
 
-            shared = ray.put(materials)
+            shared = ray.put(trial_inputs)
             first, second = (ray.get(shared).tokens["para"].train.columns[0].ids for _ in "12")
             assert first.ctypes.data == second.ctypes.data and not first.flags.writeable
     """

@@ -16,14 +16,14 @@ from support import CPU, REPOSITORY, write_foreign
 from transformers import AutoModel, AutoTokenizer
 
 import mtsweep
-from mtmodel.data.tokens import tokenise_texts
-from mtmodel.encoder.packing import pack
-from mtmodel.export import load_model
-from mtmodel.plugins import Plugin
-from mtmodel.storage import Location
+from mtmodel.common.storage import Location
+from mtmodel.config.plugins import Plugin
+from mtmodel.inference.export import load_model
+from mtmodel.nn.encoders.packing import pack
+from mtmodel.tasks.tokens import tokenise_texts
 from orchestrator.cli import main
+from orchestrator.cli.draft import draft_tasks
 from orchestrator.spec import shipped
-from orchestrator.spec.draft import draft_tasks
 from orchestrator.spec.sweep import load_sweep
 
 TASKS = """

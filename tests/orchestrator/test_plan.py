@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from support import write_bert
 
-from mtmodel.errors import InputError
-from orchestrator.plan import make_plan
-from orchestrator.score import make_formula
+from mtmodel.common.errors import InputError
+from orchestrator.plan.plan import make_plan
 from orchestrator.spec.sweep import load_sweep
+from orchestrator.stats.score import make_formula
 
 METRICS = {"sst": "accuracy", "para": "accuracy", "sts": "pearson"}
 
@@ -86,7 +86,7 @@ def test_the_id_follows_content_not_names(trial_id, task_file, bert, tmp_path, m
         file.write("One more row.\t2\n")
     assert trial_id(f"tasks={tasks}") != original
     assert trial_id("trial.precision=auto", auto="bf16") != original
-    monkeypatch.setattr("orchestrator.plan.NUMERICS_VERSION", -1)
+    monkeypatch.setattr("orchestrator.plan.plan.NUMERICS_VERSION", -1)
     assert trial_id() != original
 
 

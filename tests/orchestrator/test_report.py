@@ -8,10 +8,10 @@ from browser import chromium
 from offline import OfflineSweep
 
 from orchestrator.cli import main
-from orchestrator.csv_text import csv_bytes
-from orchestrator.report.findings import rows_seen
-from orchestrator.report.text_table import TextTable
+from orchestrator.run.csv_text import csv_bytes
 from orchestrator.run.ranking import rank_configs
+from orchestrator.views.report.findings import rows_seen
+from orchestrator.views.report.text_table import TextTable
 
 HOSTILE = "</td><script>document.title='taken'</script><img src=x onerror=alert(1)> $\\bad{$ 日本"
 STUDY = """

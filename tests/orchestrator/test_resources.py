@@ -2,9 +2,9 @@ import pytest
 from ruamel.yaml import YAML
 from support import REPOSITORY
 
-from mtmodel.errors import InputError
+from mtmodel.common.errors import InputError
 from orchestrator.engine.autoscaler import offers_of
-from orchestrator.resources import Node, allocate, with_room
+from orchestrator.plan.resources import Node, allocate, with_room
 from orchestrator.spec.options import Workers
 
 LAPTOP, SERVER = Node(8, 0, 16e9), Node(32, 4, 256e9)

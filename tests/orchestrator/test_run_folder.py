@@ -16,8 +16,8 @@ from offline import OfflineSweep
 from support import distance, saved_weights
 
 import mtsweep
-from mtmodel.errors import InputError
-from mtmodel.storage import Location
+from mtmodel.common.errors import InputError
+from mtmodel.common.storage import Location
 from orchestrator.run.folder import RunFolder, choose_folder
 from orchestrator.run.lease import STALE_SECONDS, Lease, LeaseLost
 
@@ -129,7 +129,7 @@ def test_a_folder_has_one_writer(tmp_path):
 
 def test_a_dead_writers_lease_is_not_in_the_way(tmp_path):
     script = (
-        "import os, sys; from mtmodel.storage import Location;"
+        "import os, sys; from mtmodel.common.storage import Location;"
         "from orchestrator.run.lease import Lease;"
         "Lease(Location.of(sys.argv[1])).__enter__(); os._exit(0)"
     )

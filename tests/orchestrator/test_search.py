@@ -6,7 +6,7 @@ import pytest
 from offline import OfflineSweep
 
 from orchestrator.run.ranking import rank_configs, winner_of
-from orchestrator.search.forecast import Forecast
+from orchestrator.schedule.forecast import Forecast
 
 LR_RANGE = "space: {lr: {low: 1e-6, high: 1, log: true}}\n"
 

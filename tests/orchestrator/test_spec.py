@@ -1,7 +1,7 @@
 import pytest
 
-from mtmodel.errors import InputError
-from orchestrator.plan import make_plan
+from mtmodel.common.errors import InputError
+from orchestrator.plan.plan import make_plan
 from orchestrator.spec import shipped
 from orchestrator.spec.sweep import load_sweep
 from orchestrator.spec.task_set import read_task_set

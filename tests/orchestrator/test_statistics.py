@@ -5,12 +5,12 @@ import pytest
 from scipy import stats
 
 from benchmarks import calibration
-from mtmodel.data.splitting import BLOCKS
-from mtmodel.metrics import metric_for
-from orchestrator.ablation.effects import Family, compare
-from orchestrator.ablation.halves import DevSet, Halved, cross_fitted
-from orchestrator.ablation.inference import Difference, holm
-from orchestrator.score import make_formula
+from mtmodel.tasks.metrics import metric_for
+from mtmodel.tasks.splitting import BLOCKS
+from orchestrator.stats.effects import Family, compare
+from orchestrator.stats.halves import DevSet, SplitHalfScores, cross_fitted
+from orchestrator.stats.intervals import Difference, holm
+from orchestrator.stats.score import make_formula
 
 
 def test_with_no_row_noise_it_is_the_paired_t_test():
@@ -28,7 +28,7 @@ def one_task(name, targets, blocks=None):
 
 
 def halved(dev, *epochs):
-    return [Halved.of([{"task": each} for each in epochs], dev)] * 2
+    return [SplitHalfScores.of([{"task": each} for each in epochs], dev)] * 2
 
 
 @pytest.mark.parametrize(

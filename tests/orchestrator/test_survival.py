@@ -15,12 +15,12 @@ from offline import OfflineSweep
 from support import distance, saved_weights
 
 import mtsweep
-from mtmodel.workers import Worker
+from mtmodel.distributed import Worker
 from orchestrator.cli import main
-from orchestrator.estimate import disk_need
+from orchestrator.plan.estimate import disk_need
 from orchestrator.run.ledger import Ledger
 from orchestrator.run.tables import trial_rows
-from orchestrator.search.stalls import StallWatch
+from orchestrator.schedule.stalls import StallWatch
 from orchestrator.spec.space import Choice, Range, Space
 
 TWENTY = """
@@ -79,7 +79,7 @@ def test_the_estimate_is_above_what_a_run_uses(sweep_file, more):
 
 
 def test_too_little_room_is_told_before_the_start(sweep_file, monkeypatch, capfd):
-    monkeypatch.setattr("mtmodel.storage.Location.free_bytes", lambda self: 1000)
+    monkeypatch.setattr("mtmodel.common.storage.Location.free_bytes", lambda self: 1000)
     assert main(["sweep", str(sweep_file())]) == 2
     out, error = capfd.readouterr()
     assert "but only 0 MB is free" in out and "one trial needs" in error
@@ -95,7 +95,7 @@ def test_a_save_that_finds_the_disk_full_leaves_the_earlier_checkpoint(sweep_fil
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr("mtmodel.checkpoints.save_file", fill)
+        patch.setattr("mtmodel.training.checkpoints.save_file", fill)
         OfflineSweep(file).train()
     sweep = OfflineSweep(file)
     assert sweep.coordinator.next_trial().epochs_done == 1

@@ -13,7 +13,7 @@ from offline import OfflineSweep
 from support import Lab, distance, saved_weights
 
 import mtsweep
-from mtmodel.plugins import Plugin
+from mtmodel.config.plugins import Plugin
 from orchestrator.cli import main
 
 RUNS = ["search", "ablation", "roberta", "plugin"]

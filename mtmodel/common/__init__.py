@@ -1,0 +1,1 @@
+"""Errors, hashes, storage, the hub and registries."""

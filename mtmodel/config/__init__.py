@@ -1,0 +1,1 @@
+"""A trial's settings, as written and as resolved."""

@@ -1,0 +1,234 @@
+"""A trial's settings, resolved against its tasks and encoder.
+
+A setting that has no effect is None, so two trials that compute the same have equal configs.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from mtmodel.common.errors import ImpossibleSettings
+from mtmodel.config.settings import TaskSettings, TrialSettings
+from mtmodel.nn.encoders.pretrained import Architecture
+from mtmodel.nn.losses import LOSSES, default_loss
+from mtmodel.nn.pairs import make_pair
+from mtmodel.nn.pooling import POOLINGS
+from mtmodel.optim.balancing import BALANCERS
+from mtmodel.tasks.labels import Labels
+from mtmodel.tasks.sampling import SAMPLERS
+from mtmodel.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class TaskConfig:
+    labels: Labels
+    metric: str
+    pooling: str
+    pair: str | None
+    loss: str
+    head_layers: int
+    head_width: int | None
+    head_activation: str | None
+    dropout: float | None  # None when the head has no layers
+    batch_size: int
+    weight: float
+    swap_pairs: bool
+    rdrop: float
+
+
+@dataclass(frozen=True)
+class Draw:
+    """A task as the sampler sees it."""
+
+    rows: int
+    batch_size: int
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A run of epochs with an optimizer of its own."""
+
+    is_frozen: bool
+    epochs: int
+    lr: float
+    schedule: str
+    warmup: float
+    head_lr: float | None = None  # None if it is `lr`
+    layer_decay: float = 1.0
+    frozen_layers: int = 0
+    averaging: float = 0.0
+
+
+@dataclass(frozen=True)
+class TrialConfig:
+    tasks: dict[str, TaskConfig]  # by name, so that the order in a file changes nothing
+    draws: dict[str, Draw]  # the trained tasks, and those that only set their pace
+    phases: tuple[Phase, ...]
+    norm: str
+    sampling: str
+    balancing: str
+    optimizer: str
+    weight_decay: float
+    clip: float | None
+    steps_per_epoch: int | None
+    encoder_dropout: float | None
+    max_length: int
+    precision: str
+    seed: int
+
+    @property
+    def epochs(self) -> int:
+        return sum(phase.epochs for phase in self.phases)
+
+    @property
+    def frozen_epochs(self) -> int:
+        return sum(phase.epochs for phase in self.phases if phase.is_frozen)
+
+
+def resolve(
+    settings: TrialSettings,
+    tasks: Mapping[str, Task],
+    architecture: Architecture,
+    auto_precision: str,
+) -> TrialConfig:
+    names = sorted(set(settings.train_tasks or tasks))
+    encoder_drops = bool(settings.epochs and settings.encoder_dropout)
+    configs = {
+        name: _resolve_task(name, settings.of_task(name), tasks[name], architecture, encoder_drops)
+        for name in names
+    }
+    _check_trial(settings, configs, architecture)
+    phases = (
+        Phase(True, settings.frozen_epochs, settings.frozen_lr, "constant", 0.0),
+        _fine_tuning(settings, configs, architecture),
+    )
+    draws = {
+        name: Draw(len(tasks[name].train), settings.of_task(name).batch_size)
+        for name in sorted({*names, *(settings.paced_by or ())})
+    }
+    is_alone = len(names) == 1  # then there is nothing to project against
+    compares_tasks = BALANCERS[settings.balancing].compares_gradients
+    sampling = "joint" if len(draws) == 1 else settings.sampling
+    if compares_tasks and not is_alone and not SAMPLERS[sampling]().is_joint:
+        raise ImpossibleSettings(f"balancing: {settings.balancing} needs sampling: joint.")
+    return TrialConfig(
+        tasks=configs,
+        draws=draws,
+        phases=tuple(phase for phase in phases if phase.epochs),
+        norm=settings.norm,
+        sampling=sampling,
+        balancing="sum" if is_alone and compares_tasks else settings.balancing,
+        optimizer=settings.optimizer,
+        weight_decay=settings.weight_decay,
+        clip=settings.clip,
+        steps_per_epoch=_effective_cap(settings.steps_per_epoch, sampling, draws),
+        encoder_dropout=settings.encoder_dropout if settings.epochs else None,
+        max_length=settings.max_length,
+        precision=auto_precision if settings.precision == "auto" else settings.precision,
+        seed=settings.seed,
+    )
+
+
+def _fine_tuning(
+    settings: TrialSettings, configs: Mapping[str, TaskConfig], architecture: Architecture
+) -> Phase:
+    heads_learn = list(BALANCERS[settings.balancing](list(configs)).parameters()) or any(
+        task.dropout is not None or not POOLINGS[task.pooling].is_fixed for task in configs.values()
+    )
+    is_one_layer = settings.frozen_layers and settings.frozen_layers == architecture.layers - 1
+    return Phase(
+        is_frozen=False,
+        epochs=settings.epochs,
+        lr=settings.lr,
+        schedule=settings.schedule,
+        warmup=settings.warmup,
+        head_lr=settings.head_lr if heads_learn and settings.head_lr != settings.lr else None,
+        layer_decay=1.0 if is_one_layer else settings.layer_decay,
+        frozen_layers=settings.frozen_layers,
+        averaging=settings.averaging,
+    )
+
+
+def _resolve_task(
+    name: str, settings: TaskSettings, task: Task, architecture: Architecture, encoder_drops: bool
+) -> TaskConfig:
+    pair_name = settings.pair if task.is_pair else None
+    pair = make_pair(pair_name)
+    loss_name = settings.loss or default_loss(task.labels, pair.is_similarity)
+    loss = LOSSES[loss_name](task.labels)
+    validation_errors = {f"loss: {loss_name}": loss.validation_error()}
+    if POOLINGS[settings.pooling].needs_pooler and not architecture.has_pooler:
+        validation_errors[f"pooling: {settings.pooling}"] = (
+            "the checkpoint has no pooler layer; use cls"
+        )
+    if pair.is_similarity and loss.outputs > 1:
+        validation_errors[f"pair: {pair_name}"] = (
+            f"it gives one number, and loss: {loss_name} needs more"
+        )
+    elif pair.is_similarity and len(task.labels.classes) == 2 and not task.labels.has_positive:
+        validation_errors[f"pair: {pair_name}"] = (
+            "name the label of similar texts as its `positive`"
+        )
+    if pair.together and not architecture.takes_pairs:
+        validation_errors[f"pair: {pair_name}"] = "the encoder has no second segment; use enhanced"
+    for setting, validation_error in validation_errors.items():
+        if validation_error:
+            raise ImpossibleSettings(f"task {name} cannot have {setting}: {validation_error}.")
+    is_deep = settings.head_layers > 1
+    dropout = settings.dropout if is_deep or not pair.is_similarity else None
+    return TaskConfig(
+        labels=task.labels,
+        metric=task.spec.metric_name,
+        pooling=settings.pooling,
+        pair=pair_name,
+        loss=loss_name,
+        head_layers=settings.head_layers,
+        head_width=(settings.head_width or architecture.hidden_size) if is_deep else None,
+        head_activation=settings.head_activation if is_deep else None,
+        dropout=dropout,
+        batch_size=settings.batch_size,
+        weight=settings.weight,
+        swap_pairs=settings.swap_pairs and task.is_pair and not pair.is_similarity,
+        rdrop=settings.rdrop if encoder_drops or dropout else 0.0,
+    )
+
+
+def _check_trial(
+    settings: TrialSettings, configs: Mapping[str, TaskConfig], architecture: Architecture
+) -> None:
+    if not settings.epochs and not settings.frozen_epochs:
+        raise ImpossibleSettings("epochs and frozen_epochs are both 0. Raise one.")
+    if settings.norm == "pre" and not architecture.can_pre_norm:
+        raise ImpossibleSettings(
+            f"norm: pre is for BERT checkpoints, which {settings.encoder} is not. Leave it out."
+        )
+    if settings.epochs and (settings.frozen_layers or settings.layer_decay != 1):
+        if not architecture.layers:
+            raise ImpossibleSettings(
+                f"frozen_layers and layer_decay need layers with weights of their own, which "
+                f"{settings.encoder} does not have. Leave them out."
+            )
+        if settings.frozen_layers >= architecture.layers:
+            raise ImpossibleSettings(
+                f"frozen_layers: {settings.frozen_layers} leaves none of the encoder's "
+                f"{architecture.layers} layers to train. Lower it, or use frozen_epochs."
+            )
+    if settings.max_length > architecture.max_length:
+        raise ImpossibleSettings(
+            f"max_length: {settings.max_length} is more than the encoder's "
+            f"{architecture.max_length} positions. Lower it."
+        )
+    if settings.frozen_epochs and all(task.dropout is None for task in configs.values()):
+        raise ImpossibleSettings(
+            "frozen_epochs would train nothing, as no head has a layer. Raise head_layers."
+        )
+
+
+def _effective_cap(cap: int | None, sampling: str, draws: Mapping[str, Draw]) -> int | None:
+    """None for a cap that no epoch reaches."""
+    rows = sum(draw.rows for draw in draws.values())
+    sizes = [draw.batch_size for draw in draws.values()]
+    if SAMPLERS[sampling]().is_joint:
+        most_steps = -(-rows // sum(sizes))
+    else:
+        most_steps = rows // min(sizes) + len(sizes)
+    return cap if cap is not None and cap < most_steps else None

@@ -1,1 +1,0 @@
-"""From the files of a task set to labelled tokens."""

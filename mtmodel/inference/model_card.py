@@ -1,0 +1,70 @@
+"""The README.md of an exported model."""
+
+import json
+import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mtmodel.inference.export import Description
+
+_MOST_LABELS = 30
+
+
+def model_card(description: "Description") -> str:
+    config, origin = description.config, description.origin
+    rows = []
+    for name, task in config.tasks.items():
+        labels = task.labels
+        names = ", ".join(labels.classes[:_MOST_LABELS]) + ", ..." * (
+            len(labels.classes) > _MOST_LABELS
+        )
+        scale = names or f"{labels.low:g} to {labels.high:g}"
+        kind = "pair" if task.pair else "one text"
+        cells = [name, kind, scale, task.metric, f"{origin['dev'][name]:.4f}"]
+        rows.append(f"| {' | '.join(map(markdown_text, cells))} |")
+    first, task = next(iter(config.tasks.items()))
+    example = '[("one text", "another")]' if task.pair else '["a text"]'
+    encoder_use = (
+        'The encoder alone loads with transformers\' `AutoModel.from_pretrained("FOLDER")`.'
+        if config.norm == "post"
+        else "Its encoder is pre-norm, so transformers cannot load it."
+    )
+    settings = json.dumps(origin["settings"], indent=2).replace("\n", "\n    ")
+    table = "\n".join(rows)
+    return f"""---
+pipeline_tag: feature-extraction
+tags: [mtsweep, multi-task]
+---
+
+# One encoder for {markdown_text(", ".join(config.tasks))}
+
+Fine-tuned with mtsweep from {markdown_text(origin["encoder"])}: trial {origin["trial"]}, epoch \
+{origin["epoch"]}.
+
+| task | input | labels | metric | dev |
+|---|---|---|---|---|
+{table}
+
+The settings, the seed and the epoch were chosen on these dev rows, so new data will score a little
+lower. Texts are cut at {config.max_length} tokens. The licences of the encoder and of the training
+data apply, and so do their biases.
+
+## Use
+
+```python
+import mtsweep
+model = mtsweep.load_model("FOLDER")
+print(model.predict("{first}", {example}))
+```
+
+{encoder_use}
+
+## Settings
+
+    {settings}
+"""
+
+
+def markdown_text(text: str) -> str:
+    """So that it shows as it is, in a table's cell too."""
+    return re.sub(r"([\\`*_\[\]<>|&#~$!])", r"\\\1", " ".join(text.split()))

@@ -1,0 +1,94 @@
+"""An exported model at work."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from mtmodel.common.errors import InputError, excerpt, suggest
+from mtmodel.common.storage import Location
+from mtmodel.config.resolved import TaskConfig
+from mtmodel.distributed import Worker
+from mtmodel.inference.export import load_model
+from mtmodel.tasks.metrics import metric_for
+from mtmodel.tasks.task import Split
+from mtmodel.tasks.tokens import tokenise_texts
+from mtmodel.training.scoring import decide, outputs_of
+
+
+@dataclass(frozen=True)
+class Prediction:
+    label: str | list[str] | float  # a class, the labels that apply, or a value
+    probabilities: dict[str, float]  # by class; empty for a regression
+
+
+class Predictor:
+    def __init__(
+        self, folder: Location, device: str | None = None, precision: str | None = None
+    ) -> None:
+        if str(device).startswith("cuda") and not torch.cuda.is_available():
+            raise InputError("torch finds no GPU here. Leave out the device.")
+        if precision not in (None, "fp32", "bf16"):
+            raise InputError(f"the precision is fp32 or bf16, not {excerpt(precision)}.")
+        model, self._tokenizer, self.description = load_model(folder, precision)
+        self._worker = Worker(
+            torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        )
+        self._model = model.to(self._worker.device)
+
+    @property
+    def tasks(self) -> list[str]:
+        return list(self._model.config.tasks)
+
+    def config_of(self, task: str) -> TaskConfig:
+        if task not in self.tasks:
+            raise InputError(f"this model has no task '{task}'. {suggest(task, self.tasks)}")
+        return self._model.config.tasks[task]
+
+    def predict(
+        self, task: str, texts: Sequence[str] | Sequence[Sequence[str]]
+    ) -> list[Prediction]:
+        """One prediction for each text, or for each pair of texts."""
+        labels, columns = self.config_of(task).labels, self._as_columns(task, texts)
+        if not columns:
+            return []
+        outputs, loss = self._outputs(task, columns), self._model.head_of[task].loss
+        values = decide(loss, outputs).values.tolist()
+        if labels.is_regression:
+            return [Prediction(value, {}) for value in values]
+        return [
+            Prediction(
+                [name for name, applies in zip(labels.classes, value, strict=True) if applies]
+                if labels.is_multilabel
+                else labels.classes[value],
+                dict(zip(labels.classes, chances, strict=True)),
+            )
+            for value, chances in zip(values, loss.probabilities(outputs).tolist(), strict=True)
+        ]
+
+    def score(self, task: str, split: Split) -> float:
+        config = self.config_of(task)
+        predictions = decide(self._model.head_of[task].loss, self._outputs(task, split.texts))
+        metric = metric_for(config.metric, config.labels.is_multilabel)
+        return metric(predictions.values, split.targets)
+
+    def _outputs(self, task: str, columns: Sequence[Sequence[str]]) -> torch.Tensor:
+        return outputs_of(self._model, task, tokenise_texts(columns, self._tokenizer), self._worker)
+
+    def _as_columns(self, task: str, texts: Sequence[object]) -> list[list[str]]:
+        is_pair = self.config_of(task).pair is not None
+        rows = []
+        for given in [texts] if isinstance(texts, str) else texts:
+            row = (
+                list(given) if is_pair and isinstance(given, tuple | list | np.ndarray) else [given]
+            )
+            if (
+                given is texts
+                or len(row) != 1 + is_pair
+                or not all(isinstance(text, str) for text in row)
+            ):
+                wanted = "pairs of texts" if is_pair else "texts"
+                raise InputError(f"{task} takes a list of {wanted}, not {excerpt(given)}.")
+            rows.append([str(text).strip() for text in row])  # as a file's cells are
+        return [list(column) for column in zip(*rows, strict=True)]

@@ -1,0 +1,1 @@
+"""Encoders, poolings, pair features, heads and losses."""

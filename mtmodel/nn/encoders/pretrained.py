@@ -1,0 +1,202 @@
+"""An encoder's checkpoint from a folder or the hub, checked and put in our names."""
+
+import dataclasses
+import hashlib
+import inspect
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from mtmodel.common import hub
+from mtmodel.common.errors import InputError, describe
+from mtmodel.common.hashing import digest
+from mtmodel.nn.encoders.base import layer_stack
+from mtmodel.nn.encoders.huggingface import HuggingFaceArchitecture
+from mtmodel.nn.encoders.minbert import (
+    HIDDEN_ACTIVATIONS,
+    BertArchitecture,
+    MinBert,
+    checkpoint_names,
+)
+from mtmodel.nn.encoders.tokenizer import TOKENIZER_FILES, load_tokenizer
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerFast
+
+Architecture = BertArchitecture | HuggingFaceArchitecture
+Weights = dict[str, np.ndarray]  # numpy, so that the workers of a node share one copy
+
+_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+_SAYS_NOTHING = ("_name_or_path", "architectures", "transformers_version", "dtype")
+_EXAMPLE = "Choose an encoder such as google-bert/bert-base-uncased or FacebookAI/roberta-base."
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    architecture: Architecture
+    weights: Weights
+    tokenizer: "PreTrainedTokenizerFast"
+
+    @cached_property
+    def fingerprint(self) -> str:
+        weights = hashlib.sha256()
+        for name in sorted(self.weights):
+            weights.update(self.weights[name].data)
+        # What the tokenizer does, without the parts of its file that vary with the library.
+        tokenizer = json.loads(self.tokenizer.backend_tokenizer.to_str())
+        rules = [tokenizer["normalizer"], tokenizer["pre_tokenizer"]]
+        rules.append(tokenizer["model"].get("merges"))
+        architecture = dataclasses.asdict(self.architecture)
+        return digest([architecture, weights.hexdigest(), rules, self.tokenizer.get_vocab()])
+
+    @property
+    def size(self) -> int:
+        """Of the weights, in bytes."""
+        return sum(array.nbytes for array in self.weights.values())
+
+
+def load_pretrained(name: str) -> Pretrained:
+    folder = hub.model_folder(name, TOKENIZER_FILES)
+    config = _read_config(folder, name)  # before the weights are downloaded
+    for weight_file in () if Path(name).is_dir() else _WEIGHT_FILES:  # most models have both
+        if (hub.download_model(name, [weight_file]) / weight_file).is_file():
+            break
+    tokenizer = load_tokenizer(folder, name)
+    architecture: Architecture
+    if _is_bert(config) and config.get("hidden_act", "gelu") in HIDDEN_ACTIVATIONS:
+        architecture, tensors = _read_bert(folder, name, config)
+    else:
+        architecture, tensors = _read_huggingface(folder, name)
+    if len(tokenizer) > (words := config.get("vocab_size", len(tokenizer))):
+        raise InputError(
+            f"encoder '{name}': its tokenizer has {len(tokenizer):,} tokens and its weights "
+            f"{words:,}. Save the two from the same model."
+        )
+    weights = {
+        key: (tensor.float() if tensor.is_floating_point() else tensor).contiguous().numpy()
+        for key, tensor in architecture.from_checkpoint(tensors).items()
+    }
+    return Pretrained(architecture, weights, tokenizer)
+
+
+def _is_bert(config: dict[str, Any]) -> bool:
+    return bool(config.get("model_type", "bert") == "bert")
+
+
+def _read_config(folder: Path, name: str) -> dict[str, Any]:
+    try:
+        config = dict(json.loads((folder / "config.json").read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(
+            f"encoder '{name}' has no readable config.json ({describe(error)}). Name a "
+            "checkpoint as transformers' save_pretrained writes it."
+        ) from error
+    if config.get("auto_map"):
+        raise InputError(f"encoder '{name}' needs code of its own, which is never run. {_EXAMPLE}")
+    is_encoder = not config.get("is_decoder") and not config.get("is_encoder_decoder")
+    if is_encoder and not _is_bert(config):
+        from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
+
+        is_encoder = config["model_type"] in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    if not is_encoder:
+        raise InputError(
+            f"encoder '{name}', of model_type '{config.get('model_type')}', is no text encoder "
+            f"that transformers knows. {_EXAMPLE}"
+        )
+    if _is_bert(config) and config.get("position_embedding_type", "absolute") != "absolute":
+        raise InputError(f"encoder '{name}' is a BERT with relative positions. {_EXAMPLE}")
+    return config
+
+
+def _read_bert(
+    folder: Path, name: str, config: dict[str, Any]
+) -> tuple[Architecture, dict[str, Tensor]]:
+    tensors = _read_tensors(folder, name)
+    known = {field.name for field in dataclasses.fields(BertArchitecture)} - {"kind"}
+    fields = {key: value for key, value in config.items() if key in known}
+    fields["has_pooler"] = "pooler.dense.weight" in tensors
+    architecture = BertArchitecture(**fields)
+    if any(key.startswith(f"encoder.layer.{architecture.num_hidden_layers}.") for key in tensors):
+        raise InputError(
+            f"encoder '{name}' has more layers than the {architecture.num_hidden_layers} of its "
+            "config.json. Save the two from the same model."
+        )
+    with torch.device("meta"):
+        wanted = MinBert(architecture, pre_norm=False, dropout=0.0).state_dict()
+    for key, expected in wanted.items():
+        sources = checkpoint_names(key)
+        size = (len(expected) // len(sources), *expected.shape[1:])
+        for source in sources:
+            if source not in tensors or tensors[source].shape != size:
+                raise _mismatch(name, f"{source} of shape {list(size)}")
+    return architecture, tensors
+
+
+def _read_tensors(folder: Path, name: str) -> dict[str, Tensor]:
+    path = next((folder / file for file in _WEIGHT_FILES if (folder / file).is_file()), None)
+    if path is None:
+        raise InputError(f"encoder '{name}' has no {' or '.join(_WEIGHT_FILES)}. Add its weights.")
+    try:
+        if path.suffix == ".bin":
+            tensors = torch.load(path, map_location="cpu", weights_only=True)
+        else:
+            tensors = safetensors.torch.load_file(path)
+    except Exception as error:
+        raise InputError(f"{path} is damaged or holds more than weights. Get it again.") from error
+    # Checkpoints converted from TensorFlow call a norm's parameters gamma and beta.
+    return {
+        key.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias"): tensor
+        for key, tensor in tensors.items()
+    }
+
+
+def _read_huggingface(folder: Path, name: str) -> tuple[Architecture, dict[str, Tensor]]:
+    from transformers import AutoModel
+
+    try:
+        model, report = AutoModel.from_pretrained(
+            folder, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+        )
+    except Exception as error:
+        raise InputError(f"encoder '{name}' does not load: {describe(error)}") from error
+    # transformers fills what is missing with random numbers.
+    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+        raise _mismatch(name, missing[0])
+    if report["missing_keys"]:
+        model.pooler = None
+    config, pooler = model.config, getattr(model, "pooler", None)
+    positions = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
+    # RoBERTa's kin count their positions from after the padding token's number.
+    unused = getattr(positions, "padding_idx", None)
+    architecture = HuggingFaceArchitecture(
+        config={
+            key: value
+            for key, value in json.loads(config.to_json_string(use_diff=True)).items()
+            if key not in _SAYS_NOTHING
+        },
+        hidden_size=config.hidden_size,
+        layers=len(layer_stack(model, getattr(config, "num_hidden_layers", 0)) or ()),
+        max_length=config.max_position_embeddings - (0 if unused is None else unused + 1),
+        has_pooler=pooler is not None and not isinstance(pooler, torch.nn.Linear),
+        takes_segments=getattr(config, "type_vocab_size", 0) > 1
+        and "token_type_ids" in inspect.signature(model.forward).parameters,
+        can_recompute=model.supports_gradient_checkpointing,
+    )
+    tensors = model.state_dict().items()
+    return architecture, {
+        k: v for k, v in tensors if architecture.has_pooler or not k.startswith("pooler.")
+    }
+
+
+def _mismatch(name: str, what: str) -> InputError:
+    return InputError(
+        f"encoder '{name}' lacks {what}. Its weights and its config.json must come from the "
+        "same model."
+    )

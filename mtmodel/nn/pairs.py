@@ -1,0 +1,78 @@
+"""How a head sees two texts."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cosine_similarity
+
+from mtmodel.common.registry import Registry
+
+
+class Pair:
+    """The base class is also how a head sees a single text: one vector for each row."""
+
+    together = False  # both texts go through the encoder as one sequence
+    # The result is a cosine between the layers' outputs, not their output itself.
+    is_similarity = False
+
+    def input_width(self, width: int) -> int:
+        return width
+
+    def __call__(self, pooled: Tensor, layers: nn.Module) -> Tensor:
+        """Texts encoded apart come as all first texts, then all second ones."""
+        return layers(pooled)
+
+
+PAIRS: Registry[Callable[[], Pair]] = Registry()
+
+
+@PAIRS.register("cross")
+class Cross(Pair):
+    together = True
+
+
+@PAIRS.register("concat")
+class Concat(Pair):
+    def input_width(self, width: int) -> int:
+        return 2 * width
+
+    def __call__(self, pooled: Tensor, layers: nn.Module) -> Tensor:
+        return layers(torch.cat(pooled.chunk(2), dim=1))
+
+
+@PAIRS.register("enhanced")
+class Enhanced(Pair):
+    def input_width(self, width: int) -> int:
+        return 4 * width
+
+    def __call__(self, pooled: Tensor, layers: nn.Module) -> Tensor:
+        u, v = pooled.chunk(2)
+        return layers(torch.cat([u, v, (u - v).abs(), u * v], dim=1))
+
+
+@PAIRS.register("concat_cosine")
+class ConcatCosine(Pair):
+    def input_width(self, width: int) -> int:
+        return 2 * width + 1
+
+    def __call__(self, pooled: Tensor, layers: nn.Module) -> Tensor:
+        u, v = pooled.chunk(2)
+        return layers(torch.cat([u, v, cosine_similarity(u, v)[:, None]], dim=1))
+
+
+@PAIRS.register("cosine")
+class Cosine(Pair):
+    is_similarity = True
+
+    def __call__(self, pooled: Tensor, layers: nn.Module) -> Tensor:
+        u, v = pooled.chunk(2)
+        # Both get the same dropout masks. Different ones would lower the cosine in training
+        # alone, and on dev nearly every pair would then look similar.
+        with torch.random.fork_rng([pooled.device] if pooled.is_cuda else []):
+            u = layers(u)
+        return cosine_similarity(u, layers(v))[:, None]
+
+
+def make_pair(name: str | None) -> Pair:
+    return PAIRS[name]() if name else Pair()

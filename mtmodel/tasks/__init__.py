@@ -1,0 +1,1 @@
+"""From a task's files to labelled tokens, and how its predictions are scored."""

@@ -1,0 +1,133 @@
+"""A task's train, dev and test rows, read and checked."""
+
+import dataclasses
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from mtmodel.common.errors import InputError, excerpt
+from mtmodel.tasks.cells import find_decimal
+from mtmodel.tasks.labels import Labels, find_labels
+from mtmodel.tasks.rows import LabelledRows, RowKey, Source, hash_of, read_rows
+from mtmodel.tasks.spec import TaskSpec
+from mtmodel.tasks.splitting import blocks_of, is_dev, shared_key
+
+_MOST_LEAKED = 0.02  # of the dev rows; `mtsweep check` shows any
+_MOST_UNSEEN = 0.1  # of a split's rows; more is a slip in the files, not a rare class
+
+
+@dataclass(frozen=True)
+class Split:
+    texts: list[list[str]]  # one column, or two for pairs
+    targets: np.ndarray
+    lines: np.ndarray
+    blocks: np.ndarray  # rows of one text or group are in one block
+    unseen: Counter[str]  # labels that no train row has
+    source: Source
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the rows as read, so that saving a file another way changes nothing."""
+        content = hashlib.sha256(f"{self.targets.shape}".encode() + self.targets.tobytes())
+        for column in self.texts:
+            for start in range(0, len(column), 8192):
+                content.update(json.dumps(column[start : start + 8192]).encode())
+        return content.hexdigest()
+
+    def validation_error(self) -> str | None:
+        """Why a score on these rows would mean nothing, if it would."""
+        if (self.targets == self.targets[0]).all():
+            return (
+                f"{self.source.name}: every row has the same label, so a score would mean "
+                "nothing. Check `label`, or add rows with other labels."
+            )
+        if self.unseen.total() > max(_MOST_UNSEEN * len(self), 1):
+            return (
+                f"{self.source.name}: {self.unseen.total():,} of {len(self):,} rows have a label "
+                f"that no train row has: {excerpt(list(self.unseen))}. Spell them the same in both."
+            )
+        return None
+
+
+@dataclass(frozen=True)
+class Task:
+    spec: TaskSpec
+    labels: Labels
+    train: Split
+    dev: Split
+    test: Split | None
+
+    @property
+    def is_pair(self) -> bool:
+        return len(self.train.texts) == 2
+
+    @property
+    def splits(self) -> dict[str, Split]:
+        return {"train": self.train, "dev": self.dev} | ({"test": self.test} if self.test else {})
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of all that training and choosing see, which is not the test rows."""
+        parts = self.spec.kind + self.train.fingerprint + self.dev.fingerprint
+        return hashlib.sha256(parts.encode()).hexdigest()
+
+    def validation_errors(self) -> list[str]:
+        return [found for split in self.splits.values() if (found := split.validation_error())]
+
+
+def require_usable(tasks: Iterable[Task]) -> None:
+    if validation_errors := [each for task in tasks for each in task.validation_errors()]:
+        raise InputError("\n".join(dict.fromkeys(validation_errors)))
+
+
+def load_task(name: str, specs: Mapping[str, TaskSpec], folder: Path) -> Task:
+    """`specs` is the whole task set, as tasks that share a file share its split."""
+    spec, key = specs[name], shared_key(name, specs, folder)
+    train = read_rows(spec, spec.train, folder, key)
+    train, dev = (
+        (train, read_rows(spec, spec.dev, folder, key)) if spec.dev else _cut(train, spec, key)
+    )
+    test = spec.test and read_rows(spec, spec.test, folder, RowKey(tuple(spec.text_columns)))
+    labels = find_labels(spec, train.labels)
+    decimal = spec.decimal or (find_decimal(train.labels) if labels.is_regression else None)
+    splits = [as_split(rows, labels, decimal) for rows in (train, dev)]
+    return Task(
+        spec, labels, splits[0], splits[1], as_split(test, labels, decimal) if test else None
+    )
+
+
+def as_split(rows: LabelledRows, labels: Labels, decimal: str | None) -> Split:
+    targets, unseen = labels.encode(rows.labels, decimal)
+    lines = np.array(rows.labels.lines)
+    return Split(rows.texts, targets, lines, blocks_of(rows.keys), unseen, rows.source)
+
+
+def _cut(rows: LabelledRows, spec: TaskSpec, key: RowKey) -> tuple[LabelledRows, LabelledRows]:
+    in_dev = is_dev(rows.keys, spec.dev_share)
+    if min(in_dev.sum(), (~in_dev).sum()) < 2:
+        raise InputError(
+            f"{rows.source.name}: too few different texts or groups to split. Add rows, raise "
+            "`dev_share`, or give a `dev` file."
+        )
+    if key.group is None and len(key.texts) > len(spec.text_columns):
+        # Split by whole rows, for the other tasks' sake, which can part this one's equal texts.
+        own = np.fromiter(map(hash_of, zip(*rows.texts, strict=True)), np.uint64)
+        if (leaked := np.isin(own[in_dev], own[~in_dev]).mean()) > _MOST_LEAKED:
+            raise InputError(
+                f"{rows.source.name}: its tasks have no text column in common, so it is split by "
+                f"whole rows, and {leaked:.0%} of the dev texts in {spec.text_columns} would be in "
+                "train too. Give the tasks a `group`, such as that column."
+            )
+    source = dataclasses.replace(
+        rows.source, name=f"{rows.source.name} (its dev part)", skipped_lines=[], remarks=[]
+    )
+    return rows.where(~in_dev, rows.source), rows.where(in_dev, source)

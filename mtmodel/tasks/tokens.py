@@ -1,0 +1,139 @@
+"""Texts as token ids: made once for a sweep, then cut and framed for each batch."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mtmodel.nn.sequences import Sequences
+from mtmodel.tasks.task import Task
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerFast
+
+_TEXTS_AT_ONCE = 8192  # the tokenizer's results are far larger than the ids that we keep
+
+
+@dataclass(frozen=True)
+class TokenColumn:
+    """Whole texts with no special tokens, in flat arrays that processes can share."""
+
+    ids: np.ndarray
+    offsets: np.ndarray
+
+    def __getitem__(self, row: int) -> np.ndarray:
+        return self.ids[self.offsets[row] : self.offsets[row + 1]]
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The special tokens that a tokenizer puts around one text, or around a pair."""
+
+    ids: np.ndarray  # with one place that stands for each text
+    segments: np.ndarray
+    places: np.ndarray
+
+    @staticmethod
+    def of(tokenizer: "PreTrainedTokenizerFast", texts: int) -> "Frame":
+        encoded = tokenizer.backend_tokenizer.encode("a", "a" if texts == 2 else None)
+        owners = encoded.sequence_ids
+        kept = [at for at, text in enumerate(owners) if text is None or owners.index(text) == at]
+        places = [number for number, at in enumerate(kept) if owners[at] is not None]
+        return Frame(
+            np.array(encoded.ids)[kept], np.array(encoded.type_ids)[kept], np.array(places)
+        )
+
+    def room(self, max_length: int) -> int:
+        return max_length - len(self.ids) + len(self.places)
+
+    def around(self, rows: Sequence[Sequence[np.ndarray]]) -> Sequences:
+        widths = np.ones((len(rows), len(self.ids)), dtype=np.int64)
+        widths[:, self.places] = [[len(text) for text in texts] for texts in rows]
+        slots = np.repeat(np.tile(np.arange(len(self.ids)), len(rows)), widths.ravel())
+        ids = self.ids[slots]
+        ids[np.isin(slots, self.places)] = np.concatenate([text for row in rows for text in row])
+        return Sequences(ids, self.segments[slots], widths.sum(axis=1))
+
+
+@dataclass(frozen=True)
+class TokenSplit:
+    columns: tuple[TokenColumn, ...]
+    targets: np.ndarray
+    single: Frame
+    pair: Frame
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    @property
+    def row_lengths(self) -> np.ndarray:
+        return np.sum([column.lengths for column in self.columns], axis=0)
+
+    def sequences(
+        self, rows: np.ndarray, together: bool, max_length: int, swapped: np.ndarray | None = None
+    ) -> Sequences:
+        """A pair is one sequence if `together`; else all first texts precede all second ones.
+
+        `swapped` is true for each row whose two texts change places.
+        """
+        texts = [[column[row] for column in self.columns] for row in rows]
+        for at in () if swapped is None else np.flatnonzero(swapped):
+            texts[at].reverse()
+        if together:
+            room = self.pair.room(max_length)
+            return self.pair.around([_cut_pair(first, second, room) for first, second in texts])
+        room, columns = self.single.room(max_length), zip(*texts, strict=True)
+        return self.single.around([(text[:room],) for column in columns for text in column])
+
+    def rows_cut(self, together: bool, max_length: int) -> int:
+        if together:
+            return int((self.row_lengths > self.pair.room(max_length)).sum())
+        longest = np.max([column.lengths for column in self.columns], axis=0)
+        return int((longest > self.single.room(max_length)).sum())
+
+
+@dataclass(frozen=True)
+class TaskTokens:
+    train: TokenSplit
+    dev: TokenSplit
+
+
+def tokenise(task: Task, tokenizer: "PreTrainedTokenizerFast") -> TaskTokens:
+    train, dev = (
+        tokenise_texts(split.texts, tokenizer, split.targets) for split in (task.train, task.dev)
+    )
+    return TaskTokens(train, dev)
+
+
+def tokenise_texts(
+    texts: Sequence[Sequence[str]],
+    tokenizer: "PreTrainedTokenizerFast",
+    targets: np.ndarray | None = None,
+) -> TokenSplit:
+    """`texts` is one column, or two for pairs."""
+    columns = []
+    for column in texts:
+        ids, lengths = [], [0]
+        for start in range(0, len(column), _TEXTS_AT_ONCE):
+            encoded = tokenizer.backend_tokenizer.encode_batch_fast(
+                column[start : start + _TEXTS_AT_ONCE], add_special_tokens=False
+            )
+            lengths += map(len, encoded)
+            ids.append(np.fromiter(itertools.chain(*(text.ids for text in encoded)), np.int32))
+        columns.append(TokenColumn(np.concatenate(ids), np.cumsum(lengths)))
+    targets = np.zeros(len(texts[0])) if targets is None else targets
+    return TokenSplit(tuple(columns), targets, Frame.of(tokenizer, 1), Frame.of(tokenizer, 2))
+
+
+def _cut_pair(first: np.ndarray, second: np.ndarray, room: int) -> tuple[np.ndarray, ...]:
+    """transformers' `longest_first`: the shorter text keeps up to half of the room."""
+    shorter = min(len(first), len(second), room // 2)
+    if len(first) <= len(second):
+        return first[:shorter], second[: room - shorter]
+    return first[: room - shorter], second[:shorter]

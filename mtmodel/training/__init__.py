@@ -1,0 +1,1 @@
+"""Batches, the step and its capture, the loop, scoring and checkpoints."""

@@ -1,0 +1,118 @@
+"""A trial's state, in safetensors files that any strategy and worker count can load."""
+
+import dataclasses
+import errno
+import json
+import os
+import time
+from dataclasses import dataclass
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from mtmodel.common.storage import Location
+from mtmodel.distributed.base import OptimizerState, Worker
+from mtmodel.training.reports import EpochTotals
+from mtmodel.training.trial_folder import TrialFolder
+
+_MODEL, _OPTIMIZER = "model.", "optimizer/"
+
+
+@dataclass(frozen=True)
+class State:
+    """Data order and dropout follow from the step's number, so they need no saving."""
+
+    weights: dict[str, Tensor]  # an objective's
+    optimizer: OptimizerState
+    tally: EpochTotals | None = None  # of the epoch that it is in the middle of
+
+
+class Checkpoints(TrialFolder):
+    def save_epoch(self, epoch: int, state: State, is_last: bool) -> None:
+        tensors = _flat(state)
+        model = {name: tensors.pop(name) for name in list(tensors) if name.startswith(_MODEL)}
+        named = {name.removeprefix(_MODEL): tensor for name, tensor in model.items()}
+        save_tensors(named, self.weights_file(epoch))
+        if not is_last:
+            save_tensors(tensors, self.training_file(epoch))
+
+    def save_progress(self, state: State) -> None:
+        assert state.tally
+        tally = json.dumps(dataclasses.asdict(state.tally))
+        save_tensors(_flat(state), self.progress_file, {"tally": tally})
+
+    def latest(self, epochs_done: int) -> State | None:
+        """From within the next epoch if there is one, or else from the end of this one."""
+        if self.progress_file.exists():
+            tensors, notes = load_tensors(self.progress_file)
+            if (tally := EpochTotals(**json.loads(notes["tally"]))).epoch == epochs_done + 1:
+                return _nested(tensors, tally)
+        if not epochs_done:
+            return None
+        model = load_tensors(self.weights_file(epochs_done))[0]
+        rest = load_tensors(self.training_file(epochs_done))[0]
+        return _nested({_MODEL + name: tensor for name, tensor in model.items()} | rest, None)
+
+
+class CheckpointClock:
+    """All workers go by the first one's clock, and ask it seldom, as asking makes them wait."""
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self.restart()
+
+    def restart(self) -> None:
+        self._since, self._steps, self._next_look = time.monotonic(), 0, 1
+
+    def is_due(self) -> bool:
+        """Call it after each step."""
+        self._steps += 1
+        if self._steps < self._next_look:
+            return False
+        gone = self._worker.gather(time.monotonic() - self._since)[0]
+        left = self._worker.execution.checkpoint_every - gone
+        steps_left = left * self._steps / max(gone, 1e-9)
+        self._next_look += max(1, min(self._steps, int(steps_left / 2)))
+        return left <= 0
+
+
+def _flat(state: State) -> dict[str, Tensor]:
+    return state.weights | {
+        f"{_OPTIMIZER}{name}/{key}": tensor
+        for name, own in state.optimizer.items()
+        for key, tensor in own.items()
+    }
+
+
+def _nested(tensors: dict[str, Tensor], tally: EpochTotals | None) -> State:
+    state = State({}, {}, tally)
+    for name, tensor in sorted(tensors.items()):
+        if name.startswith(_OPTIMIZER):
+            _, parameter, key = name.split("/")
+            state.optimizer.setdefault(parameter, {})[key] = tensor
+        else:
+            state.weights[name] = tensor
+    return state
+
+
+def save_tensors(
+    tensors: dict[str, Tensor], file: Location, notes: dict[str, str] | None = None
+) -> None:
+    with file.writing() as path:
+        try:
+            save_file(tensors, path, notes)
+        except SafetensorError as error:  # it names the system's error only in its text
+            number = next(
+                (each for each in errno.errorcode if f"(os error {each})" in str(error)), None
+            )
+            if number is None:
+                raise
+            raise OSError(number, os.strerror(number), str(file)) from error
+
+
+def load_tensors(file: Location) -> tuple[dict[str, Tensor], dict[str, str]]:
+    with file.reading() as path, safe_open(path, "pt") as content:
+        names = content.keys()
+        # Copies, as the file that they map is soon deleted.
+        return {name: content.get_tensor(name).clone() for name in names}, content.metadata() or {}

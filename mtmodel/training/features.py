@@ -1,0 +1,94 @@
+"""A frozen encoder's pooled vectors: computed once, and shared by trials through files."""
+
+import hashlib
+import random
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mtmodel.common.hashing import digest
+from mtmodel.common.storage import Location
+from mtmodel.config.resolved import TrialConfig
+from mtmodel.distributed import Worker
+from mtmodel.nn.pairs import make_pair
+from mtmodel.nn.pooling import POOLINGS
+from mtmodel.nn.sequences import Sequences
+from mtmodel.tasks.tokens import TokenSplit
+from mtmodel.training.checkpoints import load_tensors, save_tensors
+from mtmodel.training.encoding import distinct_batches, encode
+from mtmodel.training.model import MultiTaskModel
+
+MOST_BYTES = 10**9  # for one split, in each worker's memory
+_BATCHES_IN_A_FILE = 16
+
+
+@dataclass(frozen=True)
+class Features:
+    vectors: Tensor
+    places: np.ndarray  # in the vectors: [as given or swapped, sequences of a row, rows]
+
+    def of(self, rows: np.ndarray, swapped: np.ndarray | None = None) -> Tensor:
+        """In the order of `TokenSplit.sequences`."""
+        places = self.places[0 if swapped is None else swapped.astype(int), :, rows]
+        return self.vectors[places.T.ravel()]
+
+
+def settings_of(config: TrialConfig, task: str) -> tuple[object, ...]:
+    """All that decides a sequence's vector, beside the encoder."""
+    return config.norm, config.precision, config.tasks[task].pooling
+
+
+def size_of(config: TrialConfig, task: str, split: TokenSplit, width: int) -> int | None:
+    """In bytes, at most. None if the features cannot be kept."""
+    own = config.tasks[task]
+    has_two = own.pair is not None and (own.swap_pairs or not make_pair(own.pair).together)
+    size = 4 * width * len(split) * (1 + has_two)
+    pooling = POOLINGS[own.pooling]
+    return size if pooling.is_fixed and size <= MOST_BYTES else None
+
+
+def features_of(
+    model: MultiTaskModel,
+    task: str,
+    split: TokenSplit,
+    worker: Worker,
+    store: Location | None = None,
+    both_orders: bool = False,
+    rows: np.ndarray | None = None,
+) -> Features:
+    """`store` is a folder of this encoder's own, as it was pretrained."""
+    rows = np.arange(len(split)) if rows is None else rows
+    orders = [np.full(len(rows), is_swapped) for is_swapped in (False, True)[: 1 + both_orders]]
+    sequences = Sequences.join([model.inputs(task, split, rows, each) for each in orders])
+    batches, places = distinct_batches(sequences)
+    if store is None:
+        vectors = encode(model, task, batches, worker)
+    else:
+        vectors = _through(store, model, task, batches, worker)
+    return Features(vectors, places.reshape(len(orders), -1, len(rows)))
+
+
+def _through(
+    store: Location, model: MultiTaskModel, task: str, batches: list[Sequences], worker: Worker
+) -> Tensor:
+    starts = range(0, len(batches), _BATCHES_IN_A_FILE)
+    parts = [batches[start : start + _BATCHES_IN_A_FILE] for start in starts]
+    found = {}
+    # In an order of their own, trials that start together divide the work between them.
+    for number in worker.gather(random.SystemRandom().sample(range(len(parts)), len(parts)))[0]:
+        file = store / _file_name(parts[number], settings_of(model.config, task))
+        if all(worker.gather(file.exists())):
+            found[number] = load_tensors(file)[0]["vectors"]
+        else:
+            found[number] = encode(model, task, parts[number], worker)
+            if worker.rank == 0:
+                save_tensors({"vectors": found[number]}, file)
+    return torch.cat([found.pop(number) for number in range(len(parts))])
+
+
+def _file_name(batches: list[Sequences], settings: tuple[object, ...]) -> str:
+    joined = Sequences.join(batches)
+    content = hashlib.sha256(np.concatenate([joined.ids, joined.segments, joined.lengths]).data)
+    return f"{digest([content.hexdigest(), settings])[:32]}.safetensors"

@@ -1,0 +1,49 @@
+"""A head's outputs for every row of a split, each made exactly once."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mtmodel.distributed import Worker
+from mtmodel.nn.losses import Loss
+from mtmodel.tasks.tokens import TokenSplit
+from mtmodel.training.features import Features, features_of
+from mtmodel.training.model import MultiTaskModel
+from mtmodel.training.trial_folder import Predictions
+
+_ROWS_ENCODED_TOGETHER = 2**15  # their vectors are in memory at once
+_ROWS_IN_A_HEAD = 2**10
+
+
+def outputs_of(model: MultiTaskModel, task: str, split: TokenSplit, worker: Worker) -> Tensor:
+    """[rows, outputs] in the split's order, in float64 on the CPU."""
+    return torch.cat(
+        [
+            outputs_from(model, task, features_of(model, task, split, worker, rows=rows))
+            for rows in _runs(len(split), _ROWS_ENCODED_TOGETHER)
+        ]
+    )
+
+
+@torch.no_grad()
+def outputs_from(model: MultiTaskModel, task: str, features: Features) -> Tensor:
+    model.eval()
+    outputs = [
+        model({task: features.of(rows).to(model.device)})[task].cpu()
+        for rows in _runs(features.places.shape[-1], _ROWS_IN_A_HEAD)
+    ]
+    return torch.cat(outputs).double()
+
+
+def decide(loss: Loss, outputs: Tensor) -> Predictions:
+    values, labels = loss.predict(outputs).numpy(), loss.labels
+    if labels.is_regression:
+        return Predictions(values.astype(np.float64))
+    if labels.is_multilabel:
+        return Predictions(values.astype(np.uint8))
+    confidence = loss.probabilities(outputs).amax(dim=1).mul(255).round()
+    return Predictions(values.astype(np.int16), confidence.numpy().astype(np.uint8))
+
+
+def _runs(count: int, most: int) -> list[np.ndarray]:
+    return np.split(np.arange(count), range(most, count, most))

@@ -1,0 +1,73 @@
+"""The files of one trial, and its dev predictions. Importing this does not import torch."""
+
+import io
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from mtmodel.common.storage import Location
+
+_CONFIDENCE = ".confidence"  # no task has a dot in its name
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """For each row: a class's number, a 0 or 1 for each label, or a value."""
+
+    values: np.ndarray
+    confidence: np.ndarray | None = None  # in the predicted class, in 255ths
+
+
+@dataclass(frozen=True)
+class TrialFolder:
+    folder: Location
+
+    @property
+    def settings_file(self) -> Location:
+        return self.folder / "settings.json"
+
+    @property
+    def progress_file(self) -> Location:
+        """The whole state, from within an epoch."""
+        return self.folder / "progress.safetensors"
+
+    def weights_file(self, epoch: int) -> Location:
+        return self.folder / f"epoch-{epoch}.safetensors"
+
+    def training_file(self, epoch: int) -> Location:
+        """What only going on needs: the optimizer's and the balancer's state."""
+        return self.folder / f"epoch-{epoch}.training.safetensors"
+
+    def predictions_file(self, epoch: int) -> Location:
+        return self.folder / f"epoch-{epoch}.dev.npz"
+
+    def save_predictions(self, epoch: int, predictions: Mapping[str, Predictions]) -> None:
+        arrays = {f"{task}.values": each.values for task, each in predictions.items()}
+        for task, each in predictions.items():
+            if each.confidence is not None:
+                arrays[task + _CONFIDENCE] = each.confidence
+        save_arrays(self.predictions_file(epoch), arrays)
+
+    def predictions(self, epoch: int) -> dict[str, Predictions]:
+        arrays = load_arrays(self.predictions_file(epoch))
+        tasks = dict.fromkeys(name.partition(".")[0] for name in arrays)
+        return {
+            task: Predictions(arrays[f"{task}.values"], arrays.get(task + _CONFIDENCE))
+            for task in tasks
+        }
+
+    def keep_only(self, files: Collection[Location]) -> None:
+        for file in self.folder.children():
+            if file not in files:
+                file.delete()
+
+
+def save_arrays(file: Location, arrays: Mapping[str, np.ndarray]) -> None:
+    content = io.BytesIO()
+    np.savez_compressed(content, allow_pickle=False, **arrays)
+    file.write_bytes(content.getvalue())
+
+
+def load_arrays(file: Location) -> dict[str, np.ndarray]:
+    return dict(np.load(io.BytesIO(file.read_bytes()), allow_pickle=False))

@@ -1,1 +1,0 @@
-"""Which differences are real. docs/ablations.md gives the method."""

@@ -1,0 +1,150 @@
+"""`mtsweep check`: how each file of a task set was read, and what is in it."""
+
+import argparse
+import json
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mtmodel.common import hub
+from mtmodel.common.errors import InputError, excerpt
+from mtmodel.nn.encoders.tokenizer import TOKENIZER_FILES, load_tokenizer
+from mtmodel.tasks.rows import hash_of
+from mtmodel.tasks.task import Split, Task, require_usable
+from mtmodel.tasks.tokens import tokenise_texts
+from orchestrator.spec import shipped
+from orchestrator.spec.task_set import read_task_set
+from orchestrator.spec.trial_keys import DEFAULTS
+from orchestrator.views.terminal.console import counted
+from orchestrator.views.terminal.output import OutputRedirect
+from orchestrator.views.terminal.reading_view import reading_notes
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerFast
+
+_MOST_LABELS_SHOWN = 30
+
+
+def run(options: argparse.Namespace) -> int:
+    file = shipped.find(options.tasks, Path(), shipped.TASK_SETS, "task set")
+    task_set = read_task_set(file, options.data_dir)
+    with OutputRedirect() as output:
+        with output.waiting("Reading"):
+            tasks = task_set.load(task_set.specs)
+            tokenizer = _tokenizer(options.encoder)
+            trained = {name: _Known(task.train) for name, task in tasks.items()}
+            found = {
+                name: {
+                    part: _facts(task, split)
+                    | _lengths(split, tokenizer, options.max_length)
+                    | ({} if part == "train" else _overlap(split, trained))
+                    for part, split in task.splits.items()
+                }
+                for name, task in tasks.items()
+            }
+        if options.json:
+            output.console.file.write(json.dumps(found, indent=2) + "\n")
+        else:
+            for name, task in tasks.items():
+                output.console.print(
+                    f"{name}: {task.spec.kind}, {task.spec.metric_name}", style="bold"
+                )
+                for part, split in task.splits.items():
+                    lines = _lines(name, found[name][part], split, options.max_length)
+                    output.console.print(f"  {part:6}" + "\n        ".join(lines), soft_wrap=True)
+    require_usable(tasks.values())
+    return 0
+
+
+def _tokenizer(named: str | None) -> "PreTrainedTokenizerFast | None":
+    """None if the default one is out of reach: the files can be checked all the same."""
+    name = named or DEFAULTS["encoder"]
+    try:
+        return load_tokenizer(hub.model_folder(name, TOKENIZER_FILES), name)
+    except InputError:
+        if named:
+            raise
+        return None
+
+
+def _facts(task: Task, split: Split) -> dict[str, Any]:
+    targets, source, classes = split.targets, split.source, [*task.labels.classes, *split.unseen]
+    facts = {
+        "rows": len(split),
+        "skipped": len(source.skipped_lines),
+        "skipped_lines": source.skipped_lines,
+        "file": source.name,
+        "read_as": source.dialect,
+        "remarks": source.remarks,
+    }
+    if task.labels.is_regression:
+        return facts | {"range": [targets.min(), targets.max()], "mean": targets.mean()}
+    if task.labels.is_multilabel:
+        facts["without_label"] = int((targets.sum(axis=1) == 0).sum())
+    counts = targets.sum(axis=0) if targets.ndim > 1 else np.bincount(targets.astype(int))
+    labels = dict.fromkeys(classes, 0) | dict(zip(classes, counts.tolist(), strict=False))
+    return facts | {"labels": labels, "unseen_labels": dict(split.unseen)}
+
+
+def _lengths(
+    split: Split, tokenizer: "PreTrainedTokenizerFast | None", max_length: int
+) -> dict[str, Any]:
+    is_pair = len(split.texts) == 2
+    if tokenizer:
+        tokens = tokenise_texts(split.texts, tokenizer)
+        frame = tokens.pair if is_pair else tokens.single
+        lengths = tokens.row_lengths + max_length - frame.room(max_length)
+    else:
+        lengths = np.sum([[len(text.split()) for text in column] for column in split.texts], axis=0)
+    median, p95 = np.percentile(lengths, [50, 95], method="higher").tolist()
+    spread = {"median": median, "p95": p95, "max": int(lengths.max())}
+    return {
+        "length": spread | {"unit": "tokens" if tokenizer else "words"},
+        "cut": int((lengths > max_length).sum()),
+    }
+
+
+class _Known:
+    """Hashes of a split's rows, and of its single texts."""
+
+    def __init__(self, split: Split) -> None:
+        self.texts = np.array(
+            [np.fromiter((hash_of([text]) for text in each), np.uint64) for each in split.texts]
+        )
+        self.rows = self.texts.sum(axis=0)  # the same in either order
+
+
+def _overlap(split: Split, trained: dict[str, _Known]) -> dict[str, Any]:
+    """For each task: how many rows its train rows hold, whole, or at least one text of."""
+    own, found = _Known(split), {}
+    for task, known in trained.items():
+        shared = np.isin(own.texts, known.texts).any(axis=0)
+        found[task] = {"rows": int(np.isin(own.rows, known.rows).sum()), "texts": int(shared.sum())}
+    return {"overlap": found}
+
+
+def _lines(task: str, facts: dict[str, Any], split: Split, max_length: int) -> list[str]:
+    lines = [f"{facts['file']}: {counted(facts['rows'], 'row')}; {facts['read_as']}"]
+    lines += reading_notes(split)
+    if "range" in facts:
+        lines.append("labels from {:g} to {:g}, mean {:.4g}".format(*facts["range"], facts["mean"]))
+    else:
+        counts = Counter(facts["labels"]).most_common(_MOST_LABELS_SHOWN)
+        more = len(facts["labels"]) - len(counts)
+        shown = ", ".join(f"{excerpt(name, 30)} {count:,}" for name, count in counts)
+        lines.append(f"labels: {shown}" + f", and {more} more" * bool(more))
+    if facts.get("without_label"):
+        lines.append(f"no label applies to {counted(facts['without_label'], 'row')}")
+    lengths = "{unit}: median {median}, 95% up to {p95}, longest {max}".format(**facts["length"])
+    is_rough = facts["length"]["unit"] == "words"
+    cut = f"max_length {max_length} cuts {'at least ' * is_rough}{counted(facts['cut'], 'row')}"
+    lines.append(f"{lengths}; {cut}" + " (no tokenizer at hand; see --encoder)" * is_rough)
+    for other, overlap in facts.get("overlap", {}).items():
+        where = "the train rows" + f" of {other}" * (other != task)
+        if overlap["rows"]:
+            lines.append(f"also in {where}: {counted(overlap['rows'], 'row')}")
+        if partly := overlap["texts"] - overlap["rows"]:
+            lines.append(f"a text is also in {where}: {counted(partly, 'row')}")
+    return lines

@@ -1,0 +1,67 @@
+"""`mtsweep evaluate`: a model's metric on a labelled file."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from mtmodel.common.errors import InputError, excerpt
+from mtmodel.inference.predictor import Predictor
+from mtmodel.tables.grid import MissingColumn
+from mtmodel.tasks.rows import RowKey, read_rows
+from mtmodel.tasks.spec import TaskSpec
+from mtmodel.tasks.task import Split, as_split
+from orchestrator.cli.model_input import (
+    as_columns,
+    data_file,
+    open_model,
+    require_same_layout,
+    text_columns,
+)
+from orchestrator.spec.document import explain
+from orchestrator.views.terminal.console import counted, number
+from orchestrator.views.terminal.reading_view import reading_notes
+
+
+def run(options: argparse.Namespace) -> int:
+    model, tasks = open_model(options)
+    found: dict[str, Any] = {}
+    for task in tasks:
+        split, metric = _read(options, model, task), model.config_of(task).metric
+        value = model.score(task, split)
+        skipped = len(split.source.skipped_lines)
+        found[task] = {"metric": metric, "value": value, "rows": len(split), "skipped": skipped}
+        if not options.json:
+            print(f"{task}: {metric} {number(value)} on {counted(len(split), 'row')}")
+            for note in reading_notes(split):
+                print(f"  {note}")
+    if options.json:
+        print(json.dumps(found, indent=2))
+    return 0
+
+
+def _read(options: argparse.Namespace, model: Predictor, task: str) -> Split:
+    labels, columns = model.config_of(task).labels, model.description.columns[task]
+    keys: dict[str, Any] = {"kind": "classification"}
+    if labels.is_multilabel:
+        keys = {"kind": "multilabel", "label_separator": columns.label_separator}
+    elif labels.is_regression:
+        keys = {"kind": "regression", "decimal": options.decimal}
+    keys["text"] = text_columns(options, model, task)
+    keys["label"] = as_columns(options.label) if options.label else columns.label
+    try:
+        spec = TaskSpec.model_validate(keys | {"train": data_file(options).model_dump()})
+        rows = read_rows(spec, spec.train, Path(), RowKey(tuple(spec.text_columns)))
+    except ValidationError as error:
+        raise InputError("\n".join(f"--{key}: {text}" for key, text in explain(error))) from error
+    except MissingColumn as error:
+        raise InputError(f"{error} Name this file's columns with --text and --label.") from error
+    require_same_layout(options, model, task, rows.source.width)
+    split = as_split(rows, labels, spec.decimal)
+    if validation_error := split.validation_error():
+        raise InputError(
+            validation_error + f" The model knows {excerpt(labels.classes)}." * bool(split.unseen)
+        )
+    return split

@@ -1,0 +1,19 @@
+"""`mtsweep export`."""
+
+import argparse
+
+from mtmodel.common.errors import InputError
+from mtmodel.common.storage import Location
+from orchestrator.run.folder import RunFolder
+from orchestrator.run.models import export_trial, find_kept
+from orchestrator.views.terminal.console import place
+
+
+def run(options: argparse.Namespace) -> int:
+    folder, target = RunFolder(Location.of(options.run)), Location.of(options.out)
+    trial = find_kept(folder, folder.history(), options.trial)
+    if target.children():
+        raise InputError(f"{target} holds other files. Name a new folder with -o.")
+    export_trial(folder, trial, target)
+    print(f"Trial {trial.id} is in {place(target)}.")
+    return 0

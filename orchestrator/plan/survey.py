@@ -1,0 +1,89 @@
+"""What a sweep's configurations resolve to, found before any is trained."""
+
+import itertools
+import math
+import random
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from mtmodel.common.errors import ImpossibleSettings, InputError
+from orchestrator.spec.space import Choice, Dimension, Values
+
+if TYPE_CHECKING:
+    from orchestrator.plan.plan import Plan, Resolved
+
+_SURVEYED_POINTS = 1000
+_SURVEYED_BASES = 32
+
+
+@dataclass(frozen=True)
+class Survey:
+    is_whole: bool  # else it is a sample
+    distinct: list["Resolved"]
+    impossible: list[str]  # the different reasons
+    configurations: int
+    trials: int
+
+
+def survey_space(plan: "Plan") -> Survey:
+    sweep, chance = plan.sweep, random.Random(0)
+    is_whole = sweep.space.size() <= _SURVEYED_POINTS
+
+    def pick(name: str, dimension: Dimension) -> Any:
+        if isinstance(dimension, Choice):
+            return chance.choice(dimension.values)
+        value = chance.uniform(dimension.low, dimension.high)
+        return round(value) if dimension.is_whole else value
+
+    points = sweep.space.grid() if is_whole else (sweep.space.draw(pick) for _ in itertools.count())
+    distinct, impossible = {}, {}
+    for point in itertools.islice(points, _SURVEYED_POINTS):
+        try:
+            resolved = plan.resolve(sweep.trial | point, "auto")
+            distinct[resolved.config_id] = resolved
+        except ImpossibleSettings as error:
+            impossible[str(error)] = True
+    count = int(min(sweep.budget, len(distinct) if is_whole else math.inf))
+    return Survey(is_whole, [*distinct.values()], [*impossible], count, count * len(sweep.seeds))
+
+
+def survey_ablation(plan: "Plan") -> Survey:
+    """It refuses an arm that is impossible on every base that it could get."""
+    sweep, ablation = plan.sweep, plan.sweep.ablation
+    assert ablation
+    distinct: dict[str, Resolved] = {}
+
+    def candidates(changes: Values) -> tuple[str, ...]:
+        points = plan.ablation_points(changes)
+        found = [plan.resolve(sweep.trial | point, "auto") for point in points]
+        if not plan.formula.over(found[0].config.tasks).terms:
+            raise ImpossibleSettings("it trains no task of the base's score.")
+        distinct.update({each.config_id: each for each in found})
+        return tuple(each.config_id for each in found)
+
+    bases: list[Values] = [{}]
+    sides = {candidates({})}
+    for step, arms in ablation.steps.items():
+        reached = []
+        for arm, settings in arms.items():
+            possible = []
+            for base in reversed(
+                bases
+            ):  # the plainest last, as its validation_error is the one to tell
+                try:
+                    possible.append((candidates(base | settings), base | settings))
+                except ImpossibleSettings as error:
+                    validation_error = error
+            if not possible:
+                raise InputError(f"ablation.steps.{step}.{arm}: {validation_error}")
+            sides.add(possible[-1][0])
+            reached += [changes for _, changes in possible]
+        if ablation.carry == "better":
+            bases = bases[:1] + (bases[1:] + reached)[-_SURVEYED_BASES:]
+        else:
+            bases = [bases[0] | arms.get(ablation.carry.get(step, ""), {})]
+    tuning = {config for side in sides if len(side) > 1 for config in side}
+    count = len({config for side in sides for config in side})
+    return Survey(
+        True, [*distinct.values()], [], count, len(tuning) + len(sides) * len(sweep.seeds)
+    )

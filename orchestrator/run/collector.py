@@ -1,0 +1,61 @@
+"""Writes a run's results from its ledger."""
+
+import pyarrow.parquet as pq
+
+from mtmodel.inference.predictor import Predictor
+from orchestrator.plan.plan import Plan
+from orchestrator.run.arrow_tables import effects_table, trials_table
+from orchestrator.run.csv_text import csv_bytes
+from orchestrator.run.folder import RunFolder
+from orchestrator.run.history import History
+from orchestrator.run.ledger import Ledger
+from orchestrator.run.models import export_trial, kept_winner
+from orchestrator.run.ranking import winner_of
+from orchestrator.run.records import Tested
+from orchestrator.run.tables import leaderboard_rows
+from orchestrator.views.report.page import write_report
+
+
+def collect(folder: RunFolder, ledger: Ledger, plan: Plan, is_finished: bool) -> str | None:
+    """What the user should know of best/, if anything."""
+    history = ledger.history
+    if is_finished:
+        folder.features.delete()
+    _write_tables(folder, history)
+    winner, kept = winner_of(history), kept_winner(folder, history)
+    if kept:
+        export_trial(folder, kept, folder.best)
+        if is_finished:  # a passing leader's test score could sway what the user tries next
+            _test(folder, ledger, plan, kept.id)
+    if history.launches:
+        write_report(folder, history)
+    if winner is None or winner is kept:
+        return None
+    if kept:
+        return f"best/ holds the winner's seed {kept.seed}; its best seed's model was not kept."
+    return (
+        f"The winner's model is gone from {folder.root / 'trials'}, so best/ was not written. "
+        f"Train it again from a file with `extends: {folder.root}`."
+    )
+
+
+def _write_tables(folder: RunFolder, history: History) -> None:
+    with (folder.root / "results.parquet").writing() as path:
+        pq.write_table(trials_table(history), path)
+    if rows := leaderboard_rows(history):
+        content = csv_bytes(list(rows[0]), (row.values() for row in rows))
+        (folder.root / "leaderboard.csv").write_bytes(content)
+    if history.launches and history.launch.method == "ablation":
+        with (folder.root / "effects.parquet").writing() as path:
+            pq.write_table(effects_table(history), path)
+
+
+def _test(folder: RunFolder, ledger: Ledger, plan: Plan, trial: str) -> None:
+    trained = ledger.history.trials[trial].epochs[0].dev
+    splits = {name: task.test for name, task in plan.tasks.items() if task.test and name in trained}
+    hashes = {name: split.fingerprint for name, split in splits.items()}
+    earlier = ledger.history.tested
+    if splits and not (earlier and (earlier.trial, earlier.data) == (trial, hashes)):
+        model = Predictor(folder.best)
+        scores = {name: model.score(name, split) for name, split in splits.items()}
+        ledger.append(Tested(trial, scores, hashes))

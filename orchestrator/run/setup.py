@@ -1,0 +1,57 @@
+"""What each launch writes first, so that the run folder can be read with nothing else at hand."""
+
+import dataclasses
+import importlib.metadata
+from contextlib import suppress
+
+from mtmodel.inference.export import save_tokenizer_and_plugins
+from orchestrator.plan.plan import Plan
+from orchestrator.run.dev_rows import DevRows
+from orchestrator.run.folder import RunFolder
+from orchestrator.run.records import Launched
+
+_LIBRARIES = ("mtsweep", "torch", "transformers", "ray", "optuna")
+
+
+def prepare_folder(folder: RunFolder, plan: Plan) -> None:
+    for name, task in plan.tasks.items():
+        DevRows.of(task).write(folder.dev_rows(name))
+    for encoder in plan.encoders.values():
+        save_tokenizer_and_plugins(
+            folder.encoder_files(encoder.fingerprint), encoder.tokenizer, plan.sweep.plugins
+        )
+
+
+def launch_record(plan: Plan, command: list[str], auto_precision: str) -> Launched:
+    sweep, task_set = plan.sweep, plan.sweep.task_set
+    data = {
+        name: {
+            "metric": task.spec.metric_name,
+            "train_rows": len(task.train),
+            "dev_rows": len(task.dev),
+            "hash": task.fingerprint,
+        }
+        for name, task in plan.tasks.items()
+    }
+    return Launched(
+        command=command,
+        versions=_versions(),
+        tasks=task_set.reference,
+        data_dir=str(task_set.data_dir) if task_set.data_dir else None,
+        data=data,
+        score=sweep.score,
+        terms=dataclasses.asdict(plan.formula)["terms"],
+        method=sweep.search.method,
+        space=dataclasses.asdict(sweep.space),
+        seeds=list(sweep.seeds),
+        confirm_seeds=list(sweep.confirm_seeds),
+        auto_precision=auto_precision,
+    )
+
+
+def _versions() -> dict[str, str]:
+    versions = {}
+    for name in _LIBRARIES:
+        with suppress(importlib.metadata.PackageNotFoundError):  # a job's code is not installed
+            versions[name] = importlib.metadata.version(name)
+    return versions

@@ -1,0 +1,1 @@
+"""What to train next and what to stop, decided from the ledger without Ray."""

@@ -1,0 +1,168 @@
+"""Hands out trials and takes in their results, writing each to the ledger first."""
+
+import dataclasses
+import re
+from collections import Counter
+
+from mtmodel.training.checkpoints import Checkpoints
+from mtmodel.training.reports import EpochReport
+from orchestrator.plan.plan import Plan
+from orchestrator.run.folder import RunFolder
+from orchestrator.run.history import Trial
+from orchestrator.run.ledger import Ledger
+from orchestrator.run.records import Broke, Scored, Started, Status
+from orchestrator.schedule import asha
+from orchestrator.schedule.ablation import AblationAgenda
+from orchestrator.schedule.agenda import Agenda, Attempts, Wanted
+from orchestrator.schedule.assignment import Assignment
+from orchestrator.schedule.retention import Retention
+from orchestrator.schedule.search import SearchAgenda
+
+_SAME_ERRORS_TO_STOP = 4
+_PARTICULARS = re.compile(r"\S*[/\d]\S*")  # paths, ids and numbers
+
+
+class Coordinator:
+    def __init__(self, plan: Plan, folder: RunFolder, ledger: Ledger, auto_precision: str) -> None:
+        self.plan, self.history = plan, ledger.history
+        self._folder, self._ledger, self._auto_precision = folder, ledger, auto_precision
+        self.running: dict[str, float] = {}  # each trial's epochs done, with fractions
+        self.waiting: set[str] = set()  # those of them whose workers have not yet begun
+        self._attempts = Attempts(self.history)
+        self._faults: Counter[str] = Counter()  # of each trial, since its last epoch
+        # The first new trials, for as long as the run has no result at all.
+        has_results = any(trial.epochs for trial in self.history.trials.values())
+        self._openers: list[str] | None = None if has_results else []
+        for of_an_encoder in folder.features.children():
+            of_an_encoder.discard_partial_files()
+        self._retention = Retention(folder, self.history, plan.sweep.search, self._settings_of)
+        self.agenda: Agenda = (
+            AblationAgenda(plan, folder, ledger, self._attempts, auto_precision)
+            if plan.sweep.ablation
+            else SearchAgenda(plan, self.history, self._attempts, auto_precision)
+        )
+
+    def has_work(self) -> bool:
+        return bool(self.running) or self._next_due() is not None
+
+    def next_trial(self) -> Assignment | None:
+        """None if there is nothing to start now; a running trial may yet lead to more."""
+        if self._alike_failures() or (due := self._next_due()) is None:
+            return None
+        resolved = self.plan.resolve(due.proposal.settings, self._auto_precision, due.seed)
+        trial_id, config, earlier = resolved.trial_id, resolved.config, self._attempts.trial_of(due)
+        done = len(earlier.epochs) if earlier and self._retention.can_go_on(earlier) else 0
+        self._ledger.append(
+            Started(
+                trial_id,
+                due.proposal.config,
+                due.seed,
+                due.role,
+                config.epochs,
+                config.frozen_epochs,
+                done,
+            )
+        )
+        self._retention.settle(self.history.trials[trial_id])
+        if earlier is None and self._openers is not None:
+            self._openers.append(trial_id)
+        self._attempts.started.add(trial_id)
+        self.running[trial_id] = done
+        self.waiting.add(trial_id)
+        checkpoints = Checkpoints(self._folder.trial(trial_id).folder)
+        manifest = self._folder.manifest
+        features = self._folder.features / self.plan.encoders[resolved.encoder].fingerprint[:12]
+        return Assignment(trial_id, resolved.encoder, config, checkpoints, features, done, manifest)
+
+    def note_progress(self, trial_id: str, epochs_done: float) -> None:
+        self.running[trial_id] = max(self.running[trial_id], epochs_done)
+        self.waiting.discard(trial_id)
+
+    def epoch_ended(self, trial_id: str, report: EpochReport) -> bool:
+        """Whether the trial goes on."""
+        trial = self.history.trials[trial_id]
+        score = self.plan.formula.over(report.dev)(report.dev)
+        status = self._status_after(trial, report.epoch, score)
+        self._ledger.append(
+            Scored(trial=trial_id, score=score, status=status, **dataclasses.asdict(report))
+        )
+        self._openers = None
+        del self._faults[trial_id]
+        self._folder.trial(trial_id).progress_file.delete()
+        self.note_progress(trial_id, report.epoch)
+        self._settle(trial)
+        return status == "running"
+
+    def trial_broke(self, trial_id: str, status: Status, cause: str) -> None:
+        if trial_id in self.running:
+            self._ledger.append(Broke(trial_id, status, cause))
+            self._settle(self.history.trials[trial_id])
+
+    def machine_failed(self, trial_id: str, cause: str) -> None:
+        """No fault of the trial's, as far as can be told, so it goes on from its checkpoint."""
+        if trial_id not in self.running:
+            return
+        self._faults[trial_id] += 1
+        if (faults := self._faults[trial_id]) > self.plan.sweep.workers.retries:
+            self.trial_broke(
+                trial_id, "failed", f"{cause} ({faults} times)" if faults > 1 else cause
+            )
+            return
+        self._ledger.append(Broke(trial_id, "running", cause))
+        self._attempts.started.remove(trial_id)
+        del self.running[trial_id]
+        self.waiting.discard(trial_id)
+
+    def _next_due(self) -> Wanted | None:
+        due = self.agenda.next_due()
+        if due and due.proposal.config not in self.history.configs:
+            self._ledger.append(due.proposal)
+        return due
+
+    def _status_after(self, trial: Trial, epoch: int, score: float) -> Status:
+        if epoch == trial.planned_epochs:
+            return "complete"
+        sweep, rung = self.plan.sweep, epoch - trial.frozen_epochs
+        if (
+            sweep.search.prunes
+            and trial.seed == sweep.seeds[0]
+            and asha.is_rung(rung, sweep.search)
+        ):
+            best = max([score, *(each.score for each in trial.epochs)])
+            others = (each for each in self.history.trials.values() if each.seed == trial.seed)
+            if not asha.survives(best, rung, others, sweep.search):
+                return "pruned"
+        return "running"
+
+    def _settle(self, trial: Trial) -> None:
+        if trial.status != "running":
+            del self.running[trial.id]
+            self.waiting.discard(trial.id)
+        self._retention.settle(trial)
+        if trial.status != "running":
+            self.agenda.trial_ended()
+
+    def _alike_failures(self) -> list[Trial]:
+        """The first trials, if enough have failed, of several configurations, with one error."""
+        openers = (self.history.trials[trial] for trial in self._openers or ())
+        failed = [trial for trial in openers if trial.status == "failed"]
+        causes = {_PARTICULARS.sub("", trial.cause or "") for trial in failed}
+        are_alike = len(causes) == 1 and len({trial.config for trial in failed}) > 1
+        return failed if are_alike and len(failed) >= _SAME_ERRORS_TO_STOP else []
+
+    @property
+    def halt(self) -> str | None:
+        """Why the sweep cannot go on. A trial that still runs may yet show that it can."""
+        failed = [] if self.running else self._alike_failures()
+        return f"The first {len(failed)} trials failed alike: {failed[0].cause}" if failed else None
+
+    def _settings_of(self, trial: Trial) -> bytes:
+        assert trial.best
+        settings = self.history.configs[trial.config].settings | {"seed": trial.seed}
+        origin = {
+            "trial": trial.id,
+            "epoch": trial.best.epoch,
+            "score": trial.best.score,
+            "dev": trial.best.dev,
+        }
+        return self.plan.description(settings, self._auto_precision, origin).to_json()

@@ -1,0 +1,41 @@
+"""How far a sweep has come, and how long the rest will take."""
+
+from dataclasses import dataclass
+
+from orchestrator.schedule.coordinator import Coordinator
+
+_SECONDS_TO_TELL_THE_PACE = 5.0
+
+
+@dataclass(frozen=True)
+class Outlook:
+    done: float  # in whole trials
+    left: float
+    seconds_left: float | None
+
+
+class Forecast:
+    """Later trials are taken to run as fast as those before them."""
+
+    def __init__(self, coordinator: Coordinator) -> None:
+        self._coordinator = coordinator
+        self._before = self._work_done()
+        self._first_step: tuple[float, float] | None = None  # start-up says nothing of the pace
+
+    def at(self, now: float) -> Outlook:
+        coordinator, done = self._coordinator, self._work_done()
+        left = coordinator.agenda.trials_unstarted()
+        left += sum(1 - self._share_done(trial) for trial in coordinator.running)
+        if self._first_step is None and done > self._before:
+            self._first_step = now, done
+        since, done_then = self._first_step or (now, done)
+        if now - since < _SECONDS_TO_TELL_THE_PACE or done <= done_then:
+            return Outlook(done, left, None)
+        return Outlook(done, left, left * (now - since) / (done - done_then))
+
+    def _share_done(self, trial_id: str) -> float:
+        trial = self._coordinator.history.trials[trial_id]
+        return self._coordinator.running.get(trial_id, len(trial.epochs)) / trial.planned_epochs
+
+    def _work_done(self) -> float:
+        return sum(map(self._share_done, self._coordinator.history.trials))

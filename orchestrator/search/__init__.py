@@ -1,1 +1,0 @@
-"""What to train next, and what to stop: decided from the ledger, without Ray."""

@@ -1,0 +1,1 @@
+"""The score, intervals and verdicts, on arrays alone. docs/ablations.md gives the method."""

@@ -1,0 +1,101 @@
+"""A trial's results on the two halves of the dev rows, so that one half can choose for the other.
+
+A *measure* is a vector: a value, and then how it moves when each block of dev rows is left out.
+Means and differences of measures are measures, and their squared moves add up to the jackknife's
+variance.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mtmodel.tasks.metrics import Metric
+from mtmodel.tasks.splitting import BLOCKS
+from orchestrator.stats.score import ScoreFormula
+
+HALVES = (0, 1)
+Measures = dict[str, np.ndarray]  # by task
+
+
+@dataclass(frozen=True)
+class DevSet:
+    metric: Metric
+    targets: np.ndarray
+    blocks: np.ndarray
+
+    def share(self, half: int) -> float:
+        return float(np.mean(self.blocks % 2 == half))
+
+    def measure(self, predictions: np.ndarray, half: int) -> np.ndarray:
+        """Of the metric on this half's rows."""
+        rows = self.blocks % 2 == half
+        blocks = self.blocks[rows] // 2
+        sums = self.metric.sums(predictions[rows], self.targets[rows], blocks, BLOCKS // 2)
+        total = sums.sum(axis=0)
+        measure = np.zeros(1 + BLOCKS)
+        measure[0] = self.metric.value(total)
+        measure[1 + half :: 2] = self.metric.value(total - sums) - measure[0]
+        return measure
+
+
+@dataclass(frozen=True)
+class SplitHalfScores:
+    """One trial. It has no epochs if it diverged."""
+
+    epochs: list[tuple[Measures, ...]]  # each with both halves
+
+    @staticmethod
+    def of(
+        epochs: Sequence[Mapping[str, np.ndarray]], dev: Mapping[str, DevSet]
+    ) -> "SplitHalfScores":
+        return SplitHalfScores(
+            [
+                tuple({task: dev[task].measure(own[task], half) for task in own} for half in HALVES)
+                for own in epochs
+            ]
+        )
+
+    def scores(self, formula: ScoreFormula, half: int) -> list[float]:
+        return [
+            formula({task: measure[0] for task, measure in epoch[half].items()})
+            for epoch in self.epochs
+        ]
+
+    def best_score(self, formula: ScoreFormula, half: int) -> float:
+        return max(self.scores(formula, half), default=-np.inf)
+
+    def held_out(self, formula: ScoreFormula, half: int) -> Measures:
+        """This half's measures, at the epoch that the other half likes best."""
+        return self.epochs[int(np.argmax(self.scores(formula, 1 - half)))][half]
+
+
+def cross_fitted(
+    trials: Sequence[SplitHalfScores],
+    tasks: Sequence[str],
+    formula: ScoreFormula,
+    dev: Mapping[str, DevSet],
+) -> Measures:
+    """`trials` has the one to score on each half; they differ if the halves tune differently."""
+    measures = {task: np.zeros(1 + BLOCKS) for task in tasks}
+    for half, trial in zip(HALVES, trials, strict=True):
+        own = trial.held_out(formula, half) if trial.epochs else None
+        for task in tasks:
+            measure = own[task] if own else _of_no_model(dev[task])
+            measures[task] += dev[task].share(half) * measure
+    return measures
+
+
+def score_measure(measures: Measures, formula: ScoreFormula) -> np.ndarray:
+    shares = formula.shares.items()
+    measure = np.sum([s * formula.terms[task].slope * measures[task] for task, s in shares], axis=0)
+    measure[0] = formula({task: each[0] for task, each in measures.items()})
+    return np.asarray(measure)
+
+
+def _of_no_model(dev: DevSet) -> np.ndarray:
+    """A diverged seed has a metric of 0, or the error of a constant guess."""
+    measure = np.zeros(1 + BLOCKS)
+    if dev.metric.guess_error:
+        measure[0] = dev.metric.guess_error(dev.targets)
+    return measure

@@ -1,0 +1,178 @@
+"""What the report says beyond the ranking, as data."""
+
+import warnings
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+import optuna
+
+from mtmodel.tasks.metrics import metric_for, widened
+from orchestrator.run.dev_rows import DevRows
+from orchestrator.run.folder import RunFolder
+from orchestrator.run.history import History, Trial
+from orchestrator.run.ranking import Standing, standing_of
+from orchestrator.schedule.study import optuna_params
+from orchestrator.spec.space import Space
+from orchestrator.stats.halves import DevSet, SplitHalfScores, cross_fitted, score_measure
+from orchestrator.views.report.text_table import TextTable
+from orchestrator.views.terminal.console import short_key
+
+CONFIGURATIONS_FOR_IMPORTANCE = 6
+_ERRORS_SHOWN = 8
+_LONGEST_TEXT = 300
+
+
+def importance(standings: list[Standing], history: History) -> dict[str, float]:
+    """Optuna's PED-ANOVA. With pruning, all are compared at the epoch that all have reached."""
+    space = Space.from_json(history.launch.space)
+    firsts = [each.config.trials.get(history.launch.seeds[0]) for each in standings]
+    reached = [len(t.epochs) - t.frozen_epochs for t in firsts if t and t.status == "pruned"]
+    study = optuna.create_study(direction="maximize")
+    for standing, first in zip(standings, firsts, strict=True):
+        if space and first and first.status in ("complete", "pruned"):
+            early = reached and first.best_until(first.frozen_epochs + min(reached))
+            params, distributions = optuna_params(space, standing.config.point)
+            value = early.score if early else standing.score
+            study.add_trial(
+                optuna.trial.create_trial(value=value, params=params, distributions=distributions)
+            )
+    if len(study.trials) < CONFIGURATIONS_FOR_IMPORTANCE:
+        return {}
+    evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
+    with warnings.catch_warnings(action="ignore"):
+        found = optuna.importance.get_param_importances(study, evaluator=evaluator)
+    return {short_key(name): float(share) for name, share in found.items()}
+
+
+def dev_noise(
+    first: Standing, second: Standing, folder: RunFolder, history: History, dev: dict[str, DevRows]
+) -> float:
+    """Half the 95% interval that other dev rows alone would give the gap between the two."""
+    formula = history.formula
+    sets = {
+        task: DevSet(
+            metric_for(history.launch.data[task]["metric"], dev[task].targets.ndim > 1),
+            dev[task].targets,
+            dev[task].blocks,
+        )
+        for task in formula.terms
+    }
+
+    def moves(standing: Standing) -> np.ndarray:
+        measures = []
+        for epoch in standing.confirming or standing.counted:
+            own = folder.trial(epoch.trial).predictions(epoch.epoch)
+            trial = SplitHalfScores.of([{task: own[task].values for task in sets}], sets)
+            measures.append(
+                score_measure(cross_fitted([trial] * 2, [*sets], formula, sets), formula)
+            )
+        return np.asarray(np.mean(measures, axis=0)[1:])
+
+    return 1.96 * float(np.linalg.norm(moves(first) - moves(second)))
+
+
+def best_so_far(history: History) -> list[tuple[float, float]]:
+    """Minutes of training, over all trials in the order of their start, and the best score."""
+    points, seconds, best = [], 0.0, -np.inf
+    for trial in history.trials.values():
+        seconds += trial.train_seconds
+        is_comparable = standing_of(history.configs[trial.config], history).is_comparable
+        if trial.status == "complete" and trial.best and is_comparable:
+            best = max(best, trial.best.score)
+        if np.isfinite(best):
+            points.append((seconds / 60, best))
+    return points
+
+
+def rows_seen(named: list[tuple[str, Standing]], history: History) -> TextTable:
+    """For the configurations that differ in it, from one seed of each."""
+    data, names = history.launch.data, defaultdict(list)
+    for name, standing in named:
+        if trial := standing.best_trial:
+            seen = (sum(epoch.examples.get(task, 0) for epoch in trial.epochs) for task in data)
+            names[tuple(seen)].append(name)
+    rows = [
+        [
+            ", ".join(own[:3]) + (f" and {len(own) - 3} more" if len(own) > 3 else ""),
+            *(
+                f"{count:,} ({count / data[task]['train_rows']:.2f} passes)"
+                for task, count in zip(data, seen, strict=True)
+            ),
+        ]
+        for seen, own in names.items()
+    ]
+    header = [f"{task} ({each['train_rows']:,} rows)" for task, each in data.items()]
+    return TextTable(["configuration", *header], rows[:20])
+
+
+def conflicts(standings: list[Standing]) -> dict[str, dict[str, list[float]]]:
+    """Of the best configuration with PCGrad: each pair of tasks' conflict and cosine by epoch."""
+    for standing in standings:
+        trials = [trial for trial in standing.config.trials.values() if trial.best]
+        found: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+        for epoch in (epoch for trial in trials for epoch in trial.epochs):
+            for name, value in epoch.notes.items():
+                found[name][epoch.epoch].append(value)
+        curves: dict[str, dict[str, list[float]]] = {"conflict": {}, "cosine": {}}
+        for name, epochs in found.items():
+            kind, _, pair = name.partition("/")
+            if kind in curves:
+                curves[kind][pair.replace("/", " and ")] = [
+                    fmean(epochs.get(epoch, [np.nan])) for epoch in range(1, max(epochs) + 1)
+                ]
+        if curves["conflict"]:
+            return curves
+    return {}
+
+
+@dataclass(frozen=True)
+class Errors:
+    task: str
+    table: TextTable
+
+
+def worst_errors(trial: Trial, folder: RunFolder, dev: dict[str, DevRows]) -> list[Errors]:
+    """Wrong and surest; for a regression, furthest off; for several labels, most of them wrong."""
+    assert trial.best
+    found = []
+    for task, predictions in folder.trial(trial.id).predictions(trial.best.epoch).items():
+        rows, values, sure = dev[task], predictions.values, predictions.confidence
+        if sure is not None:
+            badness = (values != rows.targets) * (sure + 1.0)
+        else:
+            gaps = np.abs(widened(values, rows.targets).astype(float) - rows.targets)
+            badness = gaps.reshape(len(gaps), -1).sum(axis=1)
+        worst = np.argsort(-badness, kind="stable")[: min(_ERRORS_SHOWN, (badness > 0).sum())]
+        columns = [["line", *map(str, rows.lines[worst])]]
+        for heading, texts in zip(("text", "second text"), rows.texts, strict=False):
+            columns.append([heading, *(_shortened(texts[row]) for row in worst)])
+        for heading, numbers in (("label", rows.targets), ("predicted", values)):
+            columns.append([heading, *map(_as_text, rows.spelt(numbers[worst]))])
+        if sure is not None:
+            columns.append(["probability", *(f"{sure[row] / 255:.2f}" for row in worst)])
+        found.append(Errors(task, TextTable.of(columns)))
+    return found
+
+
+def breakdowns(history: History) -> TextTable:
+    broken = [
+        [trial.id, trial.config, str(trial.seed), trial.status, trial.cause]
+        for trial in history.trials.values()
+        if trial.cause
+    ]
+    for fault in history.faults:
+        trial = history.trials[fault.trial]
+        broken.append([trial.id, trial.config, str(trial.seed), "tried again", fault.cause])
+    return TextTable(["trial", "configuration", "seed", "outcome", "cause"], broken)
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"
+
+
+def _as_text(label: object) -> str:
+    if isinstance(label, list):
+        return ", ".join(label) or "(none)"
+    return f"{label:.4g}" if isinstance(label, float) else str(label)

@@ -1,0 +1,122 @@
+"""report.html: one file that loads nothing else."""
+
+import base64
+import hashlib
+import shlex
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from orchestrator.run.dev_rows import DevRows
+from orchestrator.run.folder import RunFolder
+from orchestrator.run.history import History
+from orchestrator.run.ranking import Standing, rank_configs
+from orchestrator.run.tables import tasks_of
+from orchestrator.views.report import findings, plots, results
+from orchestrator.views.report.text_table import TextTable
+from orchestrator.views.terminal.console import counted, number, setting, short_key
+
+_HERE = Path(__file__).parent
+_MOST_RANKED = 2000
+
+
+def write_report(folder: RunFolder, history: History) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "number": number,
+        "setting": setting,
+        "short_key": short_key,
+        "counted": counted,
+        "signed": results.signed,
+        "interval": results.interval,
+        "arm_name": results.arm_name,
+        "picture": _as_picture,
+    }
+    script = (_HERE / "sort.js").read_text()
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    page = environment.get_template("page.html").render(
+        script=script, script_hash=script_hash, **_content(folder, history)
+    )
+    folder.report.write_bytes(page.encode(errors="replace"))
+
+
+def _content(folder: RunFolder, history: History) -> dict[str, Any]:
+    standings, launch, arms = rank_configs(history), history.launch, results.arm_names(history)
+    named = [
+        (" ".join([f"#{rank}"] * each.is_ranked + [arms.get(each.config.id, "")]).strip(), each)
+        for rank, each in enumerate(standings, start=1)
+        if each.counted and each.status != "tuning"
+    ]
+    named = [(name or each.config.id, each) for name, each in named]
+    ranked = [each for each in standings if each.is_ranked]
+    complete = [(name, each) for name, each in named if each.best_trial]
+    importance, budget = findings.importance(standings, history), findings.best_so_far(history)
+    conflicts = findings.conflicts(standings)
+    data = [
+        [task, each["metric"], f"{each['train_rows']:,}", f"{each['dev_rows']:,}", each["hash"]]
+        for task, each in launch.data.items()
+    ]
+    return {
+        "name": folder.root.name,
+        "history": history,
+        "tasks": tasks_of(history),
+        "arms": arms,
+        "winner": ranked[0] if ranked else None,
+        "runner_up": ranked[1] if len(ranked) > 1 else None,
+        "last": ranked[-1] if len(ranked) > 2 else None,
+        "gap": _gap(*ranked[:2]) if len(ranked) > 1 else None,
+        "footnotes": list(results.footnotes(history)),
+        "verdicts": results.score_effects(history),
+        "effects": results.effects_table(history),
+        "effects_plot": history.effects and plots.effects(history),
+        "ranking": results.ranking_table(standings[:_MOST_RANKED], history),
+        "unlisted": max(len(standings) - _MOST_RANKED, 0),
+        "curves_plot": named and plots.curves(named, history),
+        "importance": importance,
+        "importance_plot": importance and plots.importance(importance),
+        "budget_plot": len(budget) > 1 and plots.budget(budget),
+        "trade_offs_plot": len(complete) > 1
+        and len(launch.data) > 1
+        and plots.trade_offs(complete, history),
+        "conflict_plot": conflicts and plots.conflict(conflicts),
+        "rows_seen": findings.rows_seen(complete, history),
+        "breakdowns": findings.breakdowns(history),
+        "commands": list(dict.fromkeys(shlex.join(each.command) for each in history.launches)),
+        "data": TextTable(
+            ["task", "metric", "train rows", "dev rows", "SHA-256 of the rows"], data
+        ),
+        "definition": TextTable(["key", "value"], list(map(list, folder.definition().items()))),
+        **_from_predictions(folder, history, ranked),
+    }
+
+
+def _gap(first: Standing, second: Standing) -> float:
+    if first.confirmed is not None and second.confirmed is not None:
+        return first.confirmed - second.confirmed
+    return (first.score or 0) - (second.score or 0)
+
+
+def _from_predictions(
+    folder: RunFolder, history: History, ranked: list[Standing]
+) -> dict[str, Any]:
+    found: dict[str, Any] = {"errors": [], "dev_noise": None}
+    with suppress(FileNotFoundError):  # the page then says that they are gone
+        if ranked and ranked[0].best_trial:
+            dev = {task: DevRows.read(folder.dev_rows(task)) for task in tasks_of(history)}
+            found["errors"] = findings.worst_errors(ranked[0].best_trial, folder, dev)
+            if len(ranked) > 1:
+                found["dev_noise"] = findings.dev_noise(ranked[0], ranked[1], folder, history, dev)
+    return found
+
+
+def _as_picture(svg: str) -> str:
+    """As an image, whose content can neither run nor clash with the page."""
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()

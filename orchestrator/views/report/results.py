@@ -1,0 +1,132 @@
+"""The ranking and the effects as the terminal, the report and the exported tables show them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from mtmodel.tasks.metrics import metric_for
+from orchestrator.run.history import History
+from orchestrator.run.ranking import Standing, winner_of, winners_test_scores
+from orchestrator.run.tables import has_fresh_seeds, searched_keys, tasks_of
+from orchestrator.views.report.text_table import TextTable
+from orchestrator.views.terminal.console import counted, number, setting, short_key
+
+_MARKS = {"better": " better", "worse": " worse", "unclear": ""}
+
+
+def score_columns(shown: list[Standing], history: History) -> list[list[str]]:
+    ranks = [str(rank) if each.is_ranked else "-" for rank, each in enumerate(shown, start=1)]
+    columns = [["#", *ranks]]
+    if history.launch.method == "ablation":
+        names = arm_names(history)
+        columns.append(["arm", *(names.get(each.config.id, "-") for each in shown)])
+    if has_fresh_seeds(history):
+        columns.append(["confirmed", *(number(each.confirmed) for each in shown)])
+    columns.append(["score", *(number(e.score if e.is_comparable else None) for e in shown)])
+    if len(history.launch.seeds) > 1:
+        columns.append(["std", *(number(e.spread if e.is_comparable else None) for e in shown)])
+        columns.append(["seeds", *(str(len(each.counted)) for each in shown)])
+    columns += [[task, *(number(each.dev(task)) for each in shown)] for task in tasks_of(history)]
+    return [*columns, ["status", *(each.status for each in shown)]]
+
+
+def setting_columns(shown: list[Standing], history: History) -> list[list[str]]:
+    points = [each.config.point for each in shown]
+    return [
+        [short_key(key), *(setting(point[key]) if key in point else "-" for point in points)]
+        for key in searched_keys(history)
+    ]
+
+
+def ranking_table(shown: list[Standing], history: History) -> TextTable:
+    return TextTable.of(score_columns(shown, history) + setting_columns(shown, history))
+
+
+def arm_names(history: History) -> dict[str, str]:
+    """For each configuration that an ablation has compared, the first arm that had it."""
+    names: dict[str, str] = {}
+    for row in history.effects:
+        for side, name in (("base_", "base"), ("", arm_name(row))):
+            configs, tuned = row.get(f"{side}configs", ""), row.get(f"{side}tuned", "")
+            for config, values in zip(configs.split(","), tuned.split(" / "), strict=False):
+                names.setdefault(config, f"{name} ({values})" if values else name)
+    return names
+
+
+def arm_name(effect: dict[str, Any]) -> str:
+    return f"{effect['step']}: {effect['arm']}"
+
+
+def score_effects(history: History) -> list[dict[str, Any]]:
+    return [row for row in history.effects if row["metric"] == "score"]
+
+
+def effects_table(history: History) -> TextTable:
+    """A row for each arm."""
+    tasks = tasks_of(history)
+    by_task = {(row["step"], row["arm"], row["metric"]): row for row in history.effects}
+    rows = []
+    for row in score_effects(history):
+        own = (by_task.get((row["step"], row["arm"], task)) for task in tasks)
+        rows.append(
+            [
+                *(row["step"], row["arm"], signed(row.get("delta")), interval(row)),
+                *(p_value(row.get("p")), row["verdict"]),
+                *(signed(each["delta"]) + _MARKS[each["verdict"]] if each else "-" for each in own),
+                "; ".join(_remarks(row, history)),
+            ]
+        )
+    return TextTable(["step", "arm", "score", "95% interval", "p", "verdict", *tasks, "note"], rows)
+
+
+def signed(value: float | None) -> str:
+    return "-" if value is None else f"{value:+.4f}"
+
+
+def interval(effect: dict[str, Any]) -> str:
+    has_one = effect.get("low") is not None
+    return f"{signed(effect['low'])} to {signed(effect['high'])}" if has_one else "-"
+
+
+def p_value(value: float | None) -> str:
+    return "-" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def _remarks(row: dict[str, Any], history: History) -> Iterator[str]:
+    if row.get("note"):
+        yield row["note"]
+    if row["is_carried"]:
+        yield "carried on"
+    if row.get("tasks") and row["tasks"].split(",") != list(history.launch.terms):
+        yield f"on {row['tasks']} only"
+    if row.get("tuned"):
+        yield f"tuned to {row['tuned']}, its base to {row['base_tuned']}"
+    for key, side in (("diverged", "the arm"), ("base_diverged", "its base")):
+        if row.get(key):
+            yield f"{row[key]} of {row['seeds']} seeds of {side} diverged"
+    if row.get("seeds") and row["seeds"] != len(history.launch.seeds):
+        yield f"from {counted(row['seeds'], 'seed')}"
+
+
+def footnotes(history: History) -> Iterator[str]:
+    launch, winner = history.launch, winner_of(history)
+    metrics = ", ".join(f"{task}: {each['metric']}" for task, each in launch.data.items())
+    yield f"score = {history.formula}, on dev, at each trial's best epoch ({metrics})"
+    if has_fresh_seeds(history):
+        yield "confirmed = the mean over fresh seeds, which ranks; it is still chosen on dev."
+    if tested := winners_test_scores(history):
+        scores = ", ".join(f"{task} {number(value)}" for task, value in tested.items())
+        yield f"The winner's model on test, which had no say in any choice: {scores}"
+    statuses = Counter(trial.status for trial in history.trials.values())
+    names = {"running": "unfinished"}
+    tally = ", ".join(f"{count} {names.get(status, status)}" for status, count in statuses.items())
+    yield f"{counted(len(history.trials), 'trial')}: {tally}"
+    causes = Counter(trial.cause for trial in history.trials.values() if trial.status == "failed")
+    for cause, count in causes.most_common(3):
+        yield f"{count} failed: {cause}"
+    for task in winner.best.constant if winner and winner.best else ():
+        is_correlation = metric_for(launch.data[task]["metric"], False).is_correlation
+        rule = ", which counts as a correlation of 0" if is_correlation else ""
+        yield f"Warning: the winner predicts the same for every dev row of {task}{rule}."
+    if launch.tasks == "sample":
+        yield "These scores are from the model-written, model-labelled sample: they show nothing."

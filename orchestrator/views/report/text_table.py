@@ -1,0 +1,48 @@
+"""A table of text, and its spellings. Its cells stay text in each of them."""
+
+from dataclasses import dataclass
+
+from mtmodel.inference.model_card import markdown_text
+
+_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # after a line break it would open an argument
+    "*": "{*}",
+}
+
+
+@dataclass(frozen=True)
+class TextTable:
+    header: list[str]
+    rows: list[list[str]]
+
+    @staticmethod
+    def of(columns: list[list[str]]) -> "TextTable":
+        """From columns, each with its heading first."""
+        header, *rows = map(list, zip(*columns, strict=True))
+        return TextTable(header, rows)
+
+    def aligned(self) -> list[str]:
+        lines = [self.header, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+
+    def markdown(self) -> str:
+        lines = [f"| {' | '.join(map(markdown_text, row))} |" for row in (self.header, *self.rows)]
+        return "\n".join([lines[0], "|" + "---|" * len(self.header), *lines[1:]])
+
+    def latex(self) -> str:
+        """It needs the booktabs package."""
+        header, *rows = (
+            " & ".join(" ".join(cell.split()).translate(str.maketrans(_LATEX)) for cell in row)
+            + r" \\"
+            for row in (self.header, *self.rows)
+        )
+        begin = rf"\begin{{tabular}}{{{'l' * len(self.header)}}}"
+        lines = [begin, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
+        return "\n".join(lines)

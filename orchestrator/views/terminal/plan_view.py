@@ -1,0 +1,175 @@
+"""The plan, as printed before every sweep and by --dry-run."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rich.console import Console
+from rich.table import Table
+
+from mtmodel.nn.pairs import make_pair
+from orchestrator.plan.plan import Plan
+from orchestrator.plan.resources import Allocation
+from orchestrator.run.folder import RunFolder
+from orchestrator.spec.trial_keys import DEFAULTS
+from orchestrator.views.dashboards import OPTUNA_PORT, TENSORBOARD_PORT
+from orchestrator.views.terminal.console import (
+    counted,
+    duration,
+    place,
+    setting,
+    settings,
+    short_key,
+    size,
+)
+from orchestrator.views.terminal.reading_view import reading_notes
+
+_MOST_LISTED = 5
+
+
+@dataclass(frozen=True)
+class Costs:
+    disk: float  # in bytes
+    free: float
+    seconds: float | None
+
+
+def show_plan(
+    console: Console,
+    plan: Plan,
+    folder: RunFolder,
+    allocation: Allocation | None,
+    costs: Costs,
+    whole: bool,
+) -> None:
+    sweep = plan.sweep
+    given = {key: value for key, value in sweep.trial.items() if not sweep.space.always_sets(key)}
+    unset = {
+        key: value
+        for key, value in DEFAULTS.items()
+        if key not in sweep.trial and not sweep.space.always_sets(key)
+    }
+    sections = {
+        "tasks": [sweep.task_set.reference, *_tasks(plan, whole)],
+        "fixed": [settings(given)] if given else [],
+        "defaults": [settings(unset)] if whole else [],
+        "space": [f"{short_key(key)}: {text}" for key, text in sweep.space.describe().items()],
+        "steps": list(_steps(plan)),
+        "search": [_search(plan)],
+        "score": [str(plan.formula)],
+        "trials": [describe_trials(plan, allocation)] if allocation else [],
+        "cost": list(_costs(plan, costs)),
+        "folder": [place(folder.root) + (" (continuing it)" if folder.is_run() else "")],
+        "watch": [_dashboards(folder)],
+        "note": list(_notes(plan)),
+    }
+    lines = [
+        ("" if index else title, text)
+        for title, texts in sections.items()
+        for index, text in enumerate(texts)
+    ]
+    if console.is_terminal:
+        table = Table.grid(padding=(0, 2))
+        table.add_column(style="bold", min_width=8)
+        table.add_column(overflow="fold")
+        for line in lines:
+            table.add_row(*line)
+        console.print(table)
+    else:
+        console.print("\n".join(f"{title:10}{text}" for title, text in lines))
+    console.print()
+
+
+def describe_trials(plan: Plan, allocation: Allocation) -> str:
+    strategy = plan.sweep.execution.strategy
+    return str(allocation) + (
+        "" if (strategy, allocation.per_trial) == ("ddp", 1) else f", {strategy}"
+    )
+
+
+def _dashboards(folder: RunFolder) -> str:
+    return (
+        f"mtsweep dashboard {shlex.quote(place(folder.root))}  (optuna-dashboard at "
+        f"http://127.0.0.1:{OPTUNA_PORT}, TensorBoard at http://127.0.0.1:{TENSORBOARD_PORT})"
+    )
+
+
+def _tasks(plan: Plan, whole: bool) -> Iterator[str]:
+    for name, task in plan.tasks.items():
+        sizes = f"{len(task.train):,} train and {len(task.dev):,} dev rows"
+        yield f"{name}: {sizes}, {task.spec.metric_name}"
+        for split in task.splits.values() if whole else ():
+            yield f"  {split.source.name}: {split.source.dialect}"
+
+
+def _steps(plan: Plan) -> Iterator[str]:
+    if ablation := plan.sweep.ablation:
+        yield from (f"{step}: {', '.join(arms)}" for step, arms in ablation.steps.items())
+        if ablation.carry == "better":
+            yield "A better arm is carried on."
+        elif ablation.carry:
+            yield f"Carried on: {settings(ablation.carry)}"
+        for each in ablation.tuned:
+            values = ", ".join(map(setting, each.values))
+            yield f"Each arm tunes {short_key(each.key)}: {'times ' * each.is_relative}{values}"
+
+
+def _costs(plan: Plan, costs: Costs) -> Iterator[str]:
+    is_short = costs.free < costs.disk
+    yield f"up to {size(costs.disk)} of disk" + f", but only {size(costs.free)} is free" * is_short
+    if costs.seconds is not None:
+        pruning = " if none is pruned" * (plan.sweep.search.prunes and plan.configurations > 1)
+        yield f"roughly {duration(costs.seconds)} for {counted(plan.trials, 'trial')}{pruning}"
+
+
+def _search(plan: Plan) -> str:
+    search = plan.sweep.search
+    parts = [counted(plan.configurations, "configuration"), counted(search.seeds, "seed")]
+    if plan.sweep.space:
+        asha = f"ASHA keeps 1 in {search.reduction} from fine-tuning epoch {search.grace}"
+        parts = [search.method, *parts, asha if search.prunes else "no pruning"]
+    if plan.confirmed:
+        parts.append(
+            f"then {counted(search.confirm_seeds, 'fresh seed')} for the best {plan.confirmed}"
+        )
+    return ", ".join(parts + ([f"at most {duration(search.time)}"] if search.time else []))
+
+
+def _notes(plan: Plan) -> Iterator[str]:
+    sweep, survey = plan.sweep, plan.survey
+    if sweep.task_set.is_sample:
+        yield "The sample is small, model-written and model-labelled."
+    for name, task in plan.tasks.items():
+        for split in task.splits.values():
+            yield from (f"{split.source.name}: {note}." for note in reading_notes(split))
+        if cut := _most_rows_cut(plan, name):
+            yield f"{name}: max_length cuts up to {counted(cut, 'row')}."
+        if name not in plan.formula.terms:
+            yield f"{name} is not in the score."
+    yield from (f"Skipped as impossible: {reason}" for reason in survey.impossible[:_MOST_LISTED])
+    if survey.is_whole and plan.configurations < (sweep.search.trials or 0):
+        yield f"The space has only {counted(plan.configurations, 'different configuration')}."
+    if sweep.search.method == "grid" and sweep.budget < sweep.space.size():
+        yield f"search.trials stops the grid before the end of its {sweep.space.size():,} points."
+    if sweep.ablation and sweep.search.seeds == 1:
+        yield "With one seed, every verdict is unclear."
+    if sweep.starts:
+        yield (
+            f"The best {len(sweep.starts)} of {sweep.search.start_from} go first. Where their "
+            "values lie outside this space, others are drawn."
+        )
+
+
+def _most_rows_cut(plan: Plan, task: str) -> int:
+    framings = {
+        (each.encoder, make_pair(each.config.tasks[task].pair).together, each.config.max_length)
+        for each in plan.survey.distinct
+        if task in each.config.tasks
+    }
+    counts = [0]
+    for encoder, together, max_length in sorted(framings, key=lambda each: each[2])[:8]:
+        tokens = plan.trial_inputs[encoder].tokens[task]
+        counts.append(
+            sum(part.rows_cut(together, max_length) for part in (tokens.train, tokens.dev))
+        )
+    return max(counts)

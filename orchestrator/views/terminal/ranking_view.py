@@ -1,0 +1,53 @@
+"""The ranking and the effects, as printed after a sweep and by `mtsweep results`."""
+
+from rich.console import Console
+
+from orchestrator.run.history import History
+from orchestrator.run.ranking import rank_configs
+from orchestrator.views.report.results import effects_table, footnotes, ranking_table, score_columns
+from orchestrator.views.report.text_table import TextTable
+from orchestrator.views.terminal.console import settings
+
+_VERDICT = 5  # its column
+_STYLES = {"better": "green", "worse": "red"}
+
+
+def show_ranking(console: Console, history: History, most: int | None = None) -> None:
+    standings = [each for each in rank_configs(history) if each.status != "tuning"]
+    if not standings:
+        console.print("There is nothing to rank yet.")
+        return
+    shown = standings[:most]
+    lines = ranking_table(shown, history).aligned()
+    if history.effects or max(map(len, lines)) > console.width:
+        lines = TextTable.of(score_columns(shown, history)).aligned()
+        for row, standing in enumerate(shown, start=1):  # the settings go below, as they fit
+            lines[row] += "" if history.effects else f"\n   {settings(standing.config.point)}"
+    console.print(lines[0], style="bold")
+    ranked = sum(each.is_ranked for each in shown)
+    for part, style in ((lines[1 : 1 + ranked], ""), (lines[1 + ranked :], "dim")):
+        if part:
+            console.print("\n".join(part), style=style)
+    if len(standings) > len(shown):
+        console.print(f"... and {len(standings) - len(shown)} more")
+    console.print()
+    if history.effects:
+        _show_effects(console, effects_table(history))
+    for line in footnotes(history):
+        console.print(line)
+
+
+def _show_effects(console: Console, table: TextTable) -> None:
+    lines = table.aligned()
+    if max(map(len, lines)) > console.width:  # too narrow: the rest goes below the verdict
+        lines = TextTable(
+            table.header[: _VERDICT + 1], [row[: _VERDICT + 1] for row in table.rows]
+        ).aligned()
+        for number, (*cells, note) in enumerate(table.rows, start=1):
+            tasks = list(zip(table.header, cells, strict=False))[_VERDICT + 1 :]
+            lines[number] += "\n   " + ", ".join(" ".join(each) for each in tasks if each[1] != "-")
+            lines[number] += f"\n   {note}" if note else ""
+    console.print(lines[0], style="bold")
+    for line, row in zip(lines[1:], table.rows, strict=True):
+        console.print(line, style=_STYLES.get(row[_VERDICT], ""))
+    console.print("\nEach arm against its base, on held-out dev halves; p has Holm's correction.")
