@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mtmodel.tasks.metrics import metric_for
+from mtmodel.tasks.kinds import metric_named
 from mtmodel.tasks.splitting import BLOCKS
 from orchestrator.stats.effects import Comparison, Family, compare
 from orchestrator.stats.halves import DevSet, SplitHalfScores
@@ -40,7 +40,7 @@ def simulate(number: int, seeds: int, noise: Noise, gain: float = 0.0) -> list[C
     truth, difficulty = ({t: random.normal(size=n) for t, n in ROWS.items()} for _ in range(2))
     targets = {"accuracy": np.ones(ROWS["accuracy"]), "pearson": truth["pearson"]}
     dev = {
-        task: DevSet(metric_for(task, False), targets[task], random.integers(BLOCKS, size=rows))
+        task: DevSet(metric_named(task), targets[task], random.integers(BLOCKS, size=rows))
         for task, rows in ROWS.items()
     }
 

@@ -12,8 +12,7 @@ from pathlib import Path
 from mtmodel.common.hub import download_model
 from mtmodel.nn.encoders.tokenizer import TOKENIZER_FILES, load_tokenizer
 from mtmodel.tasks.spec import TaskSpec
-from mtmodel.tasks.task import load_task
-from mtmodel.tasks.tokens import tokenise
+from mtmodel.tasks.task import load_task, tokenise
 from orchestrator.spec import shipped
 
 ENCODER = "google/bert_uncased_L-2_H-128_A-2"

@@ -6,10 +6,9 @@ from unittest.mock import patch
 from support import CPU
 
 from mtmodel.distributed import Worker
-from mtmodel.tasks.metrics import metric_for
+from mtmodel.tasks.kind import Predictions
 from mtmodel.training.loop import Training
 from mtmodel.training.reports import Diverged, EpochReport
-from mtmodel.training.trial_folder import Predictions
 from orchestrator.plan.plan import make_plan
 from orchestrator.run.collector import collect
 from orchestrator.run.folder import choose_folder
@@ -64,7 +63,7 @@ class OfflineSweep:
             values = {name: predict(settings, epoch, task) for name, task in tasks.items()}
             files.save_predictions(epoch, {name: Predictions(values[name]) for name in dev})
             for name, task in tasks.items():
-                dev[name] = metric_for(task.spec.metric_name, False)(values[name], task.dev.targets)
+                dev[name] = task.metric(values[name], task.dev.targets)
         return self.coordinator.epoch_ended(trial.id, EpochReport(epoch, dev, {}, {}, 0, []))
 
     def train(self, epochs=None, report=False):

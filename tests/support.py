@@ -16,7 +16,7 @@ from mtmodel.common.storage import Location
 from mtmodel.config.resolved import resolve
 from mtmodel.distributed import Worker
 from mtmodel.nn.encoders.pretrained import load_pretrained
-from mtmodel.tasks.tokens import tokenise
+from mtmodel.tasks.task import tokenise
 from mtmodel.training.checkpoints import Checkpoints
 from mtmodel.training.loop import Training, TrialInputs
 from orchestrator.spec import shipped

@@ -13,7 +13,8 @@ from ruamel.yaml import YAML
 from support import REPOSITORY
 
 from mtmodel.config.settings import VARIANTS, TaskSettings, TrialSettings
-from mtmodel.tasks.spec import METRICS_OF_KIND, TaskSpec
+from mtmodel.tasks import kinds
+from mtmodel.tasks.spec import TaskSpec
 from orchestrator.run.records import KINDS
 from orchestrator.spec import ablation, shipped
 from orchestrator.spec.layers import TOP_KEYS
@@ -42,11 +43,11 @@ def documented(heading):
 )
 def test_the_reference_has_every_key_with_its_default(heading, model):
     keys = documented(heading)
-    assert keys.keys() == model.model_fields.keys()
+    assert keys.keys() == model.model_fields.keys() - {"variants"}
     for key, (default, _) in keys.items():
         field = model.model_fields[key]
         if not default:
-            assert field.is_required() or not field.default, key
+            assert field.is_required() or not field.get_default(call_default_factory=True), key
         elif model is TaskSpec:
             assert read_yaml(default) == field.default
         else:
@@ -60,7 +61,7 @@ def test_the_reference_has_the_other_keys_and_every_variant():
     assert own.keys() == TaskSettings.model_fields.keys() - TrialSettings.model_fields.keys()
     for key, registry in VARIANTS.items():
         assert all(f"`{name}`" in " ".join((documented("`trial`") | own)[key]) for name in registry)
-    for kind, names in METRICS_OF_KIND.items():
+    for kind, names in ((name, each.metrics) for name, each in kinds.KINDS.items()):
         row = re.search(rf"^\| `{kind}` \|(.*)", page("tasks.md"), re.MULTILINE)[1]
         assert [each for each in re.findall(r"`(\w+)`", row) if each != "positive"] == list(names)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mtmodel.common.errors import InputError, describe
-from mtmodel.config.settings import VARIANTS
+from mtmodel.config.settings import VARIANTS, variant_settings
 
 _REGISTRIES = list(VARIANTS.values())
 _loaded: dict[str, tuple["Plugin", list[set[str]]]] = {}  # with what each added to the registries
@@ -37,6 +37,7 @@ class Plugin:
         try:
             exec(compile(self.source, self.name, "exec"), vars(module))
             problem = None
+            variant_settings()  # raises if two variants' keys would clash
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
             lines = [each.lineno for each in frames if each.filename == self.name]
@@ -52,7 +53,7 @@ class Plugin:
         if self.name in _loaded:
             for registry, names in zip(_REGISTRIES, _loaded.pop(self.name)[1], strict=True):
                 for name in names:
-                    del registry[name]
+                    registry.remove(name)
 
 
 def load_plugins(files: Sequence[str | Path]) -> list[Plugin]:

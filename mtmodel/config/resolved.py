@@ -1,34 +1,30 @@
 """A trial's settings, resolved against its tasks and encoder.
 
-A setting that has no effect is None, so two trials that compute the same have equal configs.
+A setting that has no effect gets one fixed value, so two trials that compute the same have equal
+configs. Give a new field a default: while it has that value it stays out of the trial's id.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from mtmodel.common.errors import ImpossibleSettings
-from mtmodel.config.settings import TaskSettings, TrialSettings
+from mtmodel.common.registry import VariantValues
+from mtmodel.config.settings import VARIANTS, TaskSettings, TrialSettings
 from mtmodel.nn.encoders.pretrained import Architecture
-from mtmodel.nn.losses import LOSSES, default_loss
-from mtmodel.nn.pairs import make_pair
+from mtmodel.nn.heads import HeadConfig
+from mtmodel.nn.losses import LOSSES
+from mtmodel.nn.pairs import pair_type
 from mtmodel.nn.pooling import POOLINGS
 from mtmodel.optim.balancing import BALANCERS
-from mtmodel.tasks.labels import Labels
 from mtmodel.tasks.sampling import SAMPLERS
 from mtmodel.tasks.task import Task
 
 
 @dataclass(frozen=True)
-class TaskConfig:
-    labels: Labels
-    metric: str
-    pooling: str
-    pair: str | None
-    loss: str
-    head_layers: int
-    head_width: int | None
-    head_activation: str | None
-    dropout: float | None  # None when the head has no layers
+class TaskConfig(HeadConfig):
+    kind: str
+    metric: str  # empty if the task is not scored
     batch_size: int
     weight: float
     swap_pairs: bool
@@ -52,10 +48,10 @@ class Phase:
     lr: float
     schedule: str
     warmup: float
-    head_lr: float | None = None  # None if it is `lr`
-    layer_decay: float = 1.0
-    frozen_layers: int = 0
-    averaging: float = 0.0
+    head_lr: float | None  # None if it is `lr`
+    layer_decay: float
+    frozen_layers: int
+    averaging: float
 
 
 @dataclass(frozen=True)
@@ -74,6 +70,13 @@ class TrialConfig:
     max_length: int
     precision: str
     seed: int
+    variants: dict[str, Any] = field(default_factory=dict)  # by VARIANT.SETTING
+
+    def variants_used(self) -> list[tuple[str, str]]:
+        """Each key that chooses a variant, with the name of each one chosen."""
+        parts = self, *self.tasks.values(), *self.phases
+        used = ((key, vars(part).get(key)) for key in VARIANTS for part in parts)
+        return list(dict.fromkeys((key, name) for key, name in used if name))
 
     @property
     def epochs(self) -> int:
@@ -96,9 +99,11 @@ def resolve(
         name: _resolve_task(name, settings.of_task(name), tasks[name], architecture, encoder_drops)
         for name in names
     }
+    for name, task in configs.items():
+        _check_task(name, task, architecture, settings.variants)
     _check_trial(settings, configs, architecture)
     phases = (
-        Phase(True, settings.frozen_epochs, settings.frozen_lr, "constant", 0.0),
+        Phase(True, settings.frozen_epochs, settings.frozen_lr, "constant", 0.0, None, 1.0, 0, 0.0),
         _fine_tuning(settings, configs, architecture),
     )
     draws = {
@@ -108,9 +113,9 @@ def resolve(
     is_alone = len(names) == 1  # then there is nothing to project against
     compares_tasks = BALANCERS[settings.balancing].compares_gradients
     sampling = "joint" if len(draws) == 1 else settings.sampling
-    if compares_tasks and not is_alone and not SAMPLERS[sampling]().is_joint:
+    if compares_tasks and not is_alone and not SAMPLERS[sampling].is_joint:
         raise ImpossibleSettings(f"balancing: {settings.balancing} needs sampling: joint.")
-    return TrialConfig(
+    config = TrialConfig(
         tasks=configs,
         draws=draws,
         phases=tuple(phase for phase in phases if phase.epochs),
@@ -126,13 +131,15 @@ def resolve(
         precision=auto_precision if settings.precision == "auto" else settings.precision,
         seed=settings.seed,
     )
+    return replace(config, variants=_variant_values(settings.variants, config))
 
 
 def _fine_tuning(
     settings: TrialSettings, configs: Mapping[str, TaskConfig], architecture: Architecture
 ) -> Phase:
-    heads_learn = list(BALANCERS[settings.balancing](list(configs)).parameters()) or any(
-        task.dropout is not None or not POOLINGS[task.pooling].is_fixed for task in configs.values()
+    balancer = BALANCERS.configured(settings.balancing, settings.variants)(list(configs))
+    heads_learn = list(balancer.parameters()) or any(
+        task.has_layers or not POOLINGS[task.pooling].is_fixed for task in configs.values()
     )
     is_one_layer = settings.frozen_layers and settings.frozen_layers == architecture.layers - 1
     return Phase(
@@ -152,44 +159,56 @@ def _resolve_task(
     name: str, settings: TaskSettings, task: Task, architecture: Architecture, encoder_drops: bool
 ) -> TaskConfig:
     pair_name = settings.pair if task.is_pair else None
-    pair = make_pair(pair_name)
-    loss_name = settings.loss or default_loss(task.labels, pair.is_similarity)
-    loss = LOSSES[loss_name](task.labels)
-    validation_errors = {f"loss: {loss_name}": loss.validation_error()}
-    if POOLINGS[settings.pooling].needs_pooler and not architecture.has_pooler:
-        validation_errors[f"pooling: {settings.pooling}"] = (
-            "the checkpoint has no pooler layer; use cls"
-        )
-    if pair.is_similarity and loss.outputs > 1:
-        validation_errors[f"pair: {pair_name}"] = (
-            f"it gives one number, and loss: {loss_name} needs more"
-        )
-    elif pair.is_similarity and len(task.labels.classes) == 2 and not task.labels.has_positive:
-        validation_errors[f"pair: {pair_name}"] = (
-            "name the label of similar texts as its `positive`"
-        )
-    if pair.together and not architecture.takes_pairs:
-        validation_errors[f"pair: {pair_name}"] = "the encoder has no second segment; use enhanced"
-    for setting, validation_error in validation_errors.items():
-        if validation_error:
-            raise ImpossibleSettings(f"task {name} cannot have {setting}: {validation_error}.")
-    is_deep = settings.head_layers > 1
-    dropout = settings.dropout if is_deep or not pair.is_similarity else None
+    is_similarity, is_deep = pair_type(pair_name).is_similarity, settings.head_layers > 1
+    dropout = settings.dropout if is_deep or not is_similarity else None
     return TaskConfig(
+        kind=task.spec.kind,
         labels=task.labels,
         metric=task.spec.metric_name,
         pooling=settings.pooling,
         pair=pair_name,
-        loss=loss_name,
+        loss=settings.loss or task.kind.default_loss(task.labels, is_similarity),
         head_layers=settings.head_layers,
         head_width=(settings.head_width or architecture.hidden_size) if is_deep else None,
         head_activation=settings.head_activation if is_deep else None,
         dropout=dropout,
         batch_size=settings.batch_size,
         weight=settings.weight,
-        swap_pairs=settings.swap_pairs and task.is_pair and not pair.is_similarity,
+        swap_pairs=settings.swap_pairs and task.is_pair and not is_similarity,
         rdrop=settings.rdrop if encoder_drops or dropout else 0.0,
     )
+
+
+def _check_task(
+    name: str, task: TaskConfig, architecture: Architecture, variants: VariantValues
+) -> None:
+    pair, labels = pair_type(task.pair), task.labels
+    loss = LOSSES.configured(task.loss, variants)(labels)
+    problems = {"loss": loss.validation_error()}
+    if POOLINGS[task.pooling].needs_pooler and not architecture.has_pooler:
+        problems["pooling"] = "the checkpoint has no pooler layer; use cls"
+    if pair.is_similarity and loss.outputs > 1:
+        problems["pair"] = f"it gives one number, and loss: {task.loss} needs more"
+    elif pair.is_similarity and len(labels.classes) == 2 and not labels.has_positive:
+        problems["pair"] = "name the label of similar texts as its `positive`"
+    if pair.together and not architecture.takes_pairs:
+        problems["pair"] = "the encoder has no second segment; use enhanced"
+    for key, problem in problems.items():
+        if problem:
+            raise ImpossibleSettings(
+                f"task {name} cannot have {key}: {vars(task)[key]}: {problem}."
+            )
+
+
+def _variant_values(given: VariantValues, config: TrialConfig) -> dict[str, Any]:
+    """Those of the given values that belong to a variant in use and differ from their default."""
+    defaults = {
+        f"{name}.{setting}": value
+        for key, name in config.variants_used()
+        if name in VARIANTS[key].settings
+        for setting, value in VARIANTS[key].settings[name]()
+    }
+    return {key: value for key, value in sorted(given.items()) if value != defaults.get(key, value)}
 
 
 def _check_trial(
@@ -217,7 +236,7 @@ def _check_trial(
             f"max_length: {settings.max_length} is more than the encoder's "
             f"{architecture.max_length} positions. Lower it."
         )
-    if settings.frozen_epochs and all(task.dropout is None for task in configs.values()):
+    if settings.frozen_epochs and not any(task.has_layers for task in configs.values()):
         raise ImpossibleSettings(
             "frozen_epochs would train nothing, as no head has a layer. Raise head_layers."
         )
@@ -227,7 +246,7 @@ def _effective_cap(cap: int | None, sampling: str, draws: Mapping[str, Draw]) ->
     """None for a cap that no epoch reaches."""
     rows = sum(draw.rows for draw in draws.values())
     sizes = [draw.batch_size for draw in draws.values()]
-    if SAMPLERS[sampling]().is_joint:
+    if SAMPLERS[sampling].is_joint:
         most_steps = -(-rows // sum(sizes))
     else:
         most_steps = rows // min(sizes) + len(sizes)

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, Field
 
-from mtmodel.common.registry import Registry
+from mtmodel.common.registry import Registry, Settings
 from mtmodel.nn.heads import ACTIVATIONS
 from mtmodel.nn.losses import LOSSES
 from mtmodel.nn.pairs import PAIRS
@@ -25,15 +25,24 @@ VARIANTS: dict[str, Registry[Any]] = {  # by the key that chooses one
     "schedule": SCHEDULES,
 }
 
+
+def variant_settings() -> dict[str, type[Settings]]:
+    """By the variant's name, which is the first part of their keys."""
+    found: dict[str, type[Settings]] = {}
+    for registry in VARIANTS.values():
+        if clashes := registry.settings.keys() & {*found, "per_task"}:
+            raise ValueError(f"the name '{min(clashes)}' is taken by another variant with settings")
+        found |= registry.settings
+    return found
+
+
 Positive = Annotated[float, Field(gt=0, le=1e30)]  # the bound keeps it within fp32
 Share = Annotated[float, Field(ge=0, lt=1)]
 Epochs = Annotated[int, Field(ge=0, le=1000)]
 
 
-class _SharedKeys(BaseModel):
+class _SharedKeys(Settings):
     """Keys that can be set for all tasks, and again for one."""
-
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
 
     pooling: Annotated[str, AfterValidator(POOLINGS.check)] = "mean"
     pair: Annotated[str, AfterValidator(PAIRS.check)] = "cross"
@@ -76,7 +85,8 @@ class TrialSettings(_SharedKeys):
     max_length: Annotated[int, Field(ge=8)] = 128
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     seed: Annotated[int, Field(ge=0, lt=2**62)] = 0
-    per_task: dict[str, TaskSettings] = {}
+    per_task: dict[str, TaskSettings] = Field(default_factory=dict)
+    variants: dict[str, Any] = Field(default_factory=dict)  # written as VARIANT.SETTING
 
     def of_task(self, name: str) -> TaskSettings:
         general = self.model_dump(include=set(_SharedKeys.model_fields))

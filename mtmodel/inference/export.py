@@ -4,11 +4,9 @@ import dataclasses
 import json
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from pydantic import TypeAdapter
 from safetensors import SafetensorError
 
 from mtmodel.common.errors import InputError, describe
@@ -16,68 +14,22 @@ from mtmodel.common.storage import Location
 from mtmodel.config.plugins import Plugin
 from mtmodel.config.resolved import TrialConfig
 from mtmodel.config.settings import VARIANTS
+from mtmodel.inference.description import Description
 from mtmodel.inference.model_card import model_card
-from mtmodel.nn.encoders.pretrained import Architecture
 from mtmodel.nn.encoders.tokenizer import load_tokenizer
-from mtmodel.tables.options import Column
-from mtmodel.tasks.task import Task
+from mtmodel.nn.heads import HeadConfig
 from mtmodel.training.checkpoints import load_tensors, save_tensors
 from mtmodel.training.model import MultiTaskModel
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
-FORMAT_VERSION = 1
 SETTINGS_FILE = "settings.json"
 _ENCODER_FILE = "model.safetensors"  # in transformers' names
 _HEADS_FILE = "heads.safetensors"
 _PLUGINS = "plugins"
 _ENCODER = "encoder."
 _FINAL_NORM = "encoder.final_norm."  # of pre-norm minBERT; transformers has no name for it
-
-
-@dataclass(frozen=True)
-class Columns:
-    """Where a task's files have what, and so where to look in new ones."""
-
-    text: list[list[Column]]
-    label: list[Column]
-    id: Column | None
-    label_separator: str | None
-    width: int  # of the train file, by which a file with no header is known to be like it
-
-    @staticmethod
-    def of(task: Task) -> "Columns":
-        spec = task.spec
-        return Columns(
-            spec.text, spec.label, spec.id, spec.label_separator, task.train.source.width
-        )
-
-
-@dataclass(frozen=True)
-class Description:
-    config: TrialConfig
-    encoder: Architecture
-    encoder_id: str  # a hash of the pre-trained checkpoint
-    columns: dict[str, Columns]
-    origin: dict[str, Any] = field(default_factory=dict)  # for people: the trial and its scores
-    format_version: int = FORMAT_VERSION
-
-    def to_json(self) -> bytes:
-        return _DESCRIPTION.dump_json(self, indent=2)
-
-    @staticmethod
-    def read(file: Location) -> "Description":
-        try:
-            saved = json.loads(file.read_bytes())
-            if saved["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{file} was written by a newer mtsweep. Upgrade mtsweep.")
-            return _DESCRIPTION.validate_python(saved)
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{file} is damaged. Export the model again.") from error
-
-
-_DESCRIPTION = TypeAdapter(Description)
 
 
 def save_tokenizer_and_plugins(
@@ -151,10 +103,10 @@ def load_model(
 
 def _require_variants(config: TrialConfig, folder: Location) -> None:
     """Code that comes with a model runs only when the user names it."""
-    for task in config.tasks.values():
-        for key, known in VARIANTS.items():
-            if (name := vars(task).get(key)) is not None and name not in known:
-                files = " ".join(f"--plugin {file}" for file in (folder / _PLUGINS).children())
-                raise InputError(
-                    f"this model has '{name}' from a plug-in. If you trust its code, add {files}."
-                )
+    # A missing optimizer or balancer does not matter to predictions.
+    for key, name in config.variants_used():
+        if key in HeadConfig.__annotations__ and name not in VARIANTS[key]:
+            files = " ".join(f"--plugin {file}" for file in (folder / _PLUGINS).children())
+            raise InputError(
+                f"this model has '{name}' from a plug-in. If you trust its code, add {files}."
+            )

@@ -2,15 +2,13 @@
 
 import json
 import re
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from mtmodel.inference.export import Description
+from mtmodel.inference.description import Description
 
 _MOST_LABELS = 30
 
 
-def model_card(description: "Description") -> str:
+def model_card(description: Description) -> str:
     config, origin = description.config, description.origin
     rows = []
     for name, task in config.tasks.items():
@@ -20,7 +18,13 @@ def model_card(description: "Description") -> str:
         )
         scale = names or f"{labels.low:g} to {labels.high:g}"
         kind = "pair" if task.pair else "one text"
-        cells = [name, kind, scale, task.metric, f"{origin['dev'][name]:.4f}"]
+        cells = [
+            name,
+            kind,
+            scale,
+            task.metric,
+            f"{origin['dev'][name]:.4f}" if task.metric else "",
+        ]
         rows.append(f"| {' | '.join(map(markdown_text, cells))} |")
     first, task = next(iter(config.tasks.items()))
     example = '[("one text", "another")]' if task.pair else '["a text"]'

@@ -11,10 +11,10 @@ from mtmodel.common.storage import Location
 from mtmodel.config.resolved import TaskConfig
 from mtmodel.distributed import Worker
 from mtmodel.inference.export import load_model
-from mtmodel.tasks.metrics import metric_for
+from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.task import Split
 from mtmodel.tasks.tokens import tokenise_texts
-from mtmodel.training.scoring import decide, outputs_of
+from mtmodel.training.scoring import outputs_of
 
 
 @dataclass(frozen=True)
@@ -50,28 +50,19 @@ class Predictor:
         self, task: str, texts: Sequence[str] | Sequence[Sequence[str]]
     ) -> list[Prediction]:
         """One prediction for each text, or for each pair of texts."""
-        labels, columns = self.config_of(task).labels, self._as_columns(task, texts)
+        config, columns = self.config_of(task), self._as_columns(task, texts)
         if not columns:
             return []
-        outputs, loss = self._outputs(task, columns), self._model.head_of[task].loss
-        values = decide(loss, outputs).values.tolist()
-        if labels.is_regression:
-            return [Prediction(value, {}) for value in values]
-        return [
-            Prediction(
-                [name for name, applies in zip(labels.classes, value, strict=True) if applies]
-                if labels.is_multilabel
-                else labels.classes[value],
-                dict(zip(labels.classes, chances, strict=True)),
-            )
-            for value, chances in zip(values, loss.probabilities(outputs).tolist(), strict=True)
-        ]
+        kind, loss = KINDS[config.kind], self._model.head_of[task].loss
+        outputs = self._outputs(task, columns)
+        labels = kind.spell(config.labels.classes, kind.decode(loss, outputs).values)
+        return list(map(Prediction, labels, kind.probabilities(loss, outputs)))
 
     def score(self, task: str, split: Split) -> float:
-        config = self.config_of(task)
-        predictions = decide(self._model.head_of[task].loss, self._outputs(task, split.texts))
-        metric = metric_for(config.metric, config.labels.is_multilabel)
-        return metric(predictions.values, split.targets)
+        config, loss = self.config_of(task), self._model.head_of[task].loss
+        kind = KINDS[config.kind]
+        predictions = kind.decode(loss, self._outputs(task, split.texts))
+        return kind.metrics[config.metric](predictions.values, split.targets)
 
     def _outputs(self, task: str, columns: Sequence[Sequence[str]]) -> torch.Tensor:
         return outputs_of(self._model, task, tokenise_texts(columns, self._tokenizer), self._worker)

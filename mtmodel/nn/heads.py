@@ -1,39 +1,54 @@
 """The part of the model that belongs to one task."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from mtmodel.common.registry import Registry
-from mtmodel.nn.losses import LOSSES
-from mtmodel.nn.pairs import make_pair
-from mtmodel.nn.pooling import POOLINGS
-
-if TYPE_CHECKING:
-    from mtmodel.config.resolved import TaskConfig
+from mtmodel.common.registry import Registry, VariantValues
+from mtmodel.nn.labels import Labels
+from mtmodel.nn.losses import LOSSES, Loss
+from mtmodel.nn.pairs import PAIRS, Pair, pair_type
+from mtmodel.nn.pooling import POOLINGS, Pooling
 
 ACTIVATIONS: Registry[Callable[[], nn.Module]] = Registry(gelu=nn.GELU, relu=nn.ReLU, tanh=nn.Tanh)
 
 
+@dataclass(frozen=True)
+class HeadConfig:
+    labels: Labels
+    pooling: str
+    pair: str | None
+    loss: str
+    head_layers: int
+    head_width: int | None
+    head_activation: str | None
+    dropout: float | None
+
+    @property
+    def has_layers(self) -> bool:
+        """With `head_layers: 1`, a similarity is taken between the pooled vectors themselves."""
+        return self.head_layers > 1 or not pair_type(self.pair).is_similarity
+
+
 class Head(nn.Module):
-    def __init__(self, task: "TaskConfig", width: int) -> None:
+    def __init__(self, config: HeadConfig, width: int, variants: VariantValues) -> None:
         super().__init__()
-        self.pooling = POOLINGS[task.pooling](width)
-        self.pair = make_pair(task.pair)
-        self.loss = LOSSES[task.loss](task.labels)
+        self.pooling: Pooling = POOLINGS.configured(config.pooling, variants)(width)
+        self.pair: Pair = PAIRS.configured(config.pair, variants)() if config.pair else Pair()
+        self.loss: Loss = LOSSES.configured(config.loss, variants)(config.labels)
         self.layers = nn.Sequential()
-        if task.dropout is None:  # a similarity between the pooled vectors themselves
+        if not config.has_layers:
             return
-        width = self.pair.input_width(width)
-        for _ in range(task.head_layers - 1):
-            assert task.head_width and task.head_activation
-            self.layers.extend([nn.Dropout(task.dropout), nn.Linear(width, task.head_width)])
-            self.layers.append(ACTIVATIONS[task.head_activation]())
-            width = task.head_width
+        width, dropout = self.pair.input_width(width), config.dropout or 0.0
+        for _ in range(config.head_layers - 1):
+            assert config.head_width and config.head_activation
+            self.layers.extend([nn.Dropout(dropout), nn.Linear(width, config.head_width)])
+            self.layers.append(ACTIVATIONS.configured(config.head_activation, variants)())
+            width = config.head_width
         # A cosine straight after an activation could hardly be negative, so it keeps a last layer.
         outputs = width if self.pair.is_similarity else self.loss.outputs
-        self.layers.extend([nn.Dropout(task.dropout), nn.Linear(width, outputs)])
+        self.layers.extend([nn.Dropout(dropout), nn.Linear(width, outputs)])
 
     def forward(self, pooled: Tensor) -> Tensor:
         outputs = self.pair(pooled, self.layers)

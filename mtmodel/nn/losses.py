@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from mtmodel.common.hardware import on_device
 from mtmodel.common.registry import Registry
-from mtmodel.tasks.labels import Labels
+from mtmodel.nn.labels import Labels
 
 
 class Loss:
@@ -173,11 +173,3 @@ class SquaredError(Loss):
 
     def from_similarity(self, similarity: Tensor) -> Tensor:
         return self._on_label_scale(self._share_of(similarity))
-
-
-def default_loss(labels: Labels, is_similarity: bool) -> str:
-    if labels.is_multilabel:
-        return "bce"
-    if len(labels.classes) > 2:
-        return "ce"
-    return "mse" if is_similarity else "bce"

@@ -1,7 +1,5 @@
 """How a head sees two texts."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity
@@ -19,12 +17,12 @@ class Pair:
     def input_width(self, width: int) -> int:
         return width
 
-    def __call__(self, pooled: Tensor, layers: nn.Module) -> Tensor:
+    def __call__(self, pooled: Tensor, layers: nn.Sequential) -> Tensor:
         """Texts encoded apart come as all first texts, then all second ones."""
         return layers(pooled)
 
 
-PAIRS: Registry[Callable[[], Pair]] = Registry()
+PAIRS: Registry[type[Pair]] = Registry()
 
 
 @PAIRS.register("cross")
@@ -37,7 +35,7 @@ class Concat(Pair):
     def input_width(self, width: int) -> int:
         return 2 * width
 
-    def __call__(self, pooled: Tensor, layers: nn.Module) -> Tensor:
+    def __call__(self, pooled: Tensor, layers: nn.Sequential) -> Tensor:
         return layers(torch.cat(pooled.chunk(2), dim=1))
 
 
@@ -46,7 +44,7 @@ class Enhanced(Pair):
     def input_width(self, width: int) -> int:
         return 4 * width
 
-    def __call__(self, pooled: Tensor, layers: nn.Module) -> Tensor:
+    def __call__(self, pooled: Tensor, layers: nn.Sequential) -> Tensor:
         u, v = pooled.chunk(2)
         return layers(torch.cat([u, v, (u - v).abs(), u * v], dim=1))
 
@@ -56,7 +54,7 @@ class ConcatCosine(Pair):
     def input_width(self, width: int) -> int:
         return 2 * width + 1
 
-    def __call__(self, pooled: Tensor, layers: nn.Module) -> Tensor:
+    def __call__(self, pooled: Tensor, layers: nn.Sequential) -> Tensor:
         u, v = pooled.chunk(2)
         return layers(torch.cat([u, v, cosine_similarity(u, v)[:, None]], dim=1))
 
@@ -65,14 +63,18 @@ class ConcatCosine(Pair):
 class Cosine(Pair):
     is_similarity = True
 
-    def __call__(self, pooled: Tensor, layers: nn.Module) -> Tensor:
+    def __call__(self, pooled: Tensor, layers: nn.Sequential) -> Tensor:
         u, v = pooled.chunk(2)
-        # Both get the same dropout masks. Different ones would lower the cosine in training
-        # alone, and on dev nearly every pair would then look similar.
-        with torch.random.fork_rng([pooled.device] if pooled.is_cuda else []):
-            u = layers(u)
-        return cosine_similarity(u, layers(v))[:, None]
+        for layer in layers:
+            if isinstance(layer, nn.Dropout):
+                # One mask for both. Two would lower the cosine in training alone, and on dev
+                # nearly every pair would then look similar.
+                mask = layer(torch.ones_like(u))
+                u, v = u * mask, v * mask
+            else:
+                u, v = layer(u), layer(v)
+        return cosine_similarity(u, v)[:, None]
 
 
-def make_pair(name: str | None) -> Pair:
-    return PAIRS[name]() if name else Pair()
+def pair_type(name: str | None) -> type[Pair]:
+    return PAIRS[name] if name else Pair

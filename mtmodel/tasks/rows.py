@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from mtmodel.common.errors import InputError
+from mtmodel.tables.cells import LabelCells, refuse_header
 from mtmodel.tables.grid import plain
 from mtmodel.tables.options import Column, DataFile
 from mtmodel.tables.table import Table, read_table
-from mtmodel.tasks.cells import LabelCells, label_cells
+from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.spec import TaskSpec
 
 
@@ -56,7 +57,9 @@ def read_rows(spec: TaskSpec, file: DataFile, folder: Path, key: RowKey) -> Labe
     columns = [*spec.text_columns, *spec.label, *key.columns]
     table = read_table(file, folder, list(dict.fromkeys(columns)), spec.label)
     texts = [joined(table, text) for text in spec.text]
-    labels = label_cells(spec, table, may_start_with_header=file.skip_lines is None)
+    if spec.label and isinstance(spec.label[0], int) and file.skip_lines is None:
+        refuse_header(table, spec.label[0])
+    labels = KINDS[spec.kind].read_labels(spec, table)
     has_text = np.all([[bool(text) for text in column] for column in texts], axis=0)
     is_usable = has_text & np.array([cell is not None for cell in labels.cells], dtype=bool)
     if not is_usable.any():

@@ -1,6 +1,6 @@
 """Which rows each step trains on. All of it follows from the seed and the step's number."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,7 +30,7 @@ class Sampler:
         raise NotImplementedError
 
 
-SAMPLERS: Registry[Callable[[], Sampler]] = Registry()
+SAMPLERS: Registry[type[Sampler]] = Registry()
 
 
 @SAMPLERS.register("proportional")
@@ -117,14 +117,13 @@ class BatchSampler:
 
     def __init__(
         self,
-        sampling: str,
+        sampler: Sampler,
         rows: dict[str, int],
         batch_sizes: Sequence[int],
         phases: Sequence[int],
         steps_per_epoch: int | None,
         seed: int,
     ) -> None:
-        sampler = SAMPLERS[sampling]()
         sizes = np.array(list(rows.values())), np.array(batch_sizes)
         epochs: list[np.ndarray] = []
         for length in phases:

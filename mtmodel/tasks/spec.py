@@ -1,135 +1,52 @@
-"""One task of a task set, as the user describes it."""
+"""One task of a task set, checked against what its kind accepts."""
 
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import ValidationInfo, field_validator
 
-from mtmodel.tables.options import Column, DataFile, Reading
-
-Kind = Literal["classification", "regression", "multilabel"]
-MetricName = Literal["accuracy", "f1", "macro_f1", "matthews", "pearson", "spearman", "rmse", "mae"]
-
-METRICS_OF_KIND: dict[Kind, tuple[MetricName, ...]] = {  # the first is the default
-    "classification": ("accuracy", "f1", "macro_f1", "matthews"),
-    "regression": ("pearson", "spearman", "rmse", "mae"),
-    "multilabel": ("f1", "macro_f1", "accuracy"),
-}
-_ONLY_FOR: dict[str, tuple[Kind, ...]] = {
-    "positive": ("classification",),
-    "class_weights": ("classification", "multilabel"),
-    "decimal": ("regression",),
-    "label_separator": ("multilabel",),
-}
+from mtmodel.tasks.keys import TaskKeys
+from mtmodel.tasks.kind import Kind
+from mtmodel.tasks.kinds import KINDS
 
 
-class TaskSpec(Reading):
-    kind: Kind
-    text: list[list[Column]]  # one or two texts, each joined from its columns
-    label: list[Column]  # one column; a multi-label task may have one for each label
-    train: DataFile
-    dev: DataFile | None = None
-    test: DataFile | None = None
-    id: Column | None = None
-    group: Column | None = None
-    dev_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
-    metric: MetricName | None = None
-    positive: str | None = None
-    class_weights: Literal["balanced"] | dict[str, float] | None = None
-    decimal: Literal[".", ","] | None = None
-    label_separator: Annotated[str, Field(min_length=1)] | None = None
-
-    @field_validator("text", mode="before")
+class TaskSpec(TaskKeys):
+    @field_validator("kind")
     @classmethod
-    def _as_lists_of_columns(cls, value: Any) -> list[list[Column]]:
-        texts = [_as_list(text) for text in _as_list(value)]
-        if len(texts) not in (1, 2) or not all(texts):
+    def _is_a_kind(cls, value: str) -> str:
+        return KINDS.check(value)
+
+    @field_validator("label")
+    @classmethod
+    def _has_the_kinds_columns(cls, value: list[Any], info: ValidationInfo) -> list[Any]:
+        if (kind := _kind_in(info)) and len(value) not in kind.label_columns:
+            if not value:
+                raise ValueError("is missing. Add it.")
             raise ValueError(
-                "takes one column, or two for a pair. [[a, b]] joins columns into one text."
+                f"has too many columns: `kind: {info.data['kind']}` takes {kind.label_columns[-1]}."
             )
-        return [[_check_column(column, texts[0][0]) for column in text] for text in texts]
+        return value
 
-    @field_validator("label", mode="before")
+    @field_validator("*")
     @classmethod
-    def _as_columns(cls, value: Any, info: ValidationInfo) -> list[Column]:
-        columns = _as_list(value)
-        if not columns or (len(columns) > 1 and info.data.get("kind") != "multilabel"):
-            raise ValueError("takes one column. Only `kind: multilabel` can have more.")
-        texts = [column for text in info.data.get("text", []) for column in text]
-        if {str(each).casefold() for each in columns} & {str(each).casefold() for each in texts}:
-            raise ValueError("is also a text column, which would give the answer away.")
-        return [_check_column(column, [*texts, column][0]) for column in columns]
-
-    @field_validator("id", "group", mode="before")
-    @classmethod
-    def _as_column(cls, value: Any, info: ValidationInfo) -> Column | None:
-        first = info.data["text"][0][0] if "text" in info.data else value
-        return None if value is None else _check_column(value, first)
-
-    @field_validator("train", "dev", "test", mode="before")
-    @classmethod
-    def _as_file(cls, value: Any, info: ValidationInfo) -> dict[str, Any] | None:
-        """The task's reading keys hold for each of its files, unless the file has its own."""
-        if value is None and info.field_name != "train":
-            return None
-        if not isinstance(value, str | dict):
-            raise ValueError("takes one file, such as train.csv or {file: a.xlsx, sheet: train}.")
-        shared = {key: info.data[key] for key in Reading.model_fields if key in info.data}
-        return shared | ({"file": value} if isinstance(value, str) else value)
-
-    @field_validator("dev_share")
-    @classmethod
-    def _has_an_effect(cls, value: float, info: ValidationInfo) -> float:
-        if info.data.get("dev"):
-            raise ValueError("has no effect, as the task has a dev file. Remove one of them.")
+    def _is_for_this_kind(cls, value: Any, info: ValidationInfo) -> Any:
+        owners = [name for name, kind in KINDS.items() if info.field_name in kind.keys]
+        if owners and value is not None and info.data.get("kind", owners[0]) not in owners:
+            raise ValueError(f"is only for {' and '.join(owners)}. Remove it.")
         return value
 
     @field_validator("metric")
     @classmethod
-    def _suits_the_kind(cls, value: MetricName | None, info: ValidationInfo) -> MetricName | None:
-        kind = info.data.get("kind")
-        if kind and value and value not in METRICS_OF_KIND[kind]:
-            raise ValueError(f"does not suit {kind}. Use {', '.join(METRICS_OF_KIND[kind])}.")
-        return value
-
-    @field_validator("positive", mode="before")
-    @classmethod
-    def _as_label(cls, value: Any) -> Any:
-        return str(value) if isinstance(value, int | float) else value
-
-    @field_validator("class_weights", mode="before")
-    @classmethod
-    def _as_weights(cls, value: Any) -> Any:
-        if value is None or value == "balanced":
-            return value
-        weights: Any = value.values() if isinstance(value, dict) else [None]
-        if not all(type(each) in (int, float) and 0 < each < 1e9 for each in weights):
-            raise ValueError("is `balanced`, or weights above 0 such as {spam: 5, ham: 1}.")
-        return {str(label): float(weight) for label, weight in value.items()}
-
-    @field_validator(*_ONLY_FOR)
-    @classmethod
-    def _is_for_this_kind(cls, value: Any, info: ValidationInfo) -> Any:
-        kinds = _ONLY_FOR[str(info.field_name)]
-        if value is not None and info.data.get("kind", kinds[0]) not in kinds:
-            raise ValueError(f"is only for {' and '.join(kinds)}. Remove it.")
+    def _suits_the_kind(cls, value: str | None, info: ValidationInfo) -> str | None:
+        if (kind := _kind_in(info)) and value and value not in kind.metrics:
+            names = ", ".join(kind.metrics) or "none"
+            raise ValueError(f"does not suit {info.data['kind']}. Use {names}.")
         return value
 
     @property
-    def text_columns(self) -> list[Column]:
-        return [column for text in self.text for column in text]
-
-    @property
-    def metric_name(self) -> MetricName:
-        return self.metric or METRICS_OF_KIND[self.kind][0]
+    def metric_name(self) -> str:
+        """Empty for a task that is not scored."""
+        return self.metric or next(iter(KINDS[self.kind].metrics), "")
 
 
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def _check_column(value: Any, first: Any) -> Column:
-    if type(value) is not str and (type(value) is not int or value < 0):
-        raise ValueError("a column is a name, or a number from 0.")
-    if type(value) is not type(first):
-        raise ValueError("name all columns, or number all of them in a file with no header.")
-    return value
+def _kind_in(info: ValidationInfo) -> Kind | None:
+    return KINDS.get(info.data.get("kind", ""))

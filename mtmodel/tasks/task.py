@@ -8,15 +8,22 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mtmodel.common.errors import InputError, excerpt
-from mtmodel.tasks.cells import find_decimal
-from mtmodel.tasks.labels import Labels, find_labels
+from mtmodel.nn.labels import Labels
+from mtmodel.tasks.kind import Kind
+from mtmodel.tasks.kinds import KINDS
+from mtmodel.tasks.metrics import Metric
 from mtmodel.tasks.rows import LabelledRows, RowKey, Source, hash_of, read_rows
 from mtmodel.tasks.spec import TaskSpec
 from mtmodel.tasks.splitting import blocks_of, is_dev, shared_key
+from mtmodel.tasks.tokens import TaskTokens
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerFast
 
 _MOST_LEAKED = 0.02  # of the dev rows; `mtsweep check` shows any
 _MOST_UNSEEN = 0.1  # of a split's rows; more is a slip in the files, not a rare class
@@ -67,6 +74,15 @@ class Task:
     test: Split | None
 
     @property
+    def kind(self) -> Kind:
+        return KINDS[self.spec.kind]
+
+    @property
+    def metric(self) -> Metric | None:
+        """None for a task that is not scored."""
+        return self.kind.metrics.get(self.spec.metric_name)
+
+    @property
     def is_pair(self) -> bool:
         return len(self.train.texts) == 2
 
@@ -81,7 +97,8 @@ class Task:
         return hashlib.sha256(parts.encode()).hexdigest()
 
     def validation_errors(self) -> list[str]:
-        return [found for split in self.splits.values() if (found := split.validation_error())]
+        splits = self.splits.values() if self.metric else []
+        return [found for split in splits if (found := split.validation_error())]
 
 
 def require_usable(tasks: Iterable[Task]) -> None:
@@ -97,18 +114,22 @@ def load_task(name: str, specs: Mapping[str, TaskSpec], folder: Path) -> Task:
         (train, read_rows(spec, spec.dev, folder, key)) if spec.dev else _cut(train, spec, key)
     )
     test = spec.test and read_rows(spec, spec.test, folder, RowKey(tuple(spec.text_columns)))
-    labels = find_labels(spec, train.labels)
-    decimal = spec.decimal or (find_decimal(train.labels) if labels.is_regression else None)
-    splits = [as_split(rows, labels, decimal) for rows in (train, dev)]
-    return Task(
-        spec, labels, splits[0], splits[1], as_split(test, labels, decimal) if test else None
-    )
+    kind = KINDS[spec.kind]
+    spec = spec.model_copy(update=kind.train_file_keys(spec, train.labels))
+    labels = kind.find_labels(spec, train.labels)
+    splits = [as_split(rows, spec, labels) for rows in (train, dev)]
+    return Task(spec, labels, splits[0], splits[1], as_split(test, spec, labels) if test else None)
 
 
-def as_split(rows: LabelledRows, labels: Labels, decimal: str | None) -> Split:
-    targets, unseen = labels.encode(rows.labels, decimal)
+def as_split(rows: LabelledRows, spec: TaskSpec, labels: Labels) -> Split:
+    targets, unseen = KINDS[spec.kind].targets(spec, labels, rows.labels, rows.keys)
     lines = np.array(rows.labels.lines)
     return Split(rows.texts, targets, lines, blocks_of(rows.keys), unseen, rows.source)
+
+
+def tokenise(task: Task, tokenizer: "PreTrainedTokenizerFast") -> TaskTokens:
+    splits = task.train, task.dev
+    return TaskTokens(*(task.kind.tokenise(each.texts, tokenizer, each.targets) for each in splits))
 
 
 def _cut(rows: LabelledRows, spec: TaskSpec, key: RowKey) -> tuple[LabelledRows, LabelledRows]:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mtmodel.nn.sequences import Sequences
-from mtmodel.tasks.task import Task
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
@@ -102,13 +101,6 @@ class TokenSplit:
 class TaskTokens:
     train: TokenSplit
     dev: TokenSplit
-
-
-def tokenise(task: Task, tokenizer: "PreTrainedTokenizerFast") -> TaskTokens:
-    train, dev = (
-        tokenise_texts(split.texts, tokenizer, split.targets) for split in (task.train, task.dev)
-    )
-    return TaskTokens(train, dev)
 
 
 def tokenise_texts(

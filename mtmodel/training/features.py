@@ -12,7 +12,7 @@ from mtmodel.common.hashing import digest
 from mtmodel.common.storage import Location
 from mtmodel.config.resolved import TrialConfig
 from mtmodel.distributed import Worker
-from mtmodel.nn.pairs import make_pair
+from mtmodel.nn.pairs import pair_type
 from mtmodel.nn.pooling import POOLINGS
 from mtmodel.nn.sequences import Sequences
 from mtmodel.tasks.tokens import TokenSplit
@@ -43,7 +43,7 @@ def settings_of(config: TrialConfig, task: str) -> tuple[object, ...]:
 def size_of(config: TrialConfig, task: str, split: TokenSplit, width: int) -> int | None:
     """In bytes, at most. None if the features cannot be kept."""
     own = config.tasks[task]
-    has_two = own.pair is not None and (own.swap_pairs or not make_pair(own.pair).together)
+    has_two = own.pair is not None and (own.swap_pairs or not pair_type(own.pair).together)
     size = 4 * width * len(split) * (1 + has_two)
     pooling = POOLINGS[own.pooling]
     return size if pooling.is_fixed and size <= MOST_BYTES else None

@@ -38,7 +38,7 @@ class Feed:
         width, worker, store = model.architecture.hidden_size, self._worker, self._store
         for task, own in self._config.tasks.items():
             train, dev = self._tokens[task].train, self._tokens[task].dev
-            is_used = own.dropout is not None and examples[task] >= len(train)
+            is_used = own.has_layers and examples[task] >= len(train)
             if is_used and size_of(self._config, task, train, width):
                 self._train[task] = features_of(model, task, train, worker, store, own.swap_pairs)
             if size_of(self._config, task, dev, width):

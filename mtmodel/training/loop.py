@@ -17,8 +17,10 @@ from mtmodel.distributed import Worker
 from mtmodel.nn.encoders.pretrained import Architecture, Weights
 from mtmodel.optim.averaging import Average, trained_weights
 from mtmodel.optim.schedules import rate_factor
-from mtmodel.tasks.metrics import is_constant, metric_for
-from mtmodel.tasks.sampling import BatchSampler
+from mtmodel.tasks.kind import Predictions
+from mtmodel.tasks.kinds import KINDS
+from mtmodel.tasks.metrics import is_constant
+from mtmodel.tasks.sampling import SAMPLERS, BatchSampler
 from mtmodel.tasks.tokens import TaskTokens
 from mtmodel.training.checkpoints import CheckpointClock, Checkpoints, State
 from mtmodel.training.feed import Feed
@@ -26,8 +28,6 @@ from mtmodel.training.model import MultiTaskModel
 from mtmodel.training.objective import Objective
 from mtmodel.training.rates import rate_multiples
 from mtmodel.training.reports import Diverged, EpochReport, EpochTotals, Observer
-from mtmodel.training.scoring import decide
-from mtmodel.training.trial_folder import Predictions
 
 _STEPS_BETWEEN_WAITS = 64  # on a GPU, where a look at any result stalls the queue of work
 
@@ -43,7 +43,7 @@ class TrialInputs:
 
 def batch_sampler_of(config: TrialConfig) -> BatchSampler:
     return BatchSampler(
-        config.sampling,
+        SAMPLERS.configured(config.sampling, config.variants)(),
         rows={task: draw.rows for task, draw in config.draws.items()},
         batch_sizes=[draw.batch_size for draw in config.draws.values()],
         phases=[phase.epochs for phase in config.phases],
@@ -200,7 +200,7 @@ class Training:
         outputs = self.feed.dev_outputs(model, task)
         if not outputs.isfinite().all():
             raise Diverged(f"an output for {task} was not finite after epoch {epoch}")
-        return decide(self.model.head_of[task].loss, outputs)
+        return KINDS[self.config.tasks[task].kind].decode(self.model.head_of[task].loss, outputs)
 
     def _hand_in(self, tally: EpochTotals) -> bool:
         epoch, is_last = tally.epoch, tally.epoch == self.config.epochs
@@ -216,7 +216,7 @@ class Training:
     def _report(self, tally: EpochTotals, predictions: Mapping[str, Predictions]) -> EpochReport:
         dev = {}
         for name, task in self.config.tasks.items():
-            metric = metric_for(task.metric, task.labels.is_multilabel)
+            metric = KINDS[task.kind].metrics[task.metric]
             dev[name] = metric(predictions[name].values, self.tokens[name].dev.targets)
         return EpochReport(
             tally.epoch,

@@ -14,6 +14,7 @@ from mtmodel.nn.encoders.packing import filler_for, pack
 from mtmodel.nn.encoders.pretrained import Architecture, Weights
 from mtmodel.nn.heads import Head
 from mtmodel.nn.sequences import Sequences
+from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.tokens import TokenSplit
 
 
@@ -26,7 +27,9 @@ class MultiTaskModel(nn.Module):
         for name, task in config.tasks.items():
             # A head starts the same whichever other tasks are trained beside it.
             torch.default_generator.manual_seed(seed_from(config.seed, "head", name))
-            self.head_of[name] = Head(task, architecture.hidden_size)
+            self.head_of[name] = KINDS[task.kind].head()(
+                task, architecture.hidden_size, config.variants
+            )
         # A list, as torch reserves names such as `type` and `train` that a task may have.
         self.heads = nn.ModuleList(self.head_of.values())
 

@@ -5,11 +5,9 @@ import torch
 from torch import Tensor
 
 from mtmodel.distributed import Worker
-from mtmodel.nn.losses import Loss
 from mtmodel.tasks.tokens import TokenSplit
 from mtmodel.training.features import Features, features_of
 from mtmodel.training.model import MultiTaskModel
-from mtmodel.training.trial_folder import Predictions
 
 _ROWS_ENCODED_TOGETHER = 2**15  # their vectors are in memory at once
 _ROWS_IN_A_HEAD = 2**10
@@ -33,16 +31,6 @@ def outputs_from(model: MultiTaskModel, task: str, features: Features) -> Tensor
         for rows in _runs(features.places.shape[-1], _ROWS_IN_A_HEAD)
     ]
     return torch.cat(outputs).double()
-
-
-def decide(loss: Loss, outputs: Tensor) -> Predictions:
-    values, labels = loss.predict(outputs).numpy(), loss.labels
-    if labels.is_regression:
-        return Predictions(values.astype(np.float64))
-    if labels.is_multilabel:
-        return Predictions(values.astype(np.uint8))
-    confidence = loss.probabilities(outputs).amax(dim=1).mul(255).round()
-    return Predictions(values.astype(np.int16), confidence.numpy().astype(np.uint8))
 
 
 def _runs(count: int, most: int) -> list[np.ndarray]:

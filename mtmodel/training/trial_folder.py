@@ -7,16 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mtmodel.common.storage import Location
+from mtmodel.tasks.kind import Predictions
 
 _CONFIDENCE = ".confidence"  # no task has a dot in its name
-
-
-@dataclass(frozen=True)
-class Predictions:
-    """For each row: a class's number, a 0 or 1 for each label, or a value."""
-
-    values: np.ndarray
-    confidence: np.ndarray | None = None  # in the predicted class, in 255ths
 
 
 @dataclass(frozen=True)

@@ -79,13 +79,8 @@ def _facts(task: Task, split: Split) -> dict[str, Any]:
         "read_as": source.dialect,
         "remarks": source.remarks,
     }
-    if task.labels.is_regression:
-        return facts | {"range": [targets.min(), targets.max()], "mean": targets.mean()}
-    if task.labels.is_multilabel:
-        facts["without_label"] = int((targets.sum(axis=1) == 0).sum())
-    counts = targets.sum(axis=0) if targets.ndim > 1 else np.bincount(targets.astype(int))
-    labels = dict.fromkeys(classes, 0) | dict(zip(classes, counts.tolist(), strict=False))
-    return facts | {"labels": labels, "unseen_labels": dict(split.unseen)}
+    facts |= task.kind.summary(classes, targets)
+    return facts | ({"unseen_labels": dict(split.unseen)} if classes else {})
 
 
 def _lengths(
@@ -130,7 +125,7 @@ def _lines(task: str, facts: dict[str, Any], split: Split, max_length: int) -> l
     lines += reading_notes(split)
     if "range" in facts:
         lines.append("labels from {:g} to {:g}, mean {:.4g}".format(*facts["range"], facts["mean"]))
-    else:
+    if "labels" in facts:
         counts = Counter(facts["labels"]).most_common(_MOST_LABELS_SHOWN)
         more = len(facts["labels"]) - len(counts)
         shown = ", ".join(f"{excerpt(name, 30)} {count:,}" for name, count in counts)

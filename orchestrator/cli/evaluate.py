@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from mtmodel.common.errors import InputError, excerpt
 from mtmodel.inference.predictor import Predictor
 from mtmodel.tables.grid import MissingColumn
+from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.rows import RowKey, read_rows
 from mtmodel.tasks.spec import TaskSpec
 from mtmodel.tasks.task import Split, as_split
@@ -43,12 +44,10 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _read(options: argparse.Namespace, model: Predictor, task: str) -> Split:
-    labels, columns = model.config_of(task).labels, model.description.columns[task]
-    keys: dict[str, Any] = {"kind": "classification"}
-    if labels.is_multilabel:
-        keys = {"kind": "multilabel", "label_separator": columns.label_separator}
-    elif labels.is_regression:
-        keys = {"kind": "regression", "decimal": options.decimal}
+    config, columns = model.config_of(task), model.description.columns[task]
+    given = {"label_separator": columns.label_separator, "decimal": options.decimal}
+    keys: dict[str, Any] = {key: given.get(key) for key in KINDS[config.kind].keys}
+    keys["kind"], labels = config.kind, config.labels
     keys["text"] = text_columns(options, model, task)
     keys["label"] = as_columns(options.label) if options.label else columns.label
     try:
@@ -59,7 +58,7 @@ def _read(options: argparse.Namespace, model: Predictor, task: str) -> Split:
     except MissingColumn as error:
         raise InputError(f"{error} Name this file's columns with --text and --label.") from error
     require_same_layout(options, model, task, rows.source.width)
-    split = as_split(rows, labels, spec.decimal)
+    split = as_split(rows, spec, labels)
     if validation_error := split.validation_error():
         raise InputError(
             validation_error + f" The model knows {excerpt(labels.classes)}." * bool(split.unseen)

@@ -11,6 +11,7 @@ from mtmodel.tables.files import address_of
 from mtmodel.tables.grid import MissingColumn
 from mtmodel.tables.options import Column
 from mtmodel.tables.table import Table, read_table
+from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.rows import joined
 from orchestrator.cli.model_input import (
     as_columns,
@@ -86,11 +87,12 @@ def _predicted(
             f"{task}: {counted(len(empty), 'row')} with no text left empty (line {listed(empty)})."
         )
     given = [rows[row] if len(text) == 2 else rows[row][0] for row in usable]
-    classes = model.config_of(task).labels.classes
-    separator = model.description.columns[task].label_separator or ","
+    config = model.config_of(task)
+    classes, kind = config.labels.classes, KINDS[config.kind]
+    separator = model.description.columns[task].label_separator
     cells: list[list[object]] = [[None] * (1 + len(classes)) for _ in rows]
     for row, each in zip(usable, model.predict(task, given), strict=True):
-        label = separator.join(each.label) if isinstance(each.label, list) else each.label
+        label = kind.as_cell(each.label, separator)
         cells[row] = [label, *(round(chance, 6) for chance in each.probabilities.values())]
     header = [f"prediction{suffix}", *(f"probability{suffix}.{name}" for name in classes)]
     return {name: [row[at] for row in cells] for at, name in enumerate(header)}

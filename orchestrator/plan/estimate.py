@@ -12,7 +12,7 @@ from mtmodel.common.hardware import best_precision
 from mtmodel.common.storage import Location
 from mtmodel.config.resolved import TrialConfig
 from mtmodel.distributed import Worker
-from mtmodel.nn.pairs import make_pair
+from mtmodel.nn.pairs import pair_type
 from mtmodel.training import features
 from mtmodel.training.checkpoints import Checkpoints
 from mtmodel.training.loop import Training, batch_sampler_of
@@ -58,7 +58,7 @@ def _feature_bytes(plan: Plan) -> int:
     for each in (each for each in plan.survey.distinct if each.config.frozen_epochs):
         config, trial_inputs = each.config, plan.trial_inputs[each.encoder]
         for task, own in config.tasks.items():
-            inputs = config.max_length, make_pair(own.pair).together, own.swap_pairs
+            inputs = config.max_length, pair_type(own.pair).together, own.swap_pairs
             splits = trial_inputs.tokens[task].train, trial_inputs.tokens[task].dev
             sizes[each.encoder, task, inputs, features.settings_of(config, task)] = sum(
                 features.size_of(config, task, split, trial_inputs.architecture.hidden_size) or 0

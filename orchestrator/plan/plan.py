@@ -12,11 +12,10 @@ from mtmodel import NUMERICS_VERSION
 from mtmodel.common.errors import ImpossibleSettings, InputError
 from mtmodel.common.hashing import digest
 from mtmodel.config.resolved import TrialConfig, resolve
-from mtmodel.inference.export import Columns, Description
+from mtmodel.inference.description import Columns, Description
 from mtmodel.nn.encoders.pretrained import Pretrained, load_pretrained
 from mtmodel.optim.balancing import BALANCERS
-from mtmodel.tasks.task import Task, require_usable
-from mtmodel.tasks.tokens import tokenise
+from mtmodel.tasks.task import Task, require_usable, tokenise
 from mtmodel.training.loop import TrialInputs
 from orchestrator.plan.survey import Survey, survey_ablation, survey_space
 from orchestrator.run.records import Proposed
@@ -50,7 +49,8 @@ class Plan:
         computed = dataclasses.asdict(config)
         del computed["seed"]
         for task in computed["tasks"].values():
-            del task["labels"]["classes"]  # their spelling changes nothing
+            del task["labels"]["classes"], task["kind"]  # their spelling changes nothing
+        del computed["variants"]
         data = {name: self.tasks[name].fingerprint for name in config.tasks}
         formula = self.formula.over(config.tasks)
         score = {task: [share, formula.terms[task].slope] for task, share in formula.shares.items()}

@@ -3,22 +3,22 @@
 import io
 import json
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mtmodel.common.storage import Location
-
-if TYPE_CHECKING:
-    from mtmodel.tasks.task import Task
+from mtmodel.tasks.kinds import KINDS
+from mtmodel.tasks.task import Task
 
 _TEXTS = ("text", "text_pair")
 
 
 @dataclass(frozen=True)
 class DevRows:
+    kind: str
     texts: list[list[str]]
     lines: np.ndarray
     targets: np.ndarray
@@ -26,21 +26,24 @@ class DevRows:
     classes: list[str]  # with those that the train rows lack; none for a regression
 
     @staticmethod
-    def of(task: "Task") -> "DevRows":
+    def of(task: Task) -> "DevRows":
         dev = task.dev
         classes = [*task.labels.classes, *dev.unseen]
-        return DevRows(dev.texts, dev.lines, dev.targets, dev.blocks, classes)
+        return DevRows(task.spec.kind, dev.texts, dev.lines, dev.targets, dev.blocks, classes)
 
     @staticmethod
     def read(file: Location) -> "DevRows":
         table = pq.read_table(pa.BufferReader(file.read_bytes()))
         targets = table["target"].to_numpy()
+        notes = table.schema.metadata
+        classes = json.loads(notes[b"classes"])
         return DevRows(
+            notes.get(b"kind", b"").decode() or _format_1_kind(classes, targets),
             [table[name].to_pylist() for name in _TEXTS if name in table.column_names],
             table["line"].to_numpy(),
             np.stack(targets) if targets.dtype == object else targets,
             table["block"].to_numpy(),
-            json.loads(table.schema.metadata[b"classes"]),
+            classes,
         )
 
     def write(self, file: Location) -> None:
@@ -51,14 +54,17 @@ class DevRows:
             "block": self.blocks,
         }
         content = io.BytesIO()
-        table = pa.table(columns, metadata={"classes": json.dumps(self.classes)})
+        table = pa.table(columns, metadata={"kind": self.kind, "classes": json.dumps(self.classes)})
         pq.write_table(table, content, compression="zstd")
         file.write_bytes(content.getvalue())
 
-    def spelt(self, values: np.ndarray) -> list[str] | list[list[str]] | list[float]:
+    def spelt(self, values: np.ndarray) -> list[Any]:
         """Targets or predictions, in the labels' own spelling."""
-        if not self.classes:
-            return list(values.tolist())
-        if values.ndim > 1:
-            return [[self.classes[at] for at in np.flatnonzero(row)] for row in values]
-        return [self.classes[int(value)] for value in values]
+        return KINDS[self.kind].spell(self.classes, values)
+
+
+def _format_1_kind(classes: list[str], targets: np.ndarray) -> str:
+    """Those files did not name their task's kind."""
+    return (
+        "multilabel" if targets.dtype == object else "classification" if classes else "regression"
+    )

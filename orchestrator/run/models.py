@@ -71,7 +71,8 @@ def _is_model(folder: Location) -> bool:
 
 
 def export_trial(folder: RunFolder, trial: Trial, target: Location) -> None:
-    from mtmodel.inference.export import Description, export_model  # imports torch
+    from mtmodel.inference.description import Description
+    from mtmodel.inference.export import export_model
 
     assert trial.best
     files = folder.trial(trial.id)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from mtmodel.common.errors import ImpossibleSettings
-from mtmodel.tasks.metrics import metric_for
 from orchestrator.plan.plan import Plan
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.ledger import Ledger
@@ -44,11 +43,12 @@ class AblationAgenda(Agenda):
         self._ledger, self._attempts, self._precision = ledger, attempts, precision
         self._dev = {
             name: DevSet(
-                metric_for(task.spec.metric_name, task.labels.is_multilabel),
+                task.metric,
                 task.dev.targets,
                 task.dev.blocks,
             )
             for name, task in plan.tasks.items()
+            if task.metric
         }
         self._memory: dict[str, Any] = {}
         # A verdict never goes back to fewer seeds than it has had.

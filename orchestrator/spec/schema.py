@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from mtmodel.config.settings import VARIANTS, TaskSettings, TrialSettings
 from mtmodel.tables.options import DataFile
+from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.spec import TaskSpec
 from orchestrator.spec.options import Search, Workers
 from orchestrator.views.tracking.trackers import TRACKERS
@@ -24,6 +25,10 @@ def task_set_schema() -> Schema:
     file = _either(_TEXT, _NULL, _closed(_keys(DataFile)) | {"required": ["file"]})
     keys = _keys(TaskSpec) | dict.fromkeys(("train", "dev", "test"), file)
     keys["text"] = _one_or_more(_one_or_more(_COLUMN)) | {"maxItems": 2}
+    keys["kind"] = {"enum": list(KINDS)}
+    keys["metric"] = {
+        "enum": [None, *{name: 1 for kind in KINDS.values() for name in kind.metrics}]
+    }
     keys["label"] = _one_or_more(_COLUMN)
     keys["positive"] = {"type": ["string", "number", "boolean", "null"]}
     task = _closed(keys) | {"required": ["kind", "text", "label", "train"]}

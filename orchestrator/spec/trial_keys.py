@@ -12,7 +12,7 @@ from orchestrator.spec.document import Document, explain
 from orchestrator.spec.options import Workers
 from orchestrator.spec.space import Values
 
-DEFAULTS: Values = TrialSettings().model_dump(exclude={"per_task"})
+DEFAULTS: Values = TrialSettings().model_dump(exclude={"per_task", "variants"})
 
 
 def to_settings(values: Mapping[str, Any]) -> TrialSettings:

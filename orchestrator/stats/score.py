@@ -5,7 +5,7 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from mtmodel.tasks.metrics import metric_for
+from mtmodel.tasks.kinds import metric_named
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def make_formula(
     terms = {}
     for task, name in metrics.items():
         weight = 1.0 if isinstance(score, str) else float(score.get(task, 0))
-        metric = metric_for(name, is_multilabel=False)
+        metric = metric_named(name)
         if not weight:
             continue
         if metric.guess_error:  # so that the best constant guess counts as 0, as for a correlation

@@ -8,10 +8,10 @@ from support import CPU
 from torch import nn
 
 from mtmodel.nn.encoders.packing import pack
+from mtmodel.nn.labels import Labels
 from mtmodel.nn.losses import LOSSES
 from mtmodel.nn.pairs import PAIRS
 from mtmodel.nn.pooling import POOLINGS
-from mtmodel.tasks.labels import Labels
 
 ROWS = np.arange(5)
 TWO_CLASSES, ONE_TO_FIVE = Labels(classes=("no", "yes")), Labels(low=1.0, high=5.0)

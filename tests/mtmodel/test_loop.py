@@ -99,7 +99,7 @@ TASK_CHANGES = {key: CHANGES.get(key) for key in TaskSettings.model_fields} | {
 
 
 def test_every_key_is_tried_below():
-    elsewhere = {"averaging", "encoder", "paced_by", "per_task"}
+    elsewhere = {"averaging", "encoder", "paced_by", "per_task", "variants"}
     assert {*CHANGES, *elsewhere} == set(TrialSettings.model_fields)
 
 

@@ -7,8 +7,7 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 
-from mtmodel.tasks.metrics import metric_for
-from mtmodel.tasks.spec import METRICS_OF_KIND
+from mtmodel.tasks.kinds import KINDS, metric_named
 
 THEIRS = {
     "classification": {
@@ -29,7 +28,7 @@ THEIRS = {
         "accuracy": metrics.accuracy_score,
     },
 }
-CASES = [(kind, name) for kind, names in METRICS_OF_KIND.items() for name in names]
+CASES = [(kind, name) for kind in KINDS for name in KINDS[kind].metrics]
 
 
 def draw(kind, name):
@@ -49,7 +48,7 @@ def draw(kind, name):
 def test_a_metric_matches_the_reference(kind, name):
     predictions, targets = draw(kind, name)
     metric, expected = (
-        metric_for(name, kind == "multilabel"),
+        KINDS[kind].metrics[name],
         THEIRS[kind][name](targets, predictions),
     )
     assert metric(predictions, targets) == pytest.approx(expected, abs=1e-9)
@@ -59,7 +58,7 @@ def test_a_metric_matches_the_reference(kind, name):
 @pytest.mark.parametrize(("kind", "name"), [case for case in CASES if case[1] != "spearman"])
 def test_taking_a_blocks_sums_away_leaves_out_its_rows(kind, name):
     predictions, targets = draw(kind, name)
-    metric, blocks = metric_for(name, kind == "multilabel"), np.arange(101) % 7
+    metric, blocks = KINDS[kind].metrics[name], np.arange(101) % 7
     sums = metric.sums(predictions, targets, blocks, 7)
     expected = [metric(predictions[blocks != out], targets[blocks != out]) for out in range(7)]
     assert metric.value(sums.sum(axis=0) - sums) == pytest.approx(expected)
@@ -68,10 +67,10 @@ def test_taking_a_blocks_sums_away_leaves_out_its_rows(kind, name):
 @pytest.mark.parametrize("name", ["pearson", "spearman", "matthews"])
 def test_constant_predictions_have_a_correlation_of_0(name):
     constant = np.full(101, 1.0 if name == "matthews" else 0.1)
-    assert metric_for(name, False)(constant, np.arange(101) % 2) == 0
+    assert metric_named(name)(constant, np.arange(101) % 2) == 0
 
 
 def test_a_label_that_the_train_rows_lack_counts_as_missed():
     targets = np.array([[1, 0, 1], [0, 1, 0]], dtype=np.uint8)
-    assert metric_for("f1", True)(targets[:, :2], targets) == pytest.approx(0.8)
-    assert metric_for("accuracy", True)(targets[:, :2], targets) == 0.5
+    assert KINDS["multilabel"].metrics["f1"](targets[:, :2], targets) == pytest.approx(0.8)
+    assert KINDS["multilabel"].metrics["accuracy"](targets[:, :2], targets) == 0.5

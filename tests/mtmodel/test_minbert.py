@@ -15,7 +15,7 @@ from mtmodel.common.errors import InputError
 from mtmodel.nn.encoders.minbert import MinBert, checkpoint_names
 from mtmodel.nn.encoders.packing import pack
 from mtmodel.nn.encoders.pretrained import load_pretrained
-from mtmodel.tasks.tokens import tokenise
+from mtmodel.tasks.task import tokenise
 
 ROWS = np.arange(24)  # enough for several attention groups
 

@@ -9,11 +9,11 @@ from support import CPU, NO_DROPOUT, Lab, distance, weights_of, write_foreign
 from torch import distributions
 
 from mtmodel.distributed import Worker
+from mtmodel.nn.labels import Labels
 from mtmodel.nn.losses import LOSSES
 from mtmodel.nn.pooling import POOLINGS, Mean
-from mtmodel.tasks.labels import Labels
 from mtmodel.training.checkpoints import load_tensors
-from mtmodel.training.scoring import decide, outputs_of
+from mtmodel.training.scoring import outputs_of
 
 ONE_SGD_STEP = {"optimizer": "sgd", "lr": 0.1, "warmup": 0.0, "steps_per_epoch": 1, **NO_DROPOUT}
 ONE_SGD_STEP |= {"clip": None, "weight_decay": 0.0}
@@ -93,7 +93,7 @@ def test_the_average_of_all_steps_is_what_is_scored_and_saved(lab, tasks):
     assert distance(weights_of(averaged), steps[-1]) == 0
     plain.model.load_state_dict(saved)
     outputs = outputs_of(plain.model, "sts", plain.tokens["sts"].dev, Worker(CPU))
-    values = decide(plain.model.head_of["sts"].loss, outputs).values
+    values = plain.model.head_of["sts"].loss.predict(outputs).numpy()
     assert np.array_equal(values, averaged.checkpoints.predictions(2)["sts"].values)
     assert not np.array_equal(values, plain.checkpoints.predictions(2)["sts"].values)
 

@@ -9,7 +9,7 @@ SIZES = {"big": 1000, "small": 43}
 
 
 def epochs_of(sampling, epochs=1, cap=None, seed=0, sizes=SIZES, batch_sizes=(16, 8)):
-    sampler = BatchSampler(sampling, sizes, batch_sizes, [epochs], cap, seed)
+    sampler = BatchSampler(SAMPLERS[sampling](), sizes, batch_sizes, [epochs], cap, seed)
     return [
         [sampler.rows(step) for step in sampler.steps(range(epoch, epoch + 1))]
         for epoch in range(1, epochs + 1)
@@ -30,7 +30,7 @@ def test_an_epoch_draws_as_many_examples_as_there_are(sampling):
 @pytest.mark.parametrize("sampling", SAMPLERS)
 def test_rows_follow_from_the_seed_and_the_step_alone(sampling):
     def rows(seed, order):
-        sampler = BatchSampler(sampling, SIZES, (16, 8), [2], None, seed)
+        sampler = BatchSampler(SAMPLERS[sampling](), SIZES, (16, 8), [2], None, seed)
         return {step: str(sampler.rows(step)) for step in order}
 
     assert rows(1, range(80)) == rows(1, reversed(range(80))) != rows(2, range(80))

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from benchmarks import calibration
-from mtmodel.tasks.metrics import metric_for
+from mtmodel.tasks.kinds import metric_named
 from mtmodel.tasks.splitting import BLOCKS
 from orchestrator.stats.effects import Family, compare
 from orchestrator.stats.halves import DevSet, SplitHalfScores, cross_fitted
@@ -24,7 +24,7 @@ def test_with_no_row_noise_it_is_the_paired_t_test():
 def one_task(name, targets, blocks=None):
     blocks = np.arange(len(targets)) % BLOCKS if blocks is None else blocks
     formula = make_formula("mean", {"task": name}, {"task": targets})
-    return {"task": DevSet(metric_for(name, False), targets, blocks)}, formula
+    return {"task": DevSet(metric_named(name), targets, blocks)}, formula
 
 
 def halved(dev, *epochs):

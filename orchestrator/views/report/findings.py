@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 import optuna
 
-from mtmodel.tasks.metrics import metric_for, widened
+from mtmodel.tasks.kinds import KINDS
 from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History, Trial
@@ -53,7 +53,7 @@ def dev_noise(
     formula = history.formula
     sets = {
         task: DevSet(
-            metric_for(history.launch.data[task]["metric"], dev[task].targets.ndim > 1),
+            KINDS[dev[task].kind].metrics[history.launch.data[task]["metric"]],
             dev[task].targets,
             dev[task].blocks,
         )
@@ -134,16 +134,11 @@ class Errors:
 
 
 def worst_errors(trial: Trial, folder: RunFolder, dev: dict[str, DevRows]) -> list[Errors]:
-    """Wrong and surest; for a regression, furthest off; for several labels, most of them wrong."""
     assert trial.best
     found = []
     for task, predictions in folder.trial(trial.id).predictions(trial.best.epoch).items():
         rows, values, sure = dev[task], predictions.values, predictions.confidence
-        if sure is not None:
-            badness = (values != rows.targets) * (sure + 1.0)
-        else:
-            gaps = np.abs(widened(values, rows.targets).astype(float) - rows.targets)
-            badness = gaps.reshape(len(gaps), -1).sum(axis=1)
+        badness = KINDS[rows.kind].error_sizes(predictions, rows.targets)
         worst = np.argsort(-badness, kind="stable")[: min(_ERRORS_SHOWN, (badness > 0).sum())]
         columns = [["line", *map(str, rows.lines[worst])]]
         for heading, texts in zip(("text", "second text"), rows.texts, strict=False):

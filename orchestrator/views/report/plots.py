@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from mtmodel.tasks.metrics import metric_for
+from mtmodel.tasks.kinds import metric_named
 from orchestrator.run.history import History
 from orchestrator.run.ranking import Standing
 from orchestrator.run.tables import tasks_of
@@ -199,7 +199,7 @@ def _title(task: str, history: History) -> str:
         return task
     metric = history.launch.data[task]["metric"]
     return f"{_short(task)}, {metric}" + " (less is better)" * bool(
-        metric_for(metric, False).guess_error
+        metric_named(metric).guess_error
     )
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from mtmodel.tasks.metrics import metric_for
+from mtmodel.tasks.kinds import metric_named
 from orchestrator.run.history import History
 from orchestrator.run.ranking import Standing, winner_of, winners_test_scores
 from orchestrator.run.tables import has_fresh_seeds, searched_keys, tasks_of
@@ -125,7 +125,7 @@ def footnotes(history: History) -> Iterator[str]:
     for cause, count in causes.most_common(3):
         yield f"{count} failed: {cause}"
     for task in winner.best.constant if winner and winner.best else ():
-        is_correlation = metric_for(launch.data[task]["metric"], False).is_correlation
+        is_correlation = metric_named(launch.data[task]["metric"]).is_correlation
         rule = ", which counts as a correlation of 0" if is_correlation else ""
         yield f"Warning: the winner predicts the same for every dev row of {task}{rule}."
     if launch.tasks == "sample":

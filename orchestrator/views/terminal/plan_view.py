@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rich.console import Console
 from rich.table import Table
 
-from mtmodel.nn.pairs import make_pair
+from mtmodel.nn.pairs import pair_type
 from orchestrator.plan.plan import Plan
 from orchestrator.plan.resources import Allocation
 from orchestrator.run.folder import RunFolder
@@ -162,7 +162,7 @@ def _notes(plan: Plan) -> Iterator[str]:
 
 def _most_rows_cut(plan: Plan, task: str) -> int:
     framings = {
-        (each.encoder, make_pair(each.config.tasks[task].pair).together, each.config.max_length)
+        (each.encoder, pair_type(each.config.tasks[task].pair).together, each.config.max_length)
         for each in plan.survey.distinct
         if task in each.config.tasks
     }

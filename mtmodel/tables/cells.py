@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,14 +13,14 @@ import numpy as np
 
 from mtmodel.common.errors import InputError, excerpt
 from mtmodel.tables.grid import plain
+from mtmodel.tables.options import Column
 from mtmodel.tables.table import Table
-from mtmodel.tasks.spec import TaskSpec
 
 _WHOLE_WITH_ZEROS = re.compile(r"(-?\d+)(\.0+|,00?)")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
 _MARKS = {"1": True, "true": True, "yes": True, "x": True, "0": False, "false": False, "no": False}
 _MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "<na>")
-_NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?", re.IGNORECASE)
+NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?", re.IGNORECASE)
 _QUOTED = re.compile(r"'([^']*)'|\"([^\"]*)\"")
 _ROWS_TO_TELL_A_HEADER = 10
 
@@ -44,24 +45,29 @@ def class_key(label: str) -> str:
     return label.lower() if label.lower() in ("true", "false") else label
 
 
-def label_cells(spec: TaskSpec, table: Table, may_start_with_header: bool) -> LabelCells:
-    column = table.columns[spec.label[0]]
-    if may_start_with_header and isinstance(spec.label[0], int):
-        _refuse_header(column, table)
-    cells: list[tuple[str, ...] | None]
-    if len(spec.label) > 1:
-        cells = [_marked(spec, table, row) for row in range(len(column))]
-    else:
-        is_multilabel = spec.kind == "multilabel"
-        distinct = (
-            _several(set(column), spec.label_separator) if is_multilabel else _one(set(column))
-        )
-        cells = [distinct[cell] for cell in column]
-    return LabelCells(table.name, table.lines, cells)
+def natural_order(key: str) -> tuple[bool, float, str]:
+    """A sort key for class keys: numbers by their value, and then words."""
+    is_number = key.removeprefix("-").replace(".", "", 1).isdecimal()
+    return not is_number, float(key) if is_number else 0.0, key.casefold()
 
 
-def _refuse_header(column: list[str], table: Table) -> None:
+def single_labels(table: Table, column: Column) -> LabelCells:
+    parsed = _one(set(table.columns[column]))
+    return LabelCells(table.name, table.lines, [parsed[cell] for cell in table.columns[column]])
+
+
+def label_sets(table: Table, columns: Sequence[Column], separator: str | None) -> LabelCells:
+    """From one column of lists, or from a column of 1 and 0 for each label."""
+    if len(columns) > 1:
+        rows = range(len(table.lines))
+        return LabelCells(table.name, table.lines, [_marked(table, columns, row) for row in rows])
+    parsed = _several(set(table.columns[columns[0]]), separator)
+    return LabelCells(table.name, table.lines, [parsed[cell] for cell in table.columns[columns[0]]])
+
+
+def refuse_header(table: Table, label: int) -> None:
     """Read as a row, a header would become a class of its own."""
+    column = table.columns[label]
     if len(column) < _ROWS_TO_TELL_A_HEADER or not column[0][:1].isalpha():
         return
     others = {cell for cell in column[1:] if cell}
@@ -78,7 +84,7 @@ def _refuse_header(column: list[str], table: Table) -> None:
 def _one(cells: set[str]) -> dict[str, tuple[str, ...] | None]:
     """Among numbers, NA is how R and Excel write a missing one; among words it is a label."""
     missing = {cell for cell in cells if cell.lower() in _MISSING}
-    are_numbers = all(_NUMBER.fullmatch(cell) for cell in cells - missing if cell)
+    are_numbers = all(NUMBER.fullmatch(cell) for cell in cells - missing if cell)
     return {
         cell: None if not cell or (are_numbers and cell in missing) else (cell,) for cell in cells
     }
@@ -118,9 +124,9 @@ def _split(cell: str, separator: str | None) -> tuple[str, ...]:
     return tuple(filter(None, map(str.strip, re.split(pattern, cell))))
 
 
-def _marked(spec: TaskSpec, table: Table, row: int) -> tuple[str, ...]:
+def _marked(table: Table, columns: Sequence[Column], row: int) -> tuple[str, ...]:
     labels = []
-    for column in spec.label:
+    for column in columns:
         cell = table.columns[column][row]
         is_marked = _MARKS.get(class_key(cell).lower()) if cell else False
         if is_marked is None:

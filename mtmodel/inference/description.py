@@ -1,0 +1,70 @@
+"""An exported model's settings.json. docs/models.md describes the format."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from mtmodel.common.errors import InputError
+from mtmodel.common.storage import Location
+from mtmodel.config.resolved import TrialConfig
+from mtmodel.nn.encoders.pretrained import Architecture
+from mtmodel.tables.options import Column
+from mtmodel.tasks.task import Task
+
+FORMAT_VERSION = 2
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Where a task's files have what, and so where to look in new ones."""
+
+    text: list[list[Column]]
+    label: list[Column]
+    id: Column | None
+    label_separator: str | None
+    width: int  # of the train file, by which a file with no header is known to be like it
+
+    @staticmethod
+    def of(task: Task) -> "Columns":
+        spec = task.spec
+        return Columns(
+            spec.text, spec.label, spec.id, spec.label_separator, task.train.source.width
+        )
+
+
+@dataclass(frozen=True)
+class Description:
+    config: TrialConfig
+    encoder: Architecture
+    encoder_id: str  # a hash of the pre-trained checkpoint
+    columns: dict[str, Columns]
+    origin: dict[str, Any] = field(default_factory=dict)  # for people: the trial and its scores
+    format_version: int = FORMAT_VERSION
+
+    def to_json(self) -> bytes:
+        return _DESCRIPTION.dump_json(self, indent=2)
+
+    @staticmethod
+    def read(file: Location) -> "Description":
+        try:
+            saved = json.loads(file.read_bytes())
+            if saved["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{file} was written by a newer mtsweep. Upgrade mtsweep.")
+            if saved["format_version"] == 1:
+                _upgrade_format_1(saved)
+            return _DESCRIPTION.validate_python(saved)
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{file} is damaged. Export the model again.") from error
+
+
+_DESCRIPTION = TypeAdapter(Description)
+
+
+def _upgrade_format_1(saved: dict[str, Any]) -> None:
+    """It did not name a task's kind."""
+    for task in saved["config"]["tasks"].values():
+        single = "classification" if task["labels"]["classes"] else "regression"
+        task["kind"] = "multilabel" if task["labels"]["is_multilabel"] else single
+    saved["format_version"] = 2

@@ -1,0 +1,26 @@
+"""What a head predicts. Importing this does not import torch."""
+
+from dataclasses import dataclass
+
+from mtmodel.tables.cells import class_key, natural_order
+
+
+@dataclass(frozen=True)
+class Labels:
+    """One of the `classes`, any number of them, or with no classes a value from `low` to `high`."""
+
+    classes: tuple[str, ...] = ()  # in the order of their numbers
+    low: float = 0.0
+    high: float = 1.0
+    is_multilabel: bool = False
+    has_positive: bool = False  # of two classes, the second is known to be the positive one
+    weights: tuple[float, ...] = ()  # of each class, in the loss
+
+    @property
+    def is_regression(self) -> bool:
+        return not self.classes
+
+    @property
+    def are_ordered(self) -> bool:
+        """Only classes that are numbers have a known order."""
+        return not any(natural_order(class_key(name))[0] for name in self.classes)

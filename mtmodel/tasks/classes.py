@@ -1,0 +1,69 @@
+"""Named classes and their numbers, for every task kind that has classes."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from mtmodel.common.errors import InputError, excerpt, suggest
+from mtmodel.tables.cells import LabelCells, class_key, natural_order
+
+MAX_CLASSES = 1000
+
+
+def find_classes(labels: LabelCells) -> dict[str, str]:
+    """Each class's key with its first spelling, in natural order."""
+    spellings = _spellings(labels, {})
+    if not spellings:
+        raise InputError(f"{labels.file}: no row has a label. Check `label`.")
+    return {key: spellings[key] for key in sorted(spellings, key=natural_order)}
+
+
+def class_numbers(labels: LabelCells, classes: Sequence[str]) -> tuple[np.ndarray, Counter[str]]:
+    """The number of every label of every row, and a count of those that are not among `classes`.
+
+    Those get the numbers after the classes', so that their rows count, and count as wrong.
+    """
+    spellings = _spellings(labels, {class_key(name): name for name in classes})
+    numbers, names = {key: at for at, key in enumerate(spellings)}, list(spellings.values())
+    found = np.array([numbers[class_key(n)] for cell in labels.cells for n in cell or ()], int)
+    return found, Counter(names[at] for at in sorted(found[found >= len(classes)].tolist()))
+
+
+def rows_of_each(labels: LabelCells, keys: Sequence[str]) -> np.ndarray:
+    counts = Counter(key for cell in labels.cells for key in {*map(class_key, cell or ())})
+    return np.array([counts[key] for key in keys])
+
+
+def given_weights(weights: Mapping[str, float], keys: Sequence[str], file: str) -> np.ndarray:
+    where = f"{file}: `class_weights`"
+    given = {known_class(name, keys, where): weight for name, weight in weights.items()}
+    return np.array([given.get(key, 1.0) for key in keys])
+
+
+def known_class(name: str, keys: Sequence[str], where: str) -> str:
+    if class_key(name) not in keys:
+        raise InputError(f"{where}: no row has the label {excerpt(name)}. {suggest(name, keys)}")
+    return class_key(name)
+
+
+def _spellings(labels: LabelCells, known: dict[str, str]) -> dict[str, str]:
+    spellings = dict(known)
+    by_folded = {key.casefold(): name for key, name in known.items()}
+    for line, cell in zip(labels.lines, labels.cells, strict=True):
+        for name in cell or ():
+            if (key := class_key(name)) in spellings:
+                continue
+            if key.casefold() in by_folded:
+                raise InputError(
+                    f"{labels.file}:{line}: the labels {excerpt(name)} and "
+                    f"{excerpt(by_folded[key.casefold()])} differ only in case. Spell them the "
+                    "same, or rename one."
+                )
+            spellings[key] = by_folded[key.casefold()] = name
+            if len(spellings) > MAX_CLASSES:
+                raise InputError(
+                    f"{labels.file}:{line}: one label too many; the limit is {MAX_CLASSES:,} "
+                    "classes. Check `label`, or use `kind: regression`."
+                )
+    return spellings

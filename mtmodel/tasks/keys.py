@@ -1,0 +1,98 @@
+"""A task's keys as users write them. spec.py checks them against the task's kind."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from mtmodel.tables.options import Column, DataFile, Reading
+
+
+class TaskKeys(Reading):
+    kind: str
+    text: list[list[Column]]  # one or two texts, each joined from its columns
+    label: list[Column] = Field(default_factory=list, validate_default=True)
+    train: DataFile
+    dev: DataFile | None = None
+    test: DataFile | None = None
+    id: Column | None = None
+    group: Column | None = None
+    dev_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
+    metric: str | None = None
+    positive: str | None = None
+    class_weights: Literal["balanced"] | dict[str, float] | None = None
+    decimal: Literal[".", ","] | None = None
+    label_separator: Annotated[str, Field(min_length=1)] | None = None
+
+    @field_validator("text", mode="before")
+    @classmethod
+    def _as_lists_of_columns(cls, value: Any) -> list[list[Column]]:
+        texts = [_as_list(text) for text in _as_list(value)]
+        if len(texts) not in (1, 2) or not all(texts):
+            raise ValueError(
+                "takes one column, or two for a pair. [[a, b]] joins columns into one text."
+            )
+        return [[_check_column(column, texts[0][0]) for column in text] for text in texts]
+
+    @field_validator("label", mode="before")
+    @classmethod
+    def _as_columns(cls, value: Any, info: ValidationInfo) -> list[Column]:
+        columns = [] if value is None else _as_list(value)
+        texts = [column for text in info.data.get("text", []) for column in text]
+        if {str(each).casefold() for each in columns} & {str(each).casefold() for each in texts}:
+            raise ValueError("is also a text column, which would give the answer away.")
+        return [_check_column(column, [*texts, column][0]) for column in columns]
+
+    @field_validator("id", "group", mode="before")
+    @classmethod
+    def _as_column(cls, value: Any, info: ValidationInfo) -> Column | None:
+        first = info.data["text"][0][0] if "text" in info.data else value
+        return None if value is None else _check_column(value, first)
+
+    @field_validator("train", "dev", "test", mode="before")
+    @classmethod
+    def _as_file(cls, value: Any, info: ValidationInfo) -> dict[str, Any] | None:
+        """The task's reading keys hold for each of its files, unless the file has its own."""
+        if value is None and info.field_name != "train":
+            return None
+        if not isinstance(value, str | dict):
+            raise ValueError("takes one file, such as train.csv or {file: a.xlsx, sheet: train}.")
+        shared = {key: info.data[key] for key in Reading.model_fields if key in info.data}
+        return shared | ({"file": value} if isinstance(value, str) else value)
+
+    @field_validator("dev_share")
+    @classmethod
+    def _has_an_effect(cls, value: float, info: ValidationInfo) -> float:
+        if info.data.get("dev"):
+            raise ValueError("has no effect, as the task has a dev file. Remove one of them.")
+        return value
+
+    @field_validator("positive", mode="before")
+    @classmethod
+    def _as_label(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, int | float) else value
+
+    @field_validator("class_weights", mode="before")
+    @classmethod
+    def _as_weights(cls, value: Any) -> Any:
+        if value is None or value == "balanced":
+            return value
+        weights: Any = value.values() if isinstance(value, dict) else [None]
+        if not all(type(each) in (int, float) and 0 < each < 1e9 for each in weights):
+            raise ValueError("is `balanced`, or weights above 0 such as {spam: 5, ham: 1}.")
+        return {str(label): float(weight) for label, weight in value.items()}
+
+    @property
+    def text_columns(self) -> list[Column]:
+        return [column for text in self.text for column in text]
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _check_column(value: Any, first: Any) -> Column:
+    if type(value) is not str and (type(value) is not int or value < 0):
+        raise ValueError("a column is a name, or a number from 0.")
+    if type(value) is not type(first):
+        raise ValueError("name all columns, or number all of them in a file with no header.")
+    return value

@@ -1,0 +1,130 @@
+"""One class for each row. A target is the class's number."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from mtmodel.common.errors import InputError
+from mtmodel.nn.labels import Labels
+from mtmodel.tables.cells import LabelCells
+from mtmodel.tasks.classes import (
+    class_numbers,
+    find_classes,
+    given_weights,
+    known_class,
+    rows_of_each,
+)
+from mtmodel.tasks.keys import TaskKeys
+from mtmodel.tasks.kind import KINDS, Kind, Predictions
+from mtmodel.tasks.metrics import Metric, f1_of_each, mean_of, ratio
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from mtmodel.nn.losses import Loss
+
+_PLAINLY_POSITIVE = ("1", "+1", "true", "yes", "y", "pos", "positive")
+
+
+def _confusion(found: np.ndarray, wanted: np.ndarray, blocks: np.ndarray, count: int) -> np.ndarray:
+    """For each class: its rows that were hit, predicted, and true."""
+    classes = int(max(found.max(initial=1), wanted.max(initial=1))) + 1
+    cells = [blocks.astype(np.int64) * classes + each.astype(np.int64) for each in (found, wanted)]
+    tallies = [cells[0][found == wanted], *cells]
+    return np.hstack(
+        [np.bincount(each, minlength=count * classes).reshape(count, -1) for each in tallies]
+    ).astype(np.float64)
+
+
+def _macro_f1(sums: np.ndarray) -> np.ndarray:
+    """Over the classes that are true or predicted somewhere, as in scikit-learn."""
+    _, predicted, true = np.split(sums, 3, axis=-1)
+    return ratio(f1_of_each(sums).sum(axis=-1), (predicted + true > 0).sum(axis=-1))
+
+
+def _matthews(sums: np.ndarray) -> np.ndarray:
+    hits, predicted, true = np.split(sums, 3, axis=-1)
+    rows = true.sum(axis=-1)
+    spreads = [rows**2 - np.square(each).sum(axis=-1) for each in (predicted, true)]
+    agreement = hits.sum(axis=-1) * rows - (predicted * true).sum(axis=-1)
+    return ratio(agreement, np.sqrt(spreads[0] * spreads[1]))
+
+
+class Classification(Kind):
+    metrics: ClassVar[Mapping[str, Metric]] = {
+        "accuracy": mean_of(np.equal),
+        "f1": Metric(_confusion, lambda sums: f1_of_each(sums)[..., 1]),
+        "macro_f1": Metric(_confusion, _macro_f1),
+        "matthews": Metric(_confusion, _matthews, is_correlation=True),
+    }
+    keys = ("positive", "class_weights")
+
+    def find_labels(self, spec: TaskKeys, train: LabelCells) -> Labels:
+        spellings = find_classes(train)
+        positive = _positive(spec, list(spellings), train.file)
+        keys = sorted(spellings, key=lambda key: key == positive)
+        return Labels(
+            classes=tuple(spellings[key] for key in keys),
+            has_positive=positive is not None,
+            weights=_weights(spec, keys, train),
+        )
+
+    def targets(
+        self, spec: TaskKeys, labels: Labels, cells: LabelCells, groups: np.ndarray
+    ) -> tuple[np.ndarray, Counter[str]]:
+        numbers, unseen = class_numbers(cells, labels.classes)
+        return numbers.astype(np.float64), unseen
+
+    def default_loss(self, labels: Labels, is_similarity: bool) -> str:
+        return "ce" if len(labels.classes) > 2 else super().default_loss(labels, is_similarity)
+
+    def decode(self, loss: "Loss", outputs: "Tensor") -> Predictions:
+        confidence = loss.probabilities(outputs).amax(dim=1).mul(255).round().numpy()
+        values = loss.predict(outputs).numpy()
+        return Predictions(values.astype(np.int16), confidence.astype(np.uint8))
+
+    def spell(self, classes: Sequence[str], values: np.ndarray) -> list[Any]:
+        return [classes[int(value)] for value in values]
+
+    def summary(self, classes: Sequence[str], targets: np.ndarray) -> dict[str, Any]:
+        counts = np.bincount(targets.astype(int), minlength=len(classes))
+        return {"labels": dict(zip(classes, counts.tolist(), strict=True))}
+
+    def error_sizes(self, predictions: Predictions, targets: np.ndarray) -> np.ndarray:
+        """The more confident a wrong prediction, the worse."""
+        assert predictions.confidence is not None
+        return np.asarray((predictions.values != targets) * (predictions.confidence + 1.0))
+
+
+def _positive(spec: TaskKeys, keys: list[str], file: str) -> str | None:
+    if len(keys) > 2 and (spec.positive is not None or spec.metric == "f1"):
+        raise InputError(
+            f"{file} has {len(keys):,} classes, and `positive` and `metric: f1` are for two. "
+            "Use `metric: macro_f1`."
+        )
+    if spec.positive is not None:
+        return known_class(spec.positive, keys, f"{file}: `positive`")
+    if len(keys) == 2 and keys[-1].casefold() in _PLAINLY_POSITIVE:
+        return keys[-1]
+    if len(keys) == 2 and spec.metric == "f1":
+        raise InputError(
+            f"{file}: F1 is that of one class. Give the task `positive`: {' or '.join(keys)}."
+        )
+    return None
+
+
+def _weights(spec: TaskKeys, keys: list[str], train: LabelCells) -> tuple[float, ...]:
+    """Their mean over the rows is 1, so that the task keeps its weight among the others."""
+    if spec.class_weights is None:
+        return ()
+    counts, rows = rows_of_each(train, keys), len(train.cells)
+    if isinstance(spec.class_weights, dict):
+        weights = given_weights(spec.class_weights, keys, train.file)
+    else:
+        weights = rows / counts
+    return tuple((weights * rows / (weights @ counts)).tolist())
+
+
+KINDS.register("classification")(Classification())

@@ -1,0 +1,96 @@
+"""Any number of labels for each row. A target has a 1 or a 0 for each label."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from mtmodel.nn.labels import Labels
+from mtmodel.tables.cells import LabelCells, label_sets
+from mtmodel.tables.table import Table
+from mtmodel.tasks.classes import (
+    MAX_CLASSES,
+    class_numbers,
+    find_classes,
+    given_weights,
+    rows_of_each,
+)
+from mtmodel.tasks.keys import TaskKeys
+from mtmodel.tasks.kind import KINDS, Kind, Predictions
+from mtmodel.tasks.metrics import Metric, by_block, f1_of_each, mean_of, ratio
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from mtmodel.nn.losses import Loss
+
+
+def _widened(found: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The targets have a column more for each label that the train rows lack."""
+    return np.pad(found, ((0, 0), (0, wanted.shape[1] - found.shape[1])))
+
+
+def _confusion(found: np.ndarray, wanted: np.ndarray, blocks: np.ndarray, count: int) -> np.ndarray:
+    found = _widened(found, wanted)
+    return by_block(np.hstack([found & wanted, found, wanted]).T, blocks, count)
+
+
+def _micro_f1(sums: np.ndarray) -> np.ndarray:
+    hits, predicted, true = (each.sum(axis=-1) for each in np.split(sums, 3, axis=-1))
+    return ratio(2 * hits, predicted + true)
+
+
+class Multilabel(Kind):
+    metrics: ClassVar[Mapping[str, Metric]] = {
+        "f1": Metric(_confusion, _micro_f1),
+        "macro_f1": Metric(_confusion, lambda sums: f1_of_each(sums).mean(axis=-1)),
+        "accuracy": mean_of(lambda found, wanted: (_widened(found, wanted) == wanted).all(axis=1)),
+    }
+    keys = ("class_weights", "label_separator")
+    label_columns = range(1, MAX_CLASSES + 1)
+
+    def read_labels(self, spec: TaskKeys, table: Table) -> LabelCells:
+        return label_sets(table, spec.label, spec.label_separator)
+
+    def find_labels(self, spec: TaskKeys, train: LabelCells) -> Labels:
+        spellings, weights = find_classes(train), np.zeros(0)
+        if isinstance(spec.class_weights, dict):
+            weights = given_weights(spec.class_weights, list(spellings), train.file)
+        elif spec.class_weights:
+            counts = rows_of_each(train, list(spellings))
+            weights = np.maximum(len(train.cells) - counts, 1) / counts
+        return Labels(tuple(spellings.values()), is_multilabel=True, weights=(*weights.tolist(),))
+
+    def targets(
+        self, spec: TaskKeys, labels: Labels, cells: LabelCells, groups: np.ndarray
+    ) -> tuple[np.ndarray, Counter[str]]:
+        numbers, unseen = class_numbers(cells, labels.classes)
+        rows = [row for row, cell in enumerate(cells.cells) for _ in cell or ()]
+        targets = np.zeros((len(cells.cells), len(labels.classes) + len(unseen)), dtype=np.uint8)
+        targets[rows, numbers] = 1
+        return targets, unseen
+
+    def default_loss(self, labels: Labels, is_similarity: bool) -> str:
+        return "bce"
+
+    def decode(self, loss: "Loss", outputs: "Tensor") -> Predictions:
+        return Predictions(loss.predict(outputs).numpy().astype(np.uint8))
+
+    def spell(self, classes: Sequence[str], values: np.ndarray) -> list[Any]:
+        return [[classes[at] for at in np.flatnonzero(row).tolist()] for row in values]
+
+    def as_cell(self, label: Any, separator: str | None) -> object:
+        return (separator or ",").join(label)
+
+    def summary(self, classes: Sequence[str], targets: np.ndarray) -> dict[str, Any]:
+        return {
+            "without_label": int((targets.sum(axis=1) == 0).sum()),
+            "labels": dict(zip(classes, targets.sum(axis=0).tolist(), strict=True)),
+        }
+
+    def error_sizes(self, predictions: Predictions, targets: np.ndarray) -> np.ndarray:
+        return np.asarray((_widened(predictions.values, targets) != targets).sum(axis=1), float)
+
+
+KINDS.register("multilabel")(Multilabel())
