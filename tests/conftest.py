@@ -26,6 +26,13 @@ def roberta_lab(tmp_path_factory, task_file):
     return Lab(task_file, encoder, tmp_path_factory.mktemp("trials"))
 
 
+@pytest.fixture(scope="session")
+def mpnet_lab(tmp_path_factory, task_file):
+    """An encoder that runs on transformers' own code."""
+    encoder = write_foreign(tmp_path_factory.mktemp("mpnet"), task_file.parent, "mpnet")
+    return Lab(task_file, encoder, tmp_path_factory.mktemp("trials"))
+
+
 @pytest.fixture
 def sweep_file(tmp_path, task_file, bert, monkeypatch):
     """Writes a sweep that extends a small, quick base, in a current folder of its own."""

@@ -29,6 +29,7 @@ class Case:
     execution: Execution = field(default_factory=Execution)
     stop_after: int | None = None
     resume: tuple[Checkpoints, int] | None = None
+    overlaps: bool = False  # an epoch's end with the next epoch, as on a GPU
     poisoned_task: str | None = None  # its loss is infinite, on the last rank alone
     trial_inputs: TrialInputs | None = None  # if not the group's
 
@@ -44,9 +45,7 @@ class Outcome:
     diverged: bool
 
 
-@patch(
-    "mtmodel.training.encoding._TOKENS_IN_A_BATCH", 250
-)  # so that workers have dev batches to share
+@patch("mtmodel.training.encoding._TOKENS_ON_A_CPU", 250)  # so that workers share dev batches
 def run_case(case, trial_inputs, worker, folder):
     checkpoints, epochs_done = case.resume or (Checkpoints(Location.of(folder)), 0)
     training = Training(
@@ -58,7 +57,7 @@ def run_case(case, trial_inputs, worker, folder):
         Location.of(folder) / "features",
     )
     shares, masks, state = [], [], {}
-    plain_shares, plain_begin, plain_end = worker.shares, worker.begin_phase, worker.end_phase
+    plain_shares, plain_begin, plain_end = worker.shares, training.begin, training._end_phase
 
     def noting_shares(rows):
         found = plain_shares(rows)
@@ -70,19 +69,15 @@ def run_case(case, trial_inputs, worker, folder):
         )
         return found
 
-    def begin_with_large_eps(*arguments):
-        plain_begin(*arguments)
+    def begin(*arguments, **options):
+        plain_begin(*arguments, **options)
         masks.clear()
-        # AdamW would blow up the rounding of gradients that are truly zero, such as key biases'.
-        for group in worker._optimizer.param_groups:
-            group["eps"] = 1e-3
 
     def noting_end():
-        state.update(worker.optimizer_state())
-        return plain_end()
+        state.update(training.trainer.engine.optimizer_state())
+        plain_end()
 
-    worker.shares, worker.begin_phase = noting_shares, begin_with_large_eps
-    worker.end_phase = noting_end
+    worker.shares, training.begin, training._end_phase = noting_shares, begin, noting_end
     next(
         each for each in training.model.modules() if isinstance(each, torch.nn.Dropout)
     ).register_forward_hook(lambda module, inputs, output: masks.append(output[:8] == 0))
@@ -91,10 +86,11 @@ def run_case(case, trial_inputs, worker, folder):
         plain_loss = head.loss
         head.loss.weighted = lambda *arguments: plain_loss(*arguments) * torch.inf
     try:
-        training.run(epochs_done)
+        with patch("mtmodel.training.epoch_end.overlaps", return_value=case.overlaps):
+            training.run(epochs_done)
         diverged = False
     except Diverged:
-        training.objective, diverged = worker.end_phase(), True
+        diverged = True
     weights, reports = training.objective.state_dict(), training.observer.reports
     return Outcome(weights, state, reports, shares, masks[:1], checkpoints, diverged)
 

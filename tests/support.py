@@ -13,8 +13,10 @@ import torch
 from safetensors.torch import load_file
 
 from mtmodel.common.storage import Location
+from mtmodel.common.transfer import to_device
 from mtmodel.config.resolved import resolve
 from mtmodel.distributed import Worker
+from mtmodel.nn.encoders.packing import Packing
 from mtmodel.nn.encoders.pretrained import load_pretrained
 from mtmodel.tasks.task import tokenise
 from mtmodel.training.checkpoints import Checkpoints
@@ -25,6 +27,7 @@ from orchestrator.spec.trial_keys import to_settings
 
 REPOSITORY = Path(__file__).parents[1]
 FAULTS = REPOSITORY / "tests/faults.py"
+GPU = torch.device("cuda:0")
 TINY = "google/bert_uncased_L-2_H-128_A-2"
 CPU = torch.device("cpu")
 NO_DROPOUT = {"dropout": 0.0, "encoder_dropout": 0.0}
@@ -85,6 +88,8 @@ def write_foreign(folder, task_folder, model_type):
     sizes["hidden_dim" if model_type == "distilbert" else "intermediate_size"] = 32
     if model_type == "deberta-v2":
         sizes |= {"relative_attention": True, "pos_att_type": ["p2c", "c2p"]}
+    if model_type == "electra":
+        sizes["embedding_size"] = 8
     if "roberta" in model_type:
         sizes["type_vocab_size"] = 1
     ids = {"pad_token_id": 1, "bos_token_id": 0, "eos_token_id": 2}
@@ -99,6 +104,17 @@ def write_foreign(folder, task_folder, model_type):
             parameter.add_(0.1 * torch.randn_like(parameter))
     model.save_pretrained(folder)
     return folder
+
+
+def pack(sequences):
+    """As the plain CPU path does."""
+    return to_device(Packing(max_length=128).pack([sequences])[0], CPU)
+
+
+def outputs_for(model, texts):
+    """Each task's outputs, from one pass over all their sequences."""
+    pooled = model(to_device(model.encoder_inputs([texts])[0], model.device))
+    return {task: model.head_of[task](vectors) for task, vectors in pooled.items()}
 
 
 class Recorder:
@@ -139,6 +155,12 @@ class Lab:
             Recorder(stop_after),
             store,
         )
+
+    def begun(self, settings, **options):
+        """A training that is ready for the steps of its last phase."""
+        training = self.training(settings, **options)
+        training.begin(*training.config.phase_epochs()[-1])
+        return training
 
     def train(self, settings, **options):
         training = self.training(settings, **options)

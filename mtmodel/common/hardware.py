@@ -1,10 +1,16 @@
-"""What this machine computes well."""
+"""What this machine computes well, and torch's settings for it."""
 
 import ctypes
+import functools
+import logging
 import platform
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
-import numpy as np
 import torch
+
+from mtmodel.common.errors import describe
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3  # from malloc.h
 
@@ -32,6 +38,43 @@ def prepare_process(threads: int) -> None:
         mallopt(_M_TOP_PAD, 2**26)  # a whole heap, or other threads than the first drop theirs
 
 
-def on_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
-    """With no wait for what a GPU is still computing."""
-    return torch.from_numpy(array).to(device, non_blocking=True)
+@contextmanager
+def repeatable_kernels(device: torch.device, strict: bool = False) -> Iterator[None]:
+    """On a GPU: kernels that repeat their results bit for bit, and no attention by cuDNN.
+
+    cuDNN plans anew for each shape. Attention's backward pass repeats only if `strict`, under
+    which an operation with no repeatable kernel raises.
+    """
+    if device.type != "cuda":
+        yield
+        return
+    memory: Any = torch.utils.deterministic
+    was_on = torch.are_deterministic_algorithms_enabled()
+    was_lenient = torch.is_deterministic_algorithms_warn_only_enabled()
+    had_cudnn, did_fill = torch.backends.cuda.cudnn_sdp_enabled(), memory.fill_uninitialized_memory
+    torch.use_deterministic_algorithms(True, warn_only=not strict)
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    memory.fill_uninitialized_memory = False  # a pass over each new tensor, which nothing needs
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(was_on, warn_only=was_lenient)
+        torch.backends.cuda.enable_cudnn_sdp(had_cudnn)
+        memory.fill_uninitialized_memory = did_fill
+
+
+@functools.cache
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """One compiled form for each process, and so for all the trials that it runs."""
+    return torch.compile(function, dynamic=True)
+
+
+@functools.cache
+def can_compile(device: torch.device) -> bool:
+    """It takes a C compiler, and for a GPU Triton and a card that Triton supports."""
+    try:
+        torch.compile(lambda values: values * 2 + 1)(torch.ones(2, device=device))
+    except Exception as error:
+        logging.getLogger(__name__).warning("Not compiling: %s", describe(error))
+        return False
+    return True

@@ -23,14 +23,22 @@ class Registry(dict[str, T]):
         super().__init__(variants)
         self.settings: dict[str, type[Settings]] = {}
         self.revisions: dict[str, int] = {}
+        self._capturable: dict[str, bool] = {}
 
     def register(
-        self, name: str, *, settings: type[Settings] | None = None, revision: int = 0
+        self,
+        name: str,
+        *,
+        settings: type[Settings] | None = None,
+        revision: int = 0,
+        capturable: bool = False,
     ) -> Callable[[T], T]:
         """A variant with `settings` is given their values as its keyword argument `settings`.
 
         Raise `revision` when a change makes the variant compute something else. The trials that
         use it then get new ids, and no others do.
+
+        `capturable` is a plug-in's promise that a CUDA graph can replay it; see docs/plugins.md.
         """
 
         def add(variant: T) -> T:
@@ -41,13 +49,13 @@ class Registry(dict[str, T]):
                 self.settings[name] = settings
             if revision:
                 self.revisions[name] = revision
-            self[name] = variant
+            self[name], self._capturable[name] = variant, capturable
             return variant
 
         return add
 
     def remove(self, name: str) -> None:
-        for part in (self, self.settings, self.revisions):
+        for part in (self, self.settings, self.revisions, self._capturable):
             part.pop(name, None)
 
     def check(self, name: str) -> str:
@@ -67,6 +75,9 @@ class Registry(dict[str, T]):
             if (dotted := f"{name}.{key}") in values
         }
         return partial(variant, settings=model(**own))
+
+    def is_capturable(self, name: str) -> bool:
+        return not self.is_plugin(name) or self._capturable.get(name, False)
 
     def is_plugin(self, name: str) -> bool:
         return not getattr(self[name], "__module__", "").startswith(("mtmodel.", "torch.nn."))

@@ -1,4 +1,4 @@
-"""How a trial is computed. None of it changes what is computed, so none is in a trial's id."""
+"""How a trial is computed. It changes only rounding and random draws, so it is in no trial's id."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -13,6 +13,7 @@ class Execution:
     activation_checkpointing: bool = False
     deepspeed: dict[str, Any] = field(default_factory=dict)
     checkpoint_every: float = 600.0  # seconds, within an epoch
+    compile: bool = False
 
     @property
     def zero_stage(self) -> int | None:

@@ -4,6 +4,7 @@ A setting that has no effect gets one fixed value, so two trials that compute th
 configs. Give a new field a default: while it has that value it stays out of the trial's id.
 """
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from mtmodel.common.errors import ImpossibleSettings
 from mtmodel.common.registry import VariantValues
 from mtmodel.config.settings import VARIANTS, TaskSettings, TrialSettings
-from mtmodel.nn.encoders.pretrained import Architecture
+from mtmodel.nn.encoders.architecture import Architecture
 from mtmodel.nn.heads import HeadConfig
 from mtmodel.nn.losses import LOSSES
 from mtmodel.nn.pairs import pair_type
@@ -77,6 +78,11 @@ class TrialConfig:
         parts = self, *self.tasks.values(), *self.phases
         used = ((key, vars(part).get(key)) for key in VARIANTS for part in parts)
         return list(dict.fromkeys((key, name) for key, name in used if name))
+
+    def phase_epochs(self) -> list[tuple[Phase, range]]:
+        """Each phase with the numbers of its epochs, which count from 1."""
+        firsts = itertools.accumulate((phase.epochs for phase in self.phases), initial=1)
+        return [(p, range(at, at + p.epochs)) for p, at in zip(self.phases, firsts, strict=False)]
 
     @property
     def epochs(self) -> int:

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from mtmodel.common.errors import InputError
 from mtmodel.common.storage import Location
 from mtmodel.config.resolved import TrialConfig
-from mtmodel.nn.encoders.pretrained import Architecture
+from mtmodel.nn.encoders.architecture import Architecture
 from mtmodel.tables.options import Column
 from mtmodel.tasks.task import Task
 

@@ -35,7 +35,9 @@ class Predictor:
         self._worker = Worker(
             torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         )
-        self._model = model.to(self._worker.device)
+        model.place(self._worker.device)
+        model.refresh_copies()
+        self._model = model
 
     @property
     def tasks(self) -> list[str]:

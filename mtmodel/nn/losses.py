@@ -2,12 +2,10 @@
 
 from collections.abc import Callable
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mtmodel.common.hardware import on_device
 from mtmodel.common.registry import Registry
 from mtmodel.nn.labels import Labels
 
@@ -15,13 +13,14 @@ from mtmodel.nn.labels import Labels
 class Loss:
     def __init__(self, labels: Labels) -> None:
         self.labels = labels
+        self._class_weights: Tensor | None = None
 
     @property
     def outputs(self) -> int:
         return 1
 
     def validation_error(self) -> str | None:
-        """Why these labels cannot be learnt with this loss, if they cannot."""
+        """Why this loss does not suit these labels; None if it does."""
         classes = len(self.labels.classes)
         if self.labels.is_multilabel:
             return "a row can have several labels; use bce"
@@ -58,11 +57,14 @@ class Loss:
         raise NotImplementedError
 
     def _expected(self, outputs: Tensor) -> Tensor:
-        """The targets that the outputs expect. For plain values R-Drop then is their distance."""
+        """The targets that the outputs expect. R-Drop compares these."""
         return outputs
 
     def _weights_on(self, device: torch.device) -> Tensor:
-        return on_device(np.array(self.labels.weights, dtype=np.float32), device)
+        """Kept there, as a captured step can copy nothing from the host."""
+        if self._class_weights is None or self._class_weights.device != device:
+            self._class_weights = torch.tensor(self.labels.weights, device=device)
+        return self._class_weights
 
     def _share_of(self, cosine: Tensor) -> Tensor:
         """How far from the lowest label to the highest.
@@ -150,9 +152,8 @@ class BinaryCrossEntropy(Loss):
         return chances if self.labels.is_multilabel else torch.hstack([1 - chances, chances])
 
     def from_similarity(self, similarity: Tensor) -> Tensor:
-        return torch.logit(
-            self._share_of(similarity), eps=1e-6
-        )  # two equal texts have a similarity of 1
+        # Two equal texts have a similarity of 1, whose logit would be infinite.
+        return torch.logit(self._share_of(similarity), eps=1e-6)
 
     def _expected(self, outputs: Tensor) -> Tensor:
         return outputs.sigmoid()

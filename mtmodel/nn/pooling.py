@@ -18,7 +18,7 @@ class Pooling(nn.Module):
         super().__init__()
 
     def __init_subclass__(cls) -> None:
-        """A variant of another pooling has to make these two promises for itself."""
+        """These two are not inherited, as a subclass may compute anything."""
         super().__init_subclass__()
         for promise in ("reads_first_only", "is_fixed"):
             setattr(cls, promise, vars(cls).get(promise, False))
@@ -63,9 +63,15 @@ class Max(Pooling):
     is_fixed = True
 
     def forward(self, hidden: Tensor, lengths: Tensor, encoder: Encoder) -> Tensor:
-        owners = _sequence_of_token(hidden, lengths)[:, None].expand_as(hidden)
-        lowest = hidden.new_full((len(lengths), hidden.shape[1]), -torch.inf)
-        return lowest.scatter_reduce(0, owners, hidden, "amax")
+        owners, states = _sequence_of_token(hidden, lengths), hidden.detach()
+        zeros = hidden.new_zeros(len(lengths), hidden.shape[1])
+        places = owners[:, None].expand_as(hidden)
+        largest = zeros.scatter_reduce(0, places, states, "amax", include_self=False)
+        # As a mean over the largest, whose backward pass needs no scatter-add on a GPU.
+        is_largest = (states == largest[owners]).to(hidden.dtype)
+        return zeros.index_add(0, owners, hidden * is_largest) / zeros.index_add(
+            0, owners, is_largest
+        )
 
 
 def _sequence_of_token(hidden: Tensor, lengths: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,8 +23,17 @@ class Sequences:
             np.concatenate([part.lengths for part in parts]),
         )
 
-    def take(self, numbers: np.ndarray, ends: np.ndarray) -> "Sequences":
-        """`ends` is the running sum of the lengths."""
+    def take(self, numbers: np.ndarray) -> "Sequences":
         lengths = self.lengths[numbers]
-        tokens = np.repeat(ends[numbers] - lengths.cumsum(), lengths) + np.arange(lengths.sum())
+        tokens = spans(self.starts[numbers], lengths)
         return Sequences(self.ids[tokens], self.segments[tokens], lengths)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return self.lengths.cumsum() - self.lengths
+
+
+def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The indices of several ranges, one after the other."""
+    ends = lengths.cumsum()
+    return np.asarray((starts + lengths - ends).repeat(lengths) + np.arange(ends[-1]))

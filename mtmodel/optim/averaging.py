@@ -1,41 +1,42 @@
 """An exponential moving average of the weights, which is scored and kept in their place."""
 
+import copy
 from collections.abc import Iterable, Mapping
+from typing import Generic, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from mtmodel.training.model import MultiTaskModel
+Model = TypeVar("Model", bound=nn.Module)
+_MODEL, _TRAINED = "model.", "trained."  # before a name, in an objective and in a checkpoint
 
-_MODEL, _TRAINED = "model.", "trained."
+
+def average_share(decay: float, steps: int) -> float:
+    """The latest step's. As with Adam's moments, the shares of all `steps` add up to 1."""
+    return (1 - decay) / (1 - decay**steps)
 
 
-class Average:
+class Average(Generic[Model]):
     """A whole model of its own on each worker, so it is the same under every strategy."""
 
-    def __init__(
-        self, trained: MultiTaskModel, moving: Iterable[str], decay: float, device: torch.device
-    ) -> None:
+    def __init__(self, trained: Model, moving: Iterable[str]) -> None:
         """`moving` has the objective's names of the parameters that are trained."""
-        self.model = (
-            MultiTaskModel(trained.config, trained.architecture).requires_grad_(False).to(device)
-        )
-        self.model.load_state_dict(trained.state_dict())
-        self._decay = decay
-        self._moving = [name.removeprefix(_MODEL) for name in moving if name.startswith(_MODEL)]
+        self.model = copy.deepcopy(trained).requires_grad_(False)
+        parameters = dict(self.model.named_parameters(prefix="model"))
+        self._moving = {name: parameters[name] for name in moving if name in parameters}
+        self._buffers = dict(self.model.named_buffers(prefix="model"))
 
-    def update(self, weights: Mapping[str, Tensor], steps: int) -> None:
-        """As with Adam's moments, the shares of the `steps` so far are scaled to a sum of 1."""
-        share = (1 - self._decay) / (1 - self._decay**steps)
-        own = dict(self.model.named_parameters())
-        for name in self._moving:
-            own[name].lerp_(weights[_MODEL + name].to(own[name].device), share)
-        for name, buffer in self.model.named_buffers():  # a plug-in's running statistics
-            buffer.copy_(weights.get(_MODEL + name, buffer))
+    @torch.no_grad()
+    def update(self, weights: Iterable[tuple[str, Tensor]], share: Tensor) -> None:
+        for name, tensor in weights:
+            if name in self._moving:
+                self._moving[name].lerp_(tensor, share)
+            elif name in self._buffers:  # a plug-in's running statistics
+                self._buffers[name].copy_(tensor)
 
     def in_place_of(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """An objective's weights with the average as its model, and the trained ones set aside."""
-        aside = {_TRAINED + name: weights[_MODEL + name] for name in self._moving}
+        aside = {_TRAINED + name.removeprefix(_MODEL): weights[name] for name in self._moving}
         return {**weights, **self.model.state_dict(prefix=_MODEL), **aside}
 
     def load(self, saved: Mapping[str, Tensor]) -> None:

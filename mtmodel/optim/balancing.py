@@ -1,8 +1,10 @@
-"""From the tasks' losses to one gradient."""
+"""From the tasks' losses, or their gradients, to one gradient.
+
+A balancer is a function of tensors. It never sees the model, and waits for no value.
+"""
 
 import itertools
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -10,29 +12,28 @@ from torch import Tensor, nn
 
 from mtmodel.common.registry import Registry
 
-if TYPE_CHECKING:
-    from mtmodel.distributed import Worker
-    from mtmodel.training.objective import Batches
+_ELEMENTS_IN_A_DOT = 2**23  # a longer sum in fp32 would lose its small terms on a CPU
 
 
 class Balancer(nn.Module):
     """The base class is the joint loss: the sum over the tasks in the step."""
 
-    compares_gradients = False  # it needs each task's own gradient, in every step
+    compares_gradients = False  # if so, each task gets a pass of its own, and `weigh` is called
 
     def __init__(self, tasks: Sequence[str]) -> None:
         super().__init__()
         self.tasks = list(tasks)
-        self.notes: dict[str, float] = {}  # on the last step; an epoch reports their means
 
     def forward(self, losses: Mapping[str, Tensor]) -> Tensor:
         return torch.stack(list(losses.values())).sum()
 
-    def fill_gradients(
-        self, worker: "Worker", micro_batches: Sequence["Batches"], seed: int
-    ) -> dict[str, Tensor]:
-        """Leave the step's gradient on the parameters, and return each task's loss."""
-        return worker.backward(micro_batches)
+    def draw(self, tasks: int, random: np.random.Generator) -> np.ndarray | None:
+        """A step's random choices, made on the host."""
+        return None
+
+    def weigh(self, gram: Tensor, draws: Tensor | None) -> Tensor:
+        """A weight for each task's gradient, from their dot products on the shared parameters."""
+        raise NotImplementedError
 
 
 BALANCERS: Registry[type[Balancer]] = Registry(sum=Balancer)
@@ -44,7 +45,7 @@ class Uncertainty(Balancer):
 
     def __init__(self, tasks: Sequence[str]) -> None:
         super().__init__(tasks)
-        # Apart, so that an idle task's has no gradient and the optimizer leaves it alone.
+        # One parameter for each task, so that the optimizer leaves an idle task's alone.
         for number in range(len(tasks)):
             self.register_parameter(f"log_variance_{number}", nn.Parameter(torch.zeros(1)))
 
@@ -55,62 +56,73 @@ class Uncertainty(Balancer):
 
 @BALANCERS.register("pcgrad")
 class PCGrad(Balancer):
-    """Yu et al. (2020), on the parameters that tasks share; a head keeps its own gradient."""
+    """Yu et al. (2020): each task's gradient loses what opposes the others', in a random order."""
 
     compares_gradients = True
 
-    def fill_gradients(
-        self, worker: "Worker", micro_batches: Sequence["Batches"], seed: int
-    ) -> dict[str, Tensor]:
-        losses, gradients = {}, []
-        for task in micro_batches[0]:
-            losses[task], gradient = worker.task_gradient(task, micro_batches)
-            gradients.append(gradient)
-        combined, gram = surgery(gradients, np.random.default_rng(seed))
-        worker.set_gradients(combined)
-        self.notes = {}
-        for (i, first), (j, second) in itertools.combinations(enumerate(losses), 2):
-            if 0 < (size := gram[i, i] * gram[j, j]) < np.inf:
-                self.notes[f"cosine/{first}/{second}"] = float(gram[i, j] / np.sqrt(size))
-                self.notes[f"conflict/{first}/{second}"] = float(gram[i, j] < 0)
-        return losses
+    def draw(self, tasks: int, random: np.random.Generator) -> np.ndarray:
+        return np.array([random.permutation(tasks) for _ in range(tasks)])
+
+    def weigh(self, gram: Tensor, draws: Tensor | None) -> Tensor:
+        """A projected gradient is a mix of the original ones, so their dot products are enough."""
+        assert draws is not None
+        identity = torch.eye(len(gram), dtype=gram.dtype, device=gram.device)
+        mixes = identity
+        for others in draws.T:  # for each task, the one that it is projected against next
+            dots, sizes = (mixes * gram[others]).sum(dim=1), gram.diagonal()[others]
+            opposed = torch.where((dots < 0) & (sizes > 0), dots / sizes, 0)
+            mixes = mixes - opposed[:, None] * identity[others] * (1 - identity)
+        return mixes.sum(dim=0)
 
 
-def surgery(
-    gradients: Sequence[Mapping[str, Tensor]], random: np.random.Generator
-) -> tuple[dict[str, Tensor], np.ndarray]:
-    """The sum of the tasks' gradients, each rid of what opposes the others; their dot products."""
-    owners: dict[str, list[int]] = {}
-    for task, gradient in enumerate(gradients):
-        for name in gradient:
-            owners.setdefault(name, []).append(task)
-    shared = {name: tasks for name, tasks in owners.items() if len(tasks) > 1}
-    gram = np.zeros((len(gradients), len(gradients)))
-    for i, j in itertools.combinations_with_replacement(range(len(gradients)), 2):
-        dots = [
-            torch.dot(gradients[i][name].flatten(), gradients[j][name].flatten())
-            for name, tasks in shared.items()
-            if i in tasks and j in tasks
-        ]
-        if dots:
-            gram[i, j] = gram[j, i] = torch.stack(dots).sum().item()
-    weights = _projection_weights(gram, random).tolist()
-    combined = {}
-    for name, (first, *others) in owners.items():
-        combined[name] = gradients[first][name] * (weights[first] if others else 1.0)
+def combine(
+    gradients: Sequence[dict[str, Tensor]], weigh: Callable[[Tensor], Tensor]
+) -> tuple[dict[str, Tensor], Tensor]:
+    """The weighted sum of the tasks' gradients, and their Gram matrix. It empties `gradients`.
+
+    A parameter that one task alone uses, such as its head's, keeps that task's gradient.
+    """
+    by_users: dict[tuple[int, ...], dict[str, torch.Size]] = {}
+    for name, size in {name: t.shape for each in gradients for name, t in each.items()}.items():
+        users = tuple(task for task, own in enumerate(gradients) if name in own)
+        by_users.setdefault(users, {})[name] = size
+    zero = next(iter(gradients[0].values())).new_zeros((), dtype=torch.float64)
+    # One flat tensor for each task, since a GPU is slow at many small operations.
+    flats = {
+        users: {t: torch.cat([gradients[t].pop(name).flatten() for name in sizes]) for t in users}
+        for users, sizes in by_users.items()
+        if len(users) > 1
+    }
+    tasks = range(len(gradients))
+    dots = {
+        (i, j): sum((_dot(own[i], own[j]) for own in flats.values() if {i, j} <= own.keys()), zero)
+        for i, j in itertools.combinations_with_replacement(tasks, 2)
+    }
+    gram = torch.stack([dots[min(i, j), max(i, j)] for i in tasks for j in tasks]).view(
+        len(tasks), -1
+    )
+    weights = torch.where(gram.isfinite().all(), weigh(gram), torch.nan)
+    combined = {name: own.pop(name) for own in gradients for name in list(own)}
+    for (first, *others), own in flats.items():
+        total = own[first].mul_(weights[first])
         for task in others:
-            combined[name].add_(gradients[task][name], alpha=weights[task])
+            total.addcmul_(own[task], weights[task])
+        sizes = by_users[first, *others]
+        parts = total.split([size.numel() for size in sizes.values()])
+        combined |= {name: part.view(sizes[name]) for name, part in zip(sizes, parts, strict=True)}
     return combined, gram
 
 
-def _projection_weights(gram: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """A projected gradient is a mix of the original ones, so their dot products are enough."""
-    if not np.isfinite(gram).all():
-        return np.full(len(gram), np.nan)  # the step is refused as diverged
-    mixes = np.eye(len(gram))
-    for i, mix in enumerate(mixes):
-        for j in random.permutation(len(gram)):
-            conflict = mix @ gram[j]
-            if j != i and conflict < 0 < gram[j, j]:
-                mix[j] -= conflict / gram[j, j]
-    return mixes.sum(axis=0)
+def conflict_notes(tasks: Sequence[str], gram: np.ndarray) -> dict[str, float]:
+    """For each pair of tasks: the cosine of their gradients, and 1 if it is negative."""
+    notes = {}
+    for (i, first), (j, second) in itertools.combinations(enumerate(tasks), 2):
+        if 0 < (size := gram[i, i] * gram[j, j]) < np.inf:
+            notes[f"cosine/{first}/{second}"] = float(gram[i, j] / np.sqrt(size))
+            notes[f"conflict/{first}/{second}"] = float(gram[i, j] < 0)
+    return notes
+
+
+def _dot(first: Tensor, second: Tensor) -> Tensor:
+    parts = map(torch.dot, first.split(_ELEMENTS_IN_A_DOT), second.split(_ELEMENTS_IN_A_DOT))
+    return torch.stack(list(parts)).double().sum()

@@ -11,9 +11,9 @@ SCHEDULES: Registry[Callable[[float], float]] = Registry(
 )
 
 
-def rate_factor(schedule: str, warmup: float, step: int, steps: int) -> float:
+def rate_factor(schedule: Callable[[float], float], warmup: float, step: int, steps: int) -> float:
     """`step` counts from 0, and none has a rate of 0, which would waste its examples."""
     rising = round(warmup * steps)
     if step < rising:
         return (step + 1) / (rising + 1)
-    return SCHEDULES[schedule]((step - rising) / (steps - rising))
+    return schedule((step - rising) / (steps - rising))

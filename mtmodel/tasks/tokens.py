@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mtmodel.nn.sequences import Sequences
+from mtmodel.nn.sequences import Sequences, spans
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
@@ -21,9 +21,6 @@ class TokenColumn:
 
     ids: np.ndarray
     offsets: np.ndarray
-
-    def __getitem__(self, row: int) -> np.ndarray:
-        return self.ids[self.offsets[row] : self.offsets[row + 1]]
 
     @property
     def lengths(self) -> np.ndarray:
@@ -51,13 +48,13 @@ class Frame:
     def room(self, max_length: int) -> int:
         return max_length - len(self.ids) + len(self.places)
 
-    def around(self, rows: Sequence[Sequence[np.ndarray]]) -> Sequences:
-        widths = np.ones((len(rows), len(self.ids)), dtype=np.int64)
-        widths[:, self.places] = [[len(text) for text in texts] for texts in rows]
-        slots = np.repeat(np.tile(np.arange(len(self.ids)), len(rows)), widths.ravel())
-        ids = self.ids[slots]
-        ids[np.isin(slots, self.places)] = np.concatenate([text for row in rows for text in row])
-        return Sequences(ids, self.segments[slots], widths.sum(axis=1))
+    def around(self, lengths: np.ndarray) -> tuple[Sequences, np.ndarray]:
+        """Sequences with room for texts of these lengths, [sequences, texts], and their starts."""
+        widths = np.ones((len(lengths), len(self.ids)), dtype=np.int64)
+        widths[:, self.places] = lengths
+        slots = (np.arange(widths.size) % len(self.ids)).repeat(widths.ravel())
+        starts = widths.cumsum().reshape(widths.shape)[:, self.places] - lengths
+        return Sequences(self.ids[slots], self.segments[slots], widths.sum(axis=1)), starts
 
 
 @dataclass(frozen=True)
@@ -74,6 +71,10 @@ class TokenSplit:
     def row_lengths(self) -> np.ndarray:
         return np.sum([column.lengths for column in self.columns], axis=0)
 
+    def sequence_tokens(self, max_length: int) -> np.ndarray:
+        """About how many tokens the encoder gets for each row."""
+        return np.minimum(self.row_lengths + 1 + len(self.columns), max_length)
+
     def sequences(
         self, rows: np.ndarray, together: bool, max_length: int, swapped: np.ndarray | None = None
     ) -> Sequences:
@@ -81,14 +82,25 @@ class TokenSplit:
 
         `swapped` is true for each row whose two texts change places.
         """
-        texts = [[column[row] for column in self.columns] for row in rows]
-        for at in () if swapped is None else np.flatnonzero(swapped):
-            texts[at].reverse()
+
+        def in_order(both: np.ndarray) -> np.ndarray:
+            """[texts, rows], from the columns' order to the sequences', or back."""
+            return both if swapped is None else np.where(swapped, both[::-1], both)
+
+        sources = np.array([column.offsets[rows] for column in self.columns])
+        lengths = in_order(np.array([each.offsets[rows + 1] for each in self.columns]) - sources)
         if together:
-            room = self.pair.room(max_length)
-            return self.pair.around([_cut_pair(first, second, room) for first, second in texts])
-        room, columns = self.single.room(max_length), zip(*texts, strict=True)
-        return self.single.around([(text[:room],) for column in columns for text in column])
+            lengths = _cut_pairs(lengths, self.pair.room(max_length))
+            sequences, starts = self.pair.around(lengths.T)
+        else:
+            lengths = np.minimum(lengths, self.single.room(max_length))
+            sequences, starts = self.single.around(lengths.reshape(-1, 1))
+        starts = starts.T.reshape(lengths.shape)
+        for column, source, start, length in zip(
+            self.columns, sources, in_order(starts), in_order(lengths), strict=True
+        ):
+            sequences.ids[spans(start, length)] = column.ids[spans(source, length)]
+        return sequences
 
     def rows_cut(self, together: bool, max_length: int) -> int:
         if together:
@@ -123,9 +135,8 @@ def tokenise_texts(
     return TokenSplit(tuple(columns), targets, Frame.of(tokenizer, 1), Frame.of(tokenizer, 2))
 
 
-def _cut_pair(first: np.ndarray, second: np.ndarray, room: int) -> tuple[np.ndarray, ...]:
+def _cut_pairs(lengths: np.ndarray, room: int) -> np.ndarray:
     """transformers' `longest_first`: the shorter text keeps up to half of the room."""
-    shorter = min(len(first), len(second), room // 2)
-    if len(first) <= len(second):
-        return first[:shorter], second[: room - shorter]
-    return first[: room - shorter], second[:shorter]
+    shorter = np.minimum(lengths.min(axis=0), room // 2)
+    most = np.array([shorter, room - shorter])
+    return np.asarray(np.minimum(lengths, np.where(lengths[0] <= lengths[1], most, most[::-1])))

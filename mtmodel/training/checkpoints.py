@@ -4,7 +4,9 @@ import dataclasses
 import errno
 import json
 import os
+import re
 import time
+from collections import defaultdict
 from dataclasses import dataclass
 
 from safetensors import SafetensorError, safe_open
@@ -12,7 +14,10 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from mtmodel.common.storage import Location
-from mtmodel.distributed.base import OptimizerState, Worker
+from mtmodel.distributed import Worker
+from mtmodel.distributed.engine import OptimizerState
+from mtmodel.nn.encoders.architecture import Architecture
+from mtmodel.nn.encoders.huggingface import INNER
 from mtmodel.training.reports import EpochTotals
 from mtmodel.training.trial_folder import TrialFolder
 
@@ -25,12 +30,42 @@ class State:
 
     weights: dict[str, Tensor]  # an objective's
     optimizer: OptimizerState
-    tally: EpochTotals | None = None  # of the epoch that it is in the middle of
+    totals: EpochTotals | None = None  # of the epoch that it is in the middle of
+
+    def flat(self) -> dict[str, Tensor]:
+        return self.weights | {
+            f"{_OPTIMIZER}{name}/{key}": tensor
+            for name, own in self.optimizer.items()
+            for key, tensor in own.items()
+        }
+
+    @staticmethod
+    def nested(tensors: dict[str, Tensor], totals: EpochTotals | None = None) -> "State":
+        state = State({}, {}, totals)
+        for name, tensor in sorted(tensors.items()):
+            if name.startswith(_OPTIMIZER):
+                _, parameter, key = name.split("/")
+                state.optimizer.setdefault(parameter, {})[key] = tensor
+            else:
+                state.weights[name] = tensor
+        return state
+
+    def named_for(self, architecture: Architecture) -> "State":
+        """Run folder format 1 has RoBERTa and its kin under the names of transformers' modules."""
+        tensors, sets = {}, defaultdict[tuple[str, str], dict[str, Tensor]](dict)
+        for name, tensor in self.flat().items():
+            if parts := re.fullmatch(rf"(.*?\.encoder\.){INNER}([^/]+)(.*)", name):
+                sets[parts[1], parts[3]][parts[2]] = tensor
+            else:
+                tensors[name] = tensor
+        for (before, after), own in sets.items():
+            tensors |= {before + k + after: v for k, v in architecture.from_checkpoint(own).items()}
+        return State.nested(tensors, self.totals)
 
 
 class Checkpoints(TrialFolder):
     def save_epoch(self, epoch: int, state: State, is_last: bool) -> None:
-        tensors = _flat(state)
+        tensors = state.flat()
         model = {name: tensors.pop(name) for name in list(tensors) if name.startswith(_MODEL)}
         named = {name.removeprefix(_MODEL): tensor for name, tensor in model.items()}
         save_tensors(named, self.weights_file(epoch))
@@ -38,25 +73,25 @@ class Checkpoints(TrialFolder):
             save_tensors(tensors, self.training_file(epoch))
 
     def save_progress(self, state: State) -> None:
-        assert state.tally
-        tally = json.dumps(dataclasses.asdict(state.tally))
-        save_tensors(_flat(state), self.progress_file, {"tally": tally})
+        assert state.totals
+        totals = json.dumps(dataclasses.asdict(state.totals))
+        save_tensors(state.flat(), self.progress_file, {"tally": totals})
 
     def latest(self, epochs_done: int) -> State | None:
         """From within the next epoch if there is one, or else from the end of this one."""
         if self.progress_file.exists():
             tensors, notes = load_tensors(self.progress_file)
-            if (tally := EpochTotals(**json.loads(notes["tally"]))).epoch == epochs_done + 1:
-                return _nested(tensors, tally)
+            if (totals := EpochTotals(**json.loads(notes["tally"]))).epoch == epochs_done + 1:
+                return State.nested(tensors, totals)
         if not epochs_done:
             return None
         model = load_tensors(self.weights_file(epochs_done))[0]
         rest = load_tensors(self.training_file(epochs_done))[0]
-        return _nested({_MODEL + name: tensor for name, tensor in model.items()} | rest, None)
+        return State.nested({_MODEL + name: tensor for name, tensor in model.items()} | rest, None)
 
 
 class CheckpointClock:
-    """All workers go by the first one's clock, and ask it seldom, as asking makes them wait."""
+    """All workers go by the first one's clock. Asking it makes them wait, so they ask seldom."""
 
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
@@ -75,25 +110,6 @@ class CheckpointClock:
         steps_left = left * self._steps / max(gone, 1e-9)
         self._next_look += max(1, min(self._steps, int(steps_left / 2)))
         return left <= 0
-
-
-def _flat(state: State) -> dict[str, Tensor]:
-    return state.weights | {
-        f"{_OPTIMIZER}{name}/{key}": tensor
-        for name, own in state.optimizer.items()
-        for key, tensor in own.items()
-    }
-
-
-def _nested(tensors: dict[str, Tensor], tally: EpochTotals | None) -> State:
-    state = State({}, {}, tally)
-    for name, tensor in sorted(tensors.items()):
-        if name.startswith(_OPTIMIZER):
-            _, parameter, key = name.split("/")
-            state.optimizer.setdefault(parameter, {})[key] = tensor
-        else:
-            state.weights[name] = tensor
-    return state
 
 
 def save_tensors(

@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,9 +16,9 @@ from mtmodel.distributed import Worker
 from mtmodel.nn.pairs import pair_type
 from mtmodel.nn.pooling import POOLINGS
 from mtmodel.nn.sequences import Sequences
-from mtmodel.tasks.tokens import TokenSplit
+from mtmodel.tasks.tokens import TaskTokens, TokenSplit
 from mtmodel.training.checkpoints import load_tensors, save_tensors
-from mtmodel.training.encoding import distinct_batches, encode
+from mtmodel.training.encoding import distinct_batches, encode, tokens_in_a_batch
 from mtmodel.training.model import MultiTaskModel
 
 MOST_BYTES = 10**9  # for one split, in each worker's memory
@@ -37,7 +38,9 @@ class Features:
 
 def settings_of(config: TrialConfig, task: str) -> tuple[object, ...]:
     """All that decides a sequence's vector, beside the encoder."""
-    return config.norm, config.precision, config.tasks[task].pooling
+    pooling = config.tasks[task].pooling
+    own = (each for each in config.variants.items() if each[0].startswith(f"{pooling}."))
+    return config.norm, config.precision, pooling, *own
 
 
 def size_of(config: TrialConfig, task: str, split: TokenSplit, width: int) -> int | None:
@@ -58,31 +61,56 @@ def features_of(
     both_orders: bool = False,
     rows: np.ndarray | None = None,
 ) -> Features:
-    """`store` is a folder of this encoder's own, as it was pretrained."""
+    """`store` is a folder for the vectors of this one pre-trained encoder."""
     rows = np.arange(len(split)) if rows is None else rows
     orders = [np.full(len(rows), is_swapped) for is_swapped in (False, True)[: 1 + both_orders]]
-    sequences = Sequences.join([model.inputs(task, split, rows, each) for each in orders])
-    batches, places = distinct_batches(sequences)
+    sequences = Sequences.join([model.sequences(task, split, rows, each) for each in orders])
+    batches, places = distinct_batches(sequences, tokens_in_a_batch(model))
     if store is None:
         vectors = encode(model, task, batches, worker)
     else:
-        vectors = _through(store, model, task, batches, worker)
+        vectors = _from_store(store, model, task, batches, worker)
     return Features(vectors, places.reshape(len(orders), -1, len(rows)))
 
 
-def _through(
+def kept_features(
+    model: MultiTaskModel,
+    tokens: Mapping[str, TaskTokens],
+    examples: Mapping[str, int],
+    worker: Worker,
+    store: Location | None,
+) -> tuple[dict[str, Features], dict[str, Features]]:
+    """The train and the dev rows', on the host, for a frozen phase that draws so many examples."""
+    train, dev = {}, {}
+
+    def on_host(task: str, split: TokenSplit, both_orders: bool) -> Features:
+        found = features_of(model, task, split, worker, store, both_orders)
+        return Features(found.vectors.cpu(), found.places)
+
+    config, width = model.config, model.architecture.hidden_size
+    for task, own in config.tasks.items():
+        splits = tokens[task]
+        is_all_used = own.has_layers and examples[task] >= len(splits.train)
+        if is_all_used and size_of(config, task, splits.train, width):
+            train[task] = on_host(task, splits.train, own.swap_pairs)
+        if own.metric and size_of(config, task, splits.dev, width):
+            dev[task] = on_host(task, splits.dev, False)
+    return train, dev
+
+
+def _from_store(
     store: Location, model: MultiTaskModel, task: str, batches: list[Sequences], worker: Worker
 ) -> Tensor:
     starts = range(0, len(batches), _BATCHES_IN_A_FILE)
     parts = [batches[start : start + _BATCHES_IN_A_FILE] for start in starts]
     found = {}
-    # In an order of their own, trials that start together divide the work between them.
+    # Each trial takes the parts in a random order, so trials that start together share the work.
     for number in worker.gather(random.SystemRandom().sample(range(len(parts)), len(parts)))[0]:
         file = store / _file_name(parts[number], settings_of(model.config, task))
         if all(worker.gather(file.exists())):
             found[number] = load_tensors(file)[0]["vectors"]
         else:
-            found[number] = encode(model, task, parts[number], worker)
+            found[number] = encode(model, task, parts[number], worker).cpu()
             if worker.rank == 0:
                 save_tensors({"vectors": found[number]}, file)
     return torch.cat([found.pop(number) for number in range(len(parts))])

@@ -1,73 +1,114 @@
 """One encoder and a head for each task."""
 
+import dataclasses
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mtmodel.common.hardware import on_device
 from mtmodel.common.hashing import seed_from
 from mtmodel.config.resolved import TrialConfig
-from mtmodel.nn.encoders.minbert import MinBert
-from mtmodel.nn.encoders.packing import filler_for, pack
-from mtmodel.nn.encoders.pretrained import Architecture, Weights
+from mtmodel.nn.encoders.architecture import Architecture
+from mtmodel.nn.encoders.packing import Packed, packing_for
+from mtmodel.nn.encoders.pretrained import Weights
 from mtmodel.nn.heads import Head
+from mtmodel.nn.pooling import POOLINGS
 from mtmodel.nn.sequences import Sequences
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.tokens import TokenSplit
 
 
+class Span(NamedTuple):
+    """A task's part of a pass through the encoder."""
+
+    sequences: range
+    tokens: range | None  # only if its pooling needs it: it would make each step a new shape
+
+
+class EncoderInput(NamedTuple):
+    packed: Packed
+    spans: dict[str, Span]
+
+
 class MultiTaskModel(nn.Module):
+    """Its encoder's weights are undefined until some are loaded."""
+
     def __init__(self, config: TrialConfig, architecture: Architecture) -> None:
         super().__init__()
         self.config, self.architecture = config, architecture
-        self.encoder = architecture.build(config.norm == "pre", config.encoder_dropout or 0.0)
         self.head_of: dict[str, Head] = {}
-        for name, task in config.tasks.items():
-            # A head starts the same whichever other tasks are trained beside it.
-            torch.default_generator.manual_seed(seed_from(config.seed, "head", name))
-            self.head_of[name] = KINDS[task.kind].head()(
-                task, architecture.hidden_size, config.variants
-            )
+        with torch.random.fork_rng(devices=[]):  # the caller's generator stays as it is
+            self.encoder = architecture.build(config.norm == "pre", config.encoder_dropout or 0.0)
+            for name, task in config.tasks.items():
+                # A head starts the same whichever other tasks are trained beside it.
+                torch.default_generator.manual_seed(seed_from(config.seed, "head", name))
+                head = KINDS[task.kind].head()
+                self.head_of[name] = head(task, architecture.hidden_size, config.variants)
         # A list, as torch reserves names such as `type` and `train` that a task may have.
         self.heads = nn.ModuleList(self.head_of.values())
+        self.place(torch.device("cpu"))
 
-    def load_encoder(self, weights: Weights) -> None:
-        self.encoder.load_pretrained({name: torch.tensor(array) for name, array in weights.items()})
+    def load_encoder(self, weights: Weights, device: torch.device) -> None:
+        tensors = {name: torch.tensor(array, device=device) for name, array in weights.items()}
+        self.encoder.load_pretrained(tensors)
+
+    def place(self, device: torch.device, has_fixed_calls: bool = False) -> None:
+        """Move it. With `has_fixed_calls`, a pass calls the same modules whatever its rows."""
+        self.to(device)
+        self.device, config = device, self.config
+        self.packing = packing_for(device, self.is_bf16, config.max_length, self.encoder.head_width)
+        if has_fixed_calls and self.packing.attention == "length_groups":
+            self.packing = dataclasses.replace(self.packing, attention="one_group")
 
     @property
-    def device(self) -> torch.device:
-        return next(self.encoder.parameters()).device
+    def is_bf16(self) -> bool:
+        return self.config.precision == "bf16"
 
-    def inputs(
+    def refresh_copies(self) -> None:
+        """In bf16, cast the encoder's matrices once for all later passes."""
+        for layer in self.encoder.matrix_layers() if self.is_bf16 else ():
+            layer.refresh_copy()
+
+    def sequences(
         self, task: str, split: TokenSplit, rows: np.ndarray, swapped: np.ndarray | None = None
     ) -> Sequences:
         together = self.head_of[task].pair.together
         return split.sequences(rows, together, self.config.max_length, swapped)
 
-    def forward(self, inputs: Mapping[str, Sequences | Tensor]) -> dict[str, Tensor]:
-        """Each task's outputs, [rows, outputs], from its sequences or their pooled vectors."""
-        texts = {task: each for task, each in inputs.items() if isinstance(each, Sequences)}
-        pooled = {**inputs, **(self.pooled(texts) if texts else {})}
-        return {task: self.head_of[task](vectors) for task, vectors in pooled.items()}
+    def encoder_inputs(self, passes: list[Mapping[str, Sequences]]) -> list[EncoderInput]:
+        """On the host. All get one shape, where the device gains by that."""
+        packed = self.packing.pack([Sequences.join(list(each.values())) for each in passes])
+        return [EncoderInput(*both) for both in zip(packed, map(self._spans, passes), strict=True)]
 
-    def pooled(self, inputs: Mapping[str, Sequences]) -> dict[str, Tensor]:
-        """A vector for each sequence, from one pass through the encoder for all the tasks."""
-        texts, is_bf16 = list(inputs.values()), self.config.precision == "bf16"
-        if is_bf16 and self.device.type == "cpu" and isinstance(self.encoder, MinBert):
-            texts += filler_for(sum(len(each.ids) for each in texts), self.config.max_length)
-        packed = pack(Sequences.join(texts), self.device, self.encoder.groups_by_length)
-        firsts_only = all(self.head_of[task].pooling.reads_first_only for task in inputs)
+    def _spans(self, texts: Mapping[str, Sequences]) -> dict[str, Span]:
+        spans, sequences, tokens = {}, range(0), range(0)
+        for task, own in texts.items():
+            sequences = range(sequences.stop, sequences.stop + len(own.lengths))
+            tokens = range(tokens.stop, tokens.stop + len(own.ids))
+            pools_any = POOLINGS.is_capturable(self.config.tasks[task].pooling)
+            spans[task] = Span(sequences, None if pools_any else tokens)
+        return spans
+
+    def forward(self, inputs: EncoderInput) -> dict[str, Tensor]:
+        """A pooled vector for each task's sequences, from one pass through the encoder."""
+        poolings = {task: self.head_of[task].pooling for task in inputs.spans}
+        firsts_only = all(pooling.reads_first_only for pooling in poolings.values())
         # Heads stay in fp32: they cost little, and bf16 would round a similarity to two digits.
-        with torch.autocast(self.device.type, torch.bfloat16, is_bf16):
-            hidden = self.encoder(packed, firsts_only)
-        lengths = [
-            np.ones_like(each.lengths) if firsts_only else each.lengths for each in inputs.values()
-        ]
-        sizes = [int(each.sum()) for each in lengths]
-        parts = hidden[: sum(sizes)].float().split(sizes)
-        return {
-            task: self.head_of[task].pooling(part, on_device(own, self.device), self.encoder)
-            for task, part, own in zip(inputs, parts, lengths, strict=True)
-        }
+        with torch.autocast(self.device.type, torch.bfloat16, self.is_bf16):
+            hidden = self.encoder(inputs.packed, firsts_only).float()
+        lengths = inputs.packed.offsets.diff()
+        lengths = torch.ones_like(lengths) if firsts_only else lengths
+        pooled, of_all = {}, dict[object, Tensor]()
+        for task, span in inputs.spans.items():
+            pooling, own = poolings[task], slice(span.sequences.start, span.sequences.stop)
+            if span.tokens:
+                tokens = own if firsts_only else slice(span.tokens.start, span.tokens.stop)
+                pooled[task] = pooling(hidden[tokens], lengths[own], self.encoder)
+                continue
+            key = type(pooling) if pooling.is_fixed else task  # a fixed one serves all its tasks
+            if key not in of_all:
+                of_all[key] = pooling(hidden, lengths, self.encoder)
+            pooled[task] = of_all[key][own]
+        return pooled

@@ -1,45 +1,50 @@
 """Everything that is trained, as one module: the model and the balancer."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from torch import Tensor, nn
 
-from mtmodel.nn.sequences import Sequences
-from mtmodel.optim.balancing import BALANCERS
-from mtmodel.training.model import MultiTaskModel
+from mtmodel.common.transfer import Array
+from mtmodel.optim.balancing import BALANCERS, Balancer
+from mtmodel.training.model import EncoderInput, MultiTaskModel
 
 
-@dataclass(frozen=True)
-class Batch:
-    """One task's rows in one forward pass."""
-
-    inputs: Sequences | Tensor  # under R-Drop, of the rows and then of the same rows again
-    targets: Tensor
-    row_weight: float  # in the loss, which is a weighted sum over the rows
+class TaskBatch(NamedTuple):
+    targets: Array
+    weight: Array  # of each row in the task's loss, which is a weighted sum
+    features: Array | None  # a frozen encoder's pooled vectors, in place of the task's texts
 
 
-Batches = Mapping[str, Batch]  # by task
+class MicroBatch(NamedTuple):
+    """One forward pass. Under R-Drop, a task's inputs are its rows and then the same rows again."""
+
+    texts: EncoderInput | None
+    tasks: dict[str, TaskBatch]
 
 
 class Objective(nn.Module):
     def __init__(self, model: MultiTaskModel) -> None:
         super().__init__()
-        self.model = model
-        self.balancer = BALANCERS[model.config.balancing](list(model.config.tasks))
+        self.model, config = model, model.config
+        make_balancer = BALANCERS.configured(config.balancing, config.variants)
+        self.balancer: Balancer = make_balancer(list(config.tasks))
 
-    def forward(self, batches: Batches) -> tuple[Tensor, dict[str, Tensor]]:
+    def forward(self, batch: MicroBatch) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss to descend, and each task's own, before its weight."""
-        outputs = self.model({task: batch.inputs for task, batch in batches.items()})
-        losses = {task: self._loss(task, outputs[task], batch) for task, batch in batches.items()}
+        pooled = self.model(batch.texts) if batch.texts else {}
+        losses = {
+            task: self._loss(task, pooled[task] if own.features is None else own.features, own)
+            for task, own in batch.tasks.items()
+        }
         tasks = self.model.config.tasks
         total = self.balancer({task: tasks[task].weight * losses[task] for task in losses})
         return total, {task: loss.detach() for task, loss in losses.items()}
 
-    def _loss(self, task: str, outputs: Tensor, batch: Batch) -> Tensor:
-        loss, rdrop = self.model.head_of[task].loss, self.model.config.tasks[task].rdrop
+    def _loss(self, task: str, pooled: Tensor, batch: TaskBatch) -> Tensor:
+        head, rdrop = self.model.head_of[task], self.model.config.tasks[task].rdrop
+        outputs, loss = head(pooled), head.loss
         if not rdrop:
-            return loss.weighted(outputs, batch.targets).sum() * batch.row_weight
+            return loss.weighted(outputs, batch.targets).sum() * batch.weight
         first, second = outputs.chunk(2)
         both = loss.weighted(first, batch.targets) + loss.weighted(second, batch.targets)
-        return (both / 2 + rdrop * loss.disagreement(first, second)).sum() * batch.row_weight
+        return (both / 2 + rdrop * loss.disagreement(first, second)).sum() * batch.weight

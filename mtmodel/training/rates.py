@@ -4,9 +4,10 @@ import numpy as np
 import torch
 from torch import nn
 
+from mtmodel.common.transfer import to_device
 from mtmodel.config.resolved import Phase
 from mtmodel.nn.encoders.base import layer_stack
-from mtmodel.nn.encoders.packing import pack
+from mtmodel.nn.encoders.packing import Packing
 from mtmodel.nn.sequences import Sequences
 from mtmodel.training.model import MultiTaskModel
 from mtmodel.training.objective import Objective
@@ -35,7 +36,8 @@ def _depths(model: MultiTaskModel) -> dict[nn.Parameter, int]:
     # Neither names nor order tell: DeBERTa lists its relative positions after its layers.
     with stack[-1].register_forward_hook(lambda _, __, output: outputs.append(output)):
         ones = np.ones(2, dtype=np.int64)
-        model.encoder(pack(Sequences(ones, 0 * ones, np.array([2])), model.device))
+        (packed,) = Packing(max_length=2).pack([Sequences(ones, 0 * ones, np.array([2]))])
+        model.encoder(to_device(packed, model.device))
     last = outputs[0] if isinstance(outputs[0], torch.Tensor) else outputs[0][0]
     gradients = torch.autograd.grad(last.sum(), others, allow_unused=True)
     return depths | {

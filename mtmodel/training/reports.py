@@ -38,4 +38,15 @@ class Observer(Protocol):
         """Called after every step, so it must be quick."""
 
     def epoch_ended(self, report: EpochReport) -> bool:
-        """Whether to go on. The epoch's checkpoint is on the disk by now."""
+        """Whether to go on. The epoch's checkpoint is saved by now.
+
+        On a GPU it is called from another thread, while the next epoch trains.
+        """
+
+
+class Unobserved:
+    def progress(self, epochs_done: float) -> None:
+        pass
+
+    def epoch_ended(self, report: EpochReport) -> bool:
+        return True

@@ -10,7 +10,7 @@ from mtmodel.training.features import Features, features_of
 from mtmodel.training.model import MultiTaskModel
 
 _ROWS_ENCODED_TOGETHER = 2**15  # their vectors are in memory at once
-_ROWS_IN_A_HEAD = 2**10
+_ROWS_IN_A_HEAD = 2**12
 
 
 def outputs_of(model: MultiTaskModel, task: str, split: TokenSplit, worker: Worker) -> Tensor:
@@ -27,10 +27,10 @@ def outputs_of(model: MultiTaskModel, task: str, split: TokenSplit, worker: Work
 def outputs_from(model: MultiTaskModel, task: str, features: Features) -> Tensor:
     model.eval()
     outputs = [
-        model({task: features.of(rows).to(model.device)})[task].cpu()
+        model.head_of[task](features.of(rows).to(model.device))
         for rows in _runs(features.places.shape[-1], _ROWS_IN_A_HEAD)
     ]
-    return torch.cat(outputs).double()
+    return torch.cat(outputs).cpu().double()
 
 
 def _runs(count: int, most: int) -> list[np.ndarray]:

@@ -1,33 +1,31 @@
 """What a sweep will cost in disk space and time, before it starts."""
 
-import dataclasses
 import statistics
-import time
+from collections import defaultdict
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 
-from mtmodel.common.hardware import best_precision
-from mtmodel.common.storage import Location
 from mtmodel.config.resolved import TrialConfig
 from mtmodel.distributed import Worker
 from mtmodel.nn.pairs import pair_type
 from mtmodel.training import features
-from mtmodel.training.checkpoints import Checkpoints
-from mtmodel.training.loop import Training, batch_sampler_of
-from mtmodel.training.reports import Diverged, EpochReport
-from orchestrator.plan.plan import Plan
+from mtmodel.training.loop import TrialInputs, batch_sampler_of
+from orchestrator.plan.pace import Pace, measure_pace
+from orchestrator.plan.plan import Plan, Resolved
 from orchestrator.plan.resources import Allocation
 
 _STATE = 3  # in models: the weights and the optimizer's two moments
 _BYTES_OF_A_PREDICTION = 2
 _BYTES_OF_A_TRIALS_RECORDS = 20_000
-_SECONDS_OF_TIMING = 2.0
-_ROWS_TIMED = 32
+_BYTES_WRITTEN_IN_A_SECOND = 1e9  # assumed, as a dry run writes nothing
 _CONFIGURATIONS_COUNTED = 20
+_MOST_TIMED = 4  # configurations of one encoder
 _SECONDS_TO_START_RAY = 20.0
-_SECONDS_TO_START_A_TRIAL = {False: 0.3, True: 15.0}  # by whether it needs Ray Train
+_SECONDS_TO_START_WORKERS = 15.0  # on Ray Train, once
+_SECONDS_TO_START_A_TRIAL = 0.3
+# Compiling takes about 40 s, and saves about 0.12 ms for each layer in a step of BERT-base.
+_LAYER_STEPS_TO_COMPILE = 400_000
 
 
 @dataclass(frozen=True)
@@ -70,85 +68,69 @@ def _feature_bytes(plan: Plan) -> int:
 def seconds_needed(plan: Plan, allocation: Allocation) -> float:
     """From a few steps on this machine, as if no trial were pruned."""
     torch.set_num_threads(allocation.cpus)
-    device = torch.device("cuda" if allocation.gpus else "cpu")
-    distinct = plan.survey.distinct
-    counted = distinct[:: -(-len(distinct) // _CONFIGURATIONS_COUNTED)]
-    paces: dict[str, tuple[float, float]] = {}
+    worker = Worker(torch.device("cuda" if allocation.gpus else "cpu"), plan.sweep.execution)
+    paces: dict[str, dict[object, Pace]] = defaultdict(dict)  # for each encoder
     trials = []
-    for each in counted:
-        if each.encoder not in paces:
-            paces[each.encoder] = _pace(plan, each.encoder, each.config, device)
-        trials.append(_trial_seconds(plan, each.encoder, each.config, *paces[each.encoder]))
+    for each in _some_configurations(plan):
+        inputs, known = plan.trial_inputs[each.encoder], paces[each.encoder]
+        # On a CPU, time goes by the tokens alone.
+        key = _pace_key(each.config) if allocation.gpus else None
+        if key not in known and len(known) < _MOST_TIMED:
+            known[key] = measure_pace(each.config, inputs, worker)
+        pace = known.get(key) or next(iter(known.values()))
+        trials.append(trial_seconds(each.config, inputs, pace, allocation))
     needs_train = allocation.needs_train(plan.sweep.execution)
-    trial = statistics.fmean(trials) / allocation.per_trial + _SECONDS_TO_START_A_TRIAL[needs_train]
-    return _SECONDS_TO_START_RAY + trial * -(-plan.trials // allocation.concurrent)
+    start = _SECONDS_TO_START_RAY + _SECONDS_TO_START_WORKERS * needs_train
+    return start + statistics.fmean(trials) * -(-plan.trials // allocation.concurrent)
 
 
-def _trial_seconds(
-    plan: Plan, encoder: str, config: TrialConfig, training: float, scoring: float
+def repays_compiling(plan: Plan, allocation: Allocation) -> bool:
+    """Whether each worker process has enough steps ahead of it."""
+    work = []
+    for each in _some_configurations(plan):
+        phase, epochs = each.config.phase_epochs()[-1]
+        steps = len(batch_sampler_of(each.config).steps(epochs)) * (not phase.is_frozen)
+        work.append(steps * plan.encoders[each.encoder].architecture.layers)
+    share = 1 / plan.sweep.search.reduction if plan.sweep.search.prunes else 1
+    trials = max(plan.trials * share / allocation.concurrent, 1)
+    return allocation.gpus > 0 and statistics.fmean(work) * trials >= _LAYER_STEPS_TO_COMPILE
+
+
+def _some_configurations(plan: Plan) -> list[Resolved]:
+    distinct = plan.survey.distinct
+    return distinct[:: -(-len(distinct) // _CONFIGURATIONS_COUNTED)]
+
+
+def _pace_key(config: TrialConfig) -> object:
+    sizes = tuple(task.batch_size for task in config.tasks.values())
+    return sizes, config.sampling, config.balancing, config.optimizer, config.precision
+
+
+def trial_seconds(
+    config: TrialConfig, inputs: TrialInputs, pace: Pace, allocation: Allocation
 ) -> float:
-    trial_inputs = plan.trial_inputs[encoder]
-    tokens, sampler = trial_inputs.tokens, batch_sampler_of(config)
-    seconds, epochs = 0.0, range(1, 1)
-    for phase in config.phases:
-        epochs = range(epochs.stop, epochs.stop + phase.epochs)
-        for task, examples in sampler.examples(epochs).items():
-            if task in config.tasks:
-                train, dev = (
-                    np.minimum(split.row_lengths + 3, config.max_length)
-                    for split in (tokens[task].train, tokens[task].dev)
-                )
-                drawn, scorings, width = (
-                    examples,
-                    phase.epochs,
-                    trial_inputs.architecture.hidden_size,
-                )
-                if phase.is_frozen and features.size_of(config, task, tokens[task].train, width):
-                    drawn = min(drawn, len(train))
-                if phase.is_frozen and features.size_of(config, task, tokens[task].dev, width):
-                    scorings = 1
-                seconds += drawn * train.mean() * (scoring if phase.is_frozen else training)
-                seconds += scorings * dev.sum() * scoring
+    sampler, width = batch_sampler_of(config), inputs.architecture.hidden_size
+    model_bytes = sum(array.nbytes for array in inputs.weights.values())
+    seconds = _SECONDS_TO_START_A_TRIAL + model_bytes / _BYTES_WRITTEN_IN_A_SECOND
+    for phase, epochs in config.phase_epochs():
+        computing, examples = 0.0, sampler.examples(epochs)
+        for task, own in config.tasks.items():
+            splits = inputs.tokens[task]
+            train, dev = (
+                split.sequence_tokens(config.max_length) for split in (splits.train, splits.dev)
+            )
+            drawn, scorings = examples[task] * (2 if own.rdrop else 1), phase.epochs
+            if phase.is_frozen and features.size_of(config, task, splits.train, width):
+                drawn = min(drawn, len(train))
+            if phase.is_frozen and features.size_of(config, task, splits.dev, width):
+                scorings = 1
+            computing += drawn * train.mean() * (pace.scoring if phase.is_frozen else pace.training)
+            computing += scorings * dev.sum() * pace.scoring
+        computing /= allocation.per_trial
+        state = 1 if phase.is_frozen else _STATE + bool(phase.averaging)
+        writing = (phase.epochs - 1) * state * model_bytes / _BYTES_WRITTEN_IN_A_SECOND
+        # A GPU trains on while a checkpoint is written.
+        seconds += pace.setup + (
+            max(computing, writing) if allocation.gpus else computing + writing
+        )
     return seconds
-
-
-class _Unobserved:
-    def progress(self, epochs_done: float) -> None:
-        pass
-
-    def epoch_ended(self, report: EpochReport) -> bool:
-        return False
-
-
-def _pace(
-    plan: Plan, encoder: str, config: TrialConfig, device: torch.device
-) -> tuple[float, float]:
-    """Seconds for a token, in training and in scoring."""
-    if config.precision == "auto":
-        config = dataclasses.replace(config, precision=best_precision(device.type == "cuda"))
-    worker, nowhere = Worker(device, plan.sweep.execution), Checkpoints(Location.of("."))
-    training = Training(config, plan.trial_inputs[encoder], worker, nowhere, _Unobserved())
-    training.begin(config.phases[-1])
-    model, tokens = training.model, training.tokens
-    samples = {
-        task: model.inputs(task, split, np.arange(min(_ROWS_TIMED, len(split))))
-        for task in config.tasks
-        for split in [tokens[task].dev]
-    }
-    with torch.no_grad():
-        started = time.perf_counter()
-        float(sum(each.sum() for each in model.eval()(samples).values()))  # waits for a GPU
-        scoring = (time.perf_counter() - started) / sum(len(s.ids) for s in samples.values())
-    model.train()
-    paces, deadline = [], time.perf_counter() + _SECONDS_OF_TIMING
-    for step in training.sampler.steps(range(1, config.epochs + 1)):
-        started, rows = time.perf_counter(), training.rows_of(step)
-        try:
-            training.step(step, rows, lr=0.0)
-        except Diverged:  # the trial itself will report it
-            break
-        count = sum(len(model.inputs(task, tokens[task].train, rows[task]).ids) for task in rows)
-        paces += [(time.perf_counter() - started) / count] if count else []
-        if len(paces) > 1 and time.perf_counter() > deadline:
-            break
-    return statistics.median_low(paces or [3 * scoring]), scoring

@@ -62,6 +62,10 @@ def allocate(workers: Workers, nodes: Sequence[Node], trials: int, memory: float
     gpus = float(any(node.gpus for node in nodes)) if workers.gpus is None else workers.gpus
     if 0 < gpus < 1 and workers.per_trial > 1:
         raise InputError("workers.gpus: the workers of one trial cannot share a GPU. Use 1.")
+    if workers.gpus is None and gpus:
+        # The worker count changes no result, and fewer GPUs still beat more CPUs.
+        per_trial = min(workers.per_trial, sum(node.gpus for node in nodes))
+        workers = workers.model_copy(update={"per_trial": per_trial})
 
     def fitting(cpus: int, memory: float = 1) -> int:
         slots = 0

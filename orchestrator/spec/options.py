@@ -57,6 +57,7 @@ class Workers(_Section):
     max_concurrent: Annotated[int, Field(ge=1)] | None = None
     micro_batch_size: Annotated[int, Field(ge=1)] | None = None
     activation_checkpointing: bool = False
+    compile: bool | None = None  # on a GPU, if the sweep is long enough
     deepspeed: dict[str, Any] | str | None = None  # settings, or the file that holds them
     timeout: Seconds = 1800.0
     retries: Annotated[int, Field(ge=0)] = 3

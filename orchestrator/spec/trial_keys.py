@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from mtmodel.config.settings import TaskSettings, TrialSettings
+from mtmodel.config.settings import TaskSettings, TrialSettings, variant_settings
 from orchestrator.spec.document import Document, explain
 from orchestrator.spec.options import Workers
 from orchestrator.spec.space import Values
@@ -16,22 +16,36 @@ DEFAULTS: Values = TrialSettings().model_dump(exclude={"per_task", "variants"})
 
 
 def to_settings(values: Mapping[str, Any]) -> TrialSettings:
-    nested: Values = {"per_task": {}}
+    nested: Values = {"per_task": {}, "variants": {}}
     for key, value in values.items():
         if key.startswith("per_task."):
             _, task, name = key.split(".")
             nested["per_task"].setdefault(task, {})[name] = value
+        elif "." in key:
+            model, name = _field_of(key)
+            nested["variants"][key] = getattr(model.model_validate({name: value}), name)
         else:
             nested[key] = value
     return TrialSettings.model_validate(nested)
 
 
 def value_in_effect(values: Mapping[str, Any], key: str) -> Any:
-    settings = to_settings(values)
-    if key.startswith("per_task."):
-        _, task, name = key.split(".")
-        return getattr(settings.of_task(task), name)
-    return getattr(settings, key)
+    settings, (model, name) = to_settings(values), _field_of(key)
+    if model is TaskSettings:
+        return getattr(settings.of_task(key.split(".")[1]), name)
+    return (
+        getattr(settings, key)
+        if model is TrialSettings
+        else values.get(key, getattr(model(), name))
+    )
+
+
+def _field_of(key: str) -> tuple[type[BaseModel], str]:
+    """The settings that a valid key belongs to, and its name among them."""
+    owner, _, name = key.rpartition(".")
+    if owner.startswith("per_task."):
+        return TaskSettings, name
+    return variant_settings()[owner] if owner else TrialSettings, name
 
 
 @dataclass(frozen=True)
@@ -47,7 +61,12 @@ class KeyChecker:
             self.document.complain(place, f"changes speed, not results. Write it as workers.{key}.")
             return False
         if parts[0] != "per_task":
-            return self.document.is_known(place, key, TrialSettings.model_fields)
+            own = (
+                f"{name}.{each}"
+                for name, m in variant_settings().items()
+                for each in m.model_fields
+            )
+            return self.document.is_known(place, key, [*DEFAULTS, "per_task", *own])
         if len(parts) != 3:
             self.document.complain(place, "write it as per_task.TASK.KEY.")
             return False
@@ -56,8 +75,8 @@ class KeyChecker:
         ) and self.document.is_known(place, parts[2], TaskSettings.model_fields)
 
     def is_number(self, place: str, key: str) -> bool:
-        model: type[BaseModel] = TaskSettings if "." in key else TrialSettings
-        schema = model.model_json_schema()["properties"][key.rpartition(".")[2]]
+        model, name = _field_of(key)
+        schema = model.model_json_schema()["properties"][name]
         is_number = schema.get("anyOf", [schema])[0].get("type") in ("number", "integer")
         if not is_number:
             self.document.complain(place, "is no number. List its values as [a, b].")
@@ -65,19 +84,18 @@ class KeyChecker:
 
     def value(self, place: str, key: str, value: Any) -> Any:
         """The value in its key's type, such as 1.0 for 1."""
-        name = key.rpartition(".")[2]
-        model: type[BaseModel] = TaskSettings if "." in key else TrialSettings
+        model, name = _field_of(key)
         try:
             value = getattr(model.model_validate({name: value}), name)
         except ValidationError as error:
             for _, message in explain(error):
                 self.document.complain(place, message)
             return value
-        if name in ("train_tasks", "paced_by") and value:
+        if key in ("train_tasks", "paced_by") and value:
             for task in value:
                 self.document.is_known(place, task, self.tasks, f"task '{task}'")
             return [task for task in self.tasks if task in value]
-        return self._encoder(place, value) if name == "encoder" else value
+        return self._encoder(place, value) if key == "encoder" else value
 
     def _encoder(self, place: str, name: str) -> str:
         """A folder is looked for beside the file that names it, then in the current one."""

@@ -12,14 +12,13 @@ import numpy as np
 import pytest
 import torch
 from offline import OfflineSweep
-from support import CPU, REPOSITORY, write_foreign
+from support import REPOSITORY, pack, write_foreign
 from transformers import AutoModel, AutoTokenizer
 
 import mtsweep
 from mtmodel.common.storage import Location
 from mtmodel.config.plugins import Plugin
 from mtmodel.inference.export import load_model
-from mtmodel.nn.encoders.packing import pack
 from mtmodel.tasks.tokens import tokenise_texts
 from orchestrator.cli import main
 from orchestrator.cli.draft import draft_tasks
@@ -161,7 +160,7 @@ def test_the_exported_encoder_loads_in_transformers(sweep_file, task_file, bert,
     for folder, is_same in (("run/best", True), (chosen, False)):
         inputs = AutoTokenizer.from_pretrained(folder)(text, return_tensors="pt")
         theirs = AutoModel.from_pretrained(folder).eval()(**inputs).last_hidden_state[0]
-        assert torch.allclose(ours.encoder(pack(sequences, CPU)), theirs, atol=1e-5) == is_same
+        assert torch.allclose(ours.encoder(pack(sequences)), theirs, atol=1e-5) == is_same
 
 
 def test_encoders_can_be_searched_and_any_kept_trial_exported(

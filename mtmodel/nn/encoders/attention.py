@@ -1,24 +1,61 @@
-"""Self-attention for packed tokens, in padded groups of sequences of similar length."""
+"""Self-attention for packed tokens: on jagged tensors, or in padded groups."""
 
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from mtmodel.nn.encoders.packing import Packed
+from mtmodel.nn.encoders.packing import Packed, PaddedGroups
+
+
+def attention_for(packed: Packed, heads: int) -> "Attention":
+    if packed.groups is None:
+        return JaggedAttention(packed, heads)
+    return PaddedAttention(packed, packed.groups, heads)
 
 
 class Attention:
-    """For one batch. Where each head's vectors lie is worked out once, for all the layers."""
+    """For one batch, and all the layers."""
 
     def __init__(self, packed: Packed, heads: int) -> None:
         self._packed, self._heads = packed, heads
-        self._inputs, self._outputs = _Layout(packed, 3, heads), _Layout(packed, 1, heads)
-        self._biases = [torch.where(mask, 0.0, -torch.inf) for mask in packed.key_masks]
 
     def __call__(self, qkv: Tensor, dropout: nn.Dropout, firsts_only: bool) -> Tensor:
         """From [tokens, 3 * width], the context of each token, or of each sequence's first."""
+        raise NotImplementedError
+
+    def firsts(self, hidden: Tensor) -> Tensor:
+        return hidden.index_select(0, self._packed.offsets[:-1])
+
+
+class JaggedAttention(Attention):
+    def __call__(self, qkv: Tensor, dropout: nn.Dropout, firsts_only: bool) -> Tensor:
+        offsets, longest = self._packed.offsets, self._packed.max_length
+        # With both bounds given, torch need not read the offsets to find them.
+        query, key, value = (
+            torch.nested.nested_tensor_from_jagged(
+                part, offsets, min_seqlen=1, max_seqlen=longest
+            ).transpose(1, 2)
+            for part in qkv.view(len(qkv), 3, self._heads, -1).unbind(1)
+        )
+        # Never the memory-efficient kernel, whose backward pass here draws other dropout masks.
+        with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+            rate = dropout.p if dropout.training else 0.0
+            jagged = functional.scaled_dot_product_attention(query, key, value, dropout_p=rate)
+        context = jagged.transpose(1, 2).values().flatten(1)
+        return self.firsts(context) if firsts_only else context
+
+
+class PaddedAttention(Attention):
+    def __init__(self, packed: Packed, groups: PaddedGroups, heads: int) -> None:
+        super().__init__(packed, heads)
+        self._places = groups.place_of_sequence
+        self._inputs, self._outputs = _Layout(groups, 3, heads), _Layout(groups, 1, heads)
+        self._biases = [torch.where(mask, 0.0, -torch.inf) for mask in groups.key_masks]
+
+    def __call__(self, qkv: Tensor, dropout: nn.Dropout, firsts_only: bool) -> Tensor:
         vectors = qkv.view(3 * self._heads * len(qkv), -1)
         groups = _Regroup.apply(vectors, self._inputs.to_groups, self._inputs.to_tokens, None)
         attend = attend_in_steps if qkv.is_cpu else attend_fused
@@ -28,16 +65,13 @@ class Attention:
             query = query[:, :, :1] if firsts_only else query
             contexts.append(attend(query, key, value, bias, dropout).flatten(0, 2))
         if firsts_only:
-            firsts = torch.cat(contexts).view(len(self._packed.first_tokens), -1)
-            return firsts.index_select(0, self._packed.place_of_sequence)
+            firsts = torch.cat(contexts).view(len(self._places), -1)
+            return firsts.index_select(0, self._places)
         layout = self._outputs
         context = _Regroup.apply(
             torch.cat(contexts), layout.to_tokens, layout.to_groups, layout.is_real
         )
         return context.view(len(qkv), -1)
-
-    def firsts(self, hidden: Tensor) -> Tensor:
-        return hidden.index_select(0, self._packed.first_tokens)
 
 
 def attend_fused(
@@ -64,26 +98,26 @@ class _Layout:
     In the second, matrix products find their operands with no further copy.
     """
 
-    def __init__(self, packed: Packed, parts: int, heads: int) -> None:
-        width, device = parts * heads, packed.ids.device
-        slots = [mask.numel() for mask in packed.key_masks]
+    def __init__(self, groups: PaddedGroups, parts: int, heads: int) -> None:
+        width, device = parts * heads, groups.token_of_slot.device
+        slots = [mask.numel() for mask in groups.key_masks]
         self.sizes = [width * count for count in slots]
-        sources = packed.token_of_slot[:, None] * width + torch.arange(width, device=device)
+        sources = groups.token_of_slot[:, None] * width + torch.arange(width, device=device)
         places = torch.arange(sum(self.sizes), device=device).split(self.sizes)
         to_groups, to_slots, is_real = [], [], []
-        for mask, source, place in zip(packed.key_masks, sources.split(slots), places, strict=True):
+        for mask, source, place in zip(groups.key_masks, sources.split(slots), places, strict=True):
             count, length = len(mask), mask.shape[-1]
             to_groups.append(source.view(count, length, parts, heads).permute(2, 0, 3, 1).flatten())
             by_slot = place.view(parts, count, heads, length).permute(1, 3, 0, 2)
             to_slots.append(by_slot.reshape(-1, width))
             is_real.append(mask[:, 0].expand(parts, count, heads, length).flatten())
         self.to_groups = torch.cat(to_groups)
-        self.to_tokens = torch.cat(to_slots).index_select(0, packed.slot_of_token).flatten()
+        self.to_tokens = torch.cat(to_slots).index_select(0, groups.slot_of_token).flatten()
         self.is_real = torch.cat(is_real)[:, None].to(torch.float32)
 
 
 class _Regroup(torch.autograd.Function):
-    """Padding has no gradient, so the way back is a gather too, and not autograd's slower sum."""
+    """Padding has no gradient, so the backward pass is a gather too, not a slower scatter-add."""
 
     @staticmethod
     def forward(ctx: Any, rows: Tensor, forth: Tensor, back: Tensor, is_real: Any) -> Tensor:

@@ -3,11 +3,12 @@
 from torch import Tensor, nn
 
 from mtmodel.nn.encoders.packing import Packed
+from mtmodel.nn.linear import Linear
 
 
 class Encoder(nn.Module):
-    # ZeRO-3 needs every worker to make the same calls, so the number of groups must not vary.
-    groups_by_length = True
+    head_width: int | None = None  # set by an encoder that computes on packed tokens
+    is_capturable = False  # a CUDA graph can replay it
 
     def forward(self, packed: Packed, firsts_only: bool = False) -> Tensor:
         """The last hidden state, [tokens, width], or that of each sequence's first token."""
@@ -21,7 +22,19 @@ class Encoder(nn.Module):
         """Activation checkpointing: the backward pass runs each layer again."""
         raise NotImplementedError
 
+    def compile_layers(self) -> None:
+        """For a GPU, if this encoder can."""
+
+    def matrix_layers(self) -> list[Linear]:
+        """The layers that can keep a bf16 copy of their matrix."""
+        return []
+
+    def word_embeddings(self) -> nn.Embedding | None:
+        """The table, if its gradient may be sparse."""
+        return None
+
     def load_pretrained(self, weights: dict[str, Tensor]) -> None:
+        """The encoder may keep these very tensors."""
         self.load_state_dict(weights)
 
 

@@ -17,20 +17,15 @@ from torch import Tensor
 from mtmodel.common import hub
 from mtmodel.common.errors import InputError, describe
 from mtmodel.common.hashing import digest
+from mtmodel.nn.encoders.architecture import Architecture, BertArchitecture, HuggingFaceArchitecture
 from mtmodel.nn.encoders.base import layer_stack
-from mtmodel.nn.encoders.huggingface import HuggingFaceArchitecture
-from mtmodel.nn.encoders.minbert import (
-    HIDDEN_ACTIVATIONS,
-    BertArchitecture,
-    MinBert,
-    checkpoint_names,
-)
+from mtmodel.nn.encoders.bert_family import checkpoint_names, parameter_sizes
+from mtmodel.nn.encoders.minbert import HIDDEN_ACTIVATIONS
 from mtmodel.nn.encoders.tokenizer import TOKENIZER_FILES, load_tokenizer
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
-Architecture = BertArchitecture | HuggingFaceArchitecture
 Weights = dict[str, np.ndarray]  # numpy, so that the workers of a node share one copy
 
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
@@ -47,8 +42,12 @@ class Pretrained:
     @cached_property
     def fingerprint(self) -> str:
         weights = hashlib.sha256()
-        for name in sorted(self.weights):
-            weights.update(self.weights[name].data)
+        arrays = self.weights
+        if self.architecture.kind == "transformers":  # the same whether or not minBERT runs it
+            tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+            arrays = {k: v.numpy() for k, v in self.architecture.to_checkpoint(tensors).items()}
+        for name in sorted(arrays):
+            weights.update(arrays[name].data)
         # What the tokenizer does, without the parts of its file that vary with the library.
         tokenizer = json.loads(self.tokenizer.backend_tokenizer.to_str())
         rules = [tokenizer["normalizer"], tokenizer["pre_tokenizer"]]
@@ -128,11 +127,10 @@ def _read_bert(
             f"encoder '{name}' has more layers than the {architecture.num_hidden_layers} of its "
             "config.json. Save the two from the same model."
         )
-    with torch.device("meta"):
-        wanted = MinBert(architecture, pre_norm=False, dropout=0.0).state_dict()
-    for key, expected in wanted.items():
+    assert architecture.minbert
+    for key, (rows, *rest) in parameter_sizes(architecture.minbert).items():
         sources = checkpoint_names(key)
-        size = (len(expected) // len(sources), *expected.shape[1:])
+        size = (rows // len(sources), *rest)
         for source in sources:
             if source not in tensors or tensors[source].shape != size:
                 raise _mismatch(name, f"{source} of shape {list(size)}")

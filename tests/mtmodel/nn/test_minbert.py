@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import CPU, NO_DROPOUT
+from support import NO_DROPOUT, pack
 from torch import nn
 from transformers import AutoTokenizer, BertModel
 
 from mtmodel.common.errors import InputError
-from mtmodel.nn.encoders.minbert import MinBert, checkpoint_names
-from mtmodel.nn.encoders.packing import pack
+from mtmodel.nn.encoders.bert_family import checkpoint_names
 from mtmodel.nn.encoders.pretrained import load_pretrained
 from mtmodel.tasks.task import tokenise
 
@@ -23,7 +22,7 @@ ROWS = np.arange(24)  # enough for several attention groups
 def compare_with_transformers(name, task, pre_norm=False, max_length=128, dtype=torch.float32):
     """The largest gaps in outputs and in gradients, each as a share of the largest value."""
     pretrained = load_pretrained(str(name))
-    ours = MinBert(pretrained.architecture, pre_norm, dropout=0.1).to(dtype).eval()
+    ours = pretrained.architecture.build(pre_norm, dropout=0.1).to(dtype).eval()
     weights = {key: torch.tensor(value) for key, value in pretrained.weights.items()}
     ours.load_state_dict(weights, strict=not pre_norm)
     theirs = BertModel.from_pretrained(name, attn_implementation="eager").to(dtype).eval()
@@ -40,7 +39,7 @@ def compare_with_transformers(name, task, pre_norm=False, max_length=128, dtype=
     assert sequences.ids.tolist() == padded["input_ids"][real].tolist()
     assert sequences.segments.tolist() == padded["token_type_ids"][real].tolist()
 
-    hidden, expected = ours(pack(sequences, CPU)), theirs(**padded)
+    hidden, expected = ours(pack(sequences)), theirs(**padded)
     starts = torch.from_numpy(sequences.lengths.cumsum() - sequences.lengths)
     outputs = torch.cat([hidden, torch.tanh(ours.pooler(hidden[starts]))])
     wanted = torch.cat([expected.last_hidden_state[real], expected.pooler_output])
@@ -103,7 +102,7 @@ def test_pre_norm_matches_torchs_encoder_layer(lab):
         summed = encoder.words(ids) + encoder.positions.weight[: len(ids)]
         hidden = encoder.embedding_norm(summed + encoder.segments.weight[0])
         expected.append(nn.functional.layer_norm(nn.Sequential(*layers)(hidden), [16], eps=1e-12))
-    torch.testing.assert_close(encoder(pack(sequences, CPU)), torch.cat(expected))
+    torch.testing.assert_close(encoder(pack(sequences)), torch.cat(expected))
 
 
 @pytest.mark.parametrize(("balancing", "passes"), [("sum", 1), ("pcgrad", 3)])

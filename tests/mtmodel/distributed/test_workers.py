@@ -1,6 +1,7 @@
 """The worker count changes speed only: one worker, DDP and ZeRO 1, 2 and 3, on real processes."""
 
 import dataclasses
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -9,10 +10,13 @@ from support import CPU, NO_DROPOUT, distance
 
 from mtmodel.config.execution import Execution
 from mtmodel.distributed import Worker
+from mtmodel.training.checkpoints import load_tensors
 
 STRATEGIES = ("ddp", "zero1", "zero2", "zero3")
 # Batches of 5 fit neither 2 nor 3 workers, and MT-DNN's last ones here have 1, 2 and 3 rows.
 BASE = {"batch_size": 5, "weight_decay": 0.1, "epochs": 2, "steps_per_epoch": 10, **NO_DROPOUT}
+# AdamW would blow up the rounding of gradients that are truly zero, such as key biases'.
+BASE |= {"adamw.eps": 1e-3}
 SGD = {"optimizer": "sgd", "lr": 0.05}
 ADAMW, YOGI = {"optimizer": "adamw", "lr": 2e-3}, {"optimizer": "yogi", "lr": 5e-3}
 ONE_STEP = {"epochs": 1, "steps_per_epoch": 1, "warmup": 0.0}
@@ -70,7 +74,7 @@ def alone(lab, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def two(lab, roberta_lab, case, alone, tmp_path_factory):
+def two(lab, mpnet_lab, case, alone, tmp_path_factory):
     cases = {key: case(TRIALS[key[0]], key[1]) for key in combinations(TRIALS)}
     for trial, strategy in combinations(FRUGAL_TRIALS):
         cases[trial, strategy, "frugal"] = case(TRIALS[trial], strategy, FRUGAL)
@@ -80,11 +84,15 @@ def two(lab, roberta_lab, case, alone, tmp_path_factory):
         cases["stopped", strategy] = case(RESUMED, strategy, stop_after=1)
         cases["cut short", strategy] = case(RESUMED, strategy, {"checkpoint_every": 0})
         execution = Execution(strategy, activation_checkpointing=True)
-        foreign = roberta_lab.config(BASE | FOREIGN)
-        cases["roberta", strategy] = Case(foreign, execution, trial_inputs=roberta_lab.trial_inputs)
-        upper = roberta_lab.config(BASE | FOREIGN | {"frozen_layers": 1})
-        cases["upper", strategy] = Case(upper, execution, trial_inputs=roberta_lab.trial_inputs)
+        foreign = mpnet_lab.config(BASE | FOREIGN)
+        cases["mpnet", strategy] = Case(foreign, execution, trial_inputs=mpnet_lab.trial_inputs)
+        upper = mpnet_lab.config(BASE | FOREIGN | {"frozen_layers": 1})
+        cases["upper", strategy] = Case(upper, execution, trial_inputs=mpnet_lab.trial_inputs)
         cases["dropout", strategy] = case(ONE_STEP | {"encoder_dropout": 0.5}, strategy)
+        cases["overlapped", strategy] = case(
+            RESUMED | {"epochs": 4}, strategy, stop_after=2, overlaps=True
+        )
+        cases["bf16 steps", strategy] = case(SGD | {"precision": "bf16"}, strategy)
         cases["bf16", strategy] = case(GRADIENT | {"precision": "bf16"}, strategy)
         poisoned = {"precision": "bf16"} | ({} if strategy == "zero3" else PCGRAD)
         cases["poisoned", strategy] = case(poisoned, strategy, poisoned_task="para")
@@ -204,16 +212,14 @@ def test_a_checkpoint_goes_on_under_any_strategy_and_worker_count(two, alone, ca
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_a_checkpoint_from_within_an_epoch_does_too(two, alone, case, strategy):
     saved = two["cut short", strategy][0].checkpoints
-    assert saved.latest(epochs_done=1).tally.steps == 2
+    assert saved.latest(epochs_done=1).totals.steps == 2
     assert_same([alone(case(RESUMED, resume=(saved, 1)))], alone(case(RESUMED)))
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
-def test_another_kind_of_encoder_trains_the_same_on_two_workers(
-    two, roberta_lab, tmp_path, strategy
-):
-    case = Case(roberta_lab.config(BASE | FOREIGN))
-    assert_same(two["roberta", strategy], run_alone(case, roberta_lab.trial_inputs, tmp_path))
+def test_another_kind_of_encoder_trains_the_same_on_two_workers(two, mpnet_lab, tmp_path, strategy):
+    case = Case(mpnet_lab.config(BASE | FOREIGN))
+    assert_same(two["mpnet", strategy], run_alone(case, mpnet_lab.trial_inputs, tmp_path))
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
@@ -221,6 +227,26 @@ def test_workers_draw_different_dropout_masks(two, strategy):
     first, second = two["dropout", strategy]
     assert first.masks[0].any() and not torch.equal(first.masks[0], second.masks[0])
     assert distance(first.weights, second.weights) == 0
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_workers_stop_together_when_the_decision_comes_late(two, alone, case, strategy):
+    ranks, expected = (
+        two["overlapped", strategy],
+        alone(case(RESUMED | {"epochs": 4}, stop_after=2)),
+    )
+    assert [report.epoch for report in ranks[0].reports] == [1, 2]
+    assert distance(ranks[0].weights, ranks[1].weights) == 0
+    files = (each.checkpoints.weights_file(2) for each in (ranks[0], expected))
+    assert distance(*(load_tensors(file)[0] for file in files)) < 1e-5
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_bf16_copies_follow_the_weights_over_many_steps(two, alone, case, strategy):
+    trial = case(SGD | {"precision": "bf16"})
+    gap = distance(two["bf16 steps", strategy][0].weights, alone(trial).weights)
+    with patch("mtmodel.distributed.engine.Engine._refresh_copies"):
+        assert gap < distance(two["bf16 steps", strategy][0].weights, alone(trial).weights) / 5
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
@@ -241,7 +267,7 @@ def test_pcgrad_holds_about_one_gradient_more_for_each_task_and_no_more_later(la
     def peak(balancing, steps):
         settings = {"balancing": balancing, "steps_per_epoch": steps, "batch_size": 1}
         training = lab.training(settings | SGD)
-        training._hand_in = lambda tally: False
+        training._end_epoch = lambda totals: None
         with torch.profiler.profile(profile_memory=True) as profile:
             training.run()
         changes = [each for each in profile.profiler.kineto_results.events() if each.nbytes()]
@@ -254,6 +280,6 @@ def test_pcgrad_holds_about_one_gradient_more_for_each_task_and_no_more_later(la
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
-def test_recomputing_reaches_the_layers_above_frozen_ones(two, alone, roberta_lab, strategy):
-    config = roberta_lab.config(BASE | FOREIGN | {"frozen_layers": 1})
-    assert_same(two["upper", strategy], alone(Case(config, trial_inputs=roberta_lab.trial_inputs)))
+def test_recomputing_reaches_the_layers_above_frozen_ones(two, alone, mpnet_lab, strategy):
+    config = mpnet_lab.config(BASE | FOREIGN | {"frozen_layers": 1})
+    assert_same(two["upper", strategy], alone(Case(config, trial_inputs=mpnet_lab.trial_inputs)))

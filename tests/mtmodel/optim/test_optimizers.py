@@ -3,14 +3,14 @@ import pytest
 import torch
 from torch import nn
 
-from mtmodel.optim.optimizers import OPTIMIZERS, make_optimizer
-from mtmodel.optim.schedules import rate_factor
+from mtmodel.optim.optimizers import OPTIMIZERS, make_optimizer, step_if_finite
+from mtmodel.optim.schedules import SCHEDULES, rate_factor
 
 LR, DECAY = 0.05, 0.1
 
 
-def optimizer_for(name, *parameters):
-    optimizer = make_optimizer(name, [dict.fromkeys(parameters, 1.0)], DECAY)
+def optimizer_for(name, *parameters, variants=()):
+    optimizer = make_optimizer(name, [dict.fromkeys(parameters, 1.0)], DECAY, variants)
     for group in optimizer.param_groups:
         group["lr"] = LR
     return optimizer
@@ -66,9 +66,36 @@ def test_biases_do_not_decay_and_idle_parameters_do_not_move(name):
     assert bias.min() == idle.min() == 1
 
 
+@pytest.mark.parametrize("name", ["adamw", "yogi"])
+def test_an_optimizers_own_settings_reach_it(name):
+    variants = {f"{name}.eps": 0.5, f"{name}.beta1": 0.0, "other.eps": 9.0}
+    parameter = nn.Parameter(torch.zeros(1))
+    optimizer, parameter.grad = optimizer_for(name, parameter, variants=variants), torch.ones(1)
+    optimizer.step()
+    assert parameter.item() == pytest.approx(-LR / 1.5, rel=1e-3)
+    assert optimizer.param_groups[0]["betas"] == (0.0, 0.999)
+
+
+@pytest.mark.parametrize("name", ["adamw", "sgd", "yogi"])
+def test_a_step_clips_and_skips_as_torch_does_it_apart(name):
+    torch.manual_seed(0)
+    ours, theirs, unclipped = parameters = [torch.nn.Parameter(torch.ones(5, 7)) for _ in range(3)]
+    optimizers = [make_optimizer(name, [{each: 1.0}], 0.1, {}) for each in parameters]
+    for size in (0.01, 5.0, torch.inf, torch.nan, 0.5):
+        gradient = size * torch.randn(5, 7)
+        for parameter, optimizer in zip(parameters, optimizers, strict=True):
+            parameter.grad, optimizer.param_groups[0]["lr"] = gradient.clone(), 0.1
+        step_if_finite(optimizers[0], gradient.norm(), clip=1.0)
+        step_if_finite(optimizers[2], gradient.norm(), clip=None)
+        if torch.nn.utils.clip_grad_norm_(theirs, 1.0).isfinite():
+            optimizers[1].step()
+        torch.testing.assert_close(ours, theirs)
+    assert (ours - unclipped).abs().max() > 1e-3
+
+
 def test_schedules():
     def rates(schedule, warmup):
-        return [rate_factor(schedule, warmup, step, 8) for step in range(8)]
+        return [rate_factor(SCHEDULES[schedule], warmup, step, 8) for step in range(8)]
 
     assert rates("constant", 0) == [1] * 8
     assert rates("constant", 0.375) == [0.25, 0.5, 0.75, 1, 1, 1, 1, 1]

@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 import torch
 
-from mtmodel.optim.balancing import BALANCERS, surgery
+from mtmodel.optim.balancing import BALANCERS, combine
+
+
+def surgery(gradients, random):
+    balancer = BALANCERS["pcgrad"]([])
+    draws = torch.from_numpy(balancer.draw(len(gradients), random))
+    return combine([dict(each) for each in gradients], lambda gram: balancer.weigh(gram, draws))
 
 
 def algorithm_one(vectors, random):
@@ -36,6 +42,21 @@ def test_pcgrad_leaves_agreeing_and_zero_gradients_alone():
     vectors = [torch.tensor([1.0, 2.0]), torch.tensor([3.0, 0.0]), torch.zeros(2)]
     combined, _ = surgery([{"w": vector} for vector in vectors], np.random.default_rng(0))
     assert combined["w"].tolist() == [4, 2]
+
+
+def test_a_parameter_of_two_tasks_counts_only_between_those():
+    first, second, third = (
+        {"all": torch.tensor([1.0]), "two": torch.tensor([2.0])},
+        {"all": torch.tensor([1.0]), "two": torch.tensor([-3.0])},
+        {"all": torch.tensor([5.0]), "own": torch.tensor([7.0])},
+    )
+    combined, gram = combine([first, second, third], lambda gram: torch.tensor([1.0, 10, 100]))
+    assert gram.tolist() == [[5, -5, 5], [-5, 10, 5], [5, 5, 25]]
+    assert {name: each.item() for name, each in combined.items()} == {
+        "all": 511,
+        "two": -28,
+        "own": 7,
+    }
 
 
 def test_uncertainty_weighs_by_learnt_variances_and_spares_idle_ones():

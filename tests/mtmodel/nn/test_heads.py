@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 import scipy.special
 import torch
-from support import CPU
+from support import outputs_for, pack
 from torch import nn
 
-from mtmodel.nn.encoders.packing import pack
 from mtmodel.nn.labels import Labels
 from mtmodel.nn.losses import LOSSES
 from mtmodel.nn.pairs import PAIRS
-from mtmodel.nn.pooling import POOLINGS
+from mtmodel.nn.pooling import POOLINGS, Cls
 
 ROWS = np.arange(5)
 TWO_CLASSES, ONE_TO_FIVE = Labels(classes=("no", "yes")), Labels(low=1.0, high=5.0)
@@ -24,11 +23,11 @@ def outputs_and_states(lab, task, settings):
     states = []
     for row in ROWS:
         alone = split.sequences(np.array([row]), together, 128)
-        states.append(model.encoder(pack(alone, CPU)).split(alone.lengths.tolist()))
+        states.append(model.encoder(pack(alone)).split(alone.lengths.tolist()))
     inputs = {
-        name: model.inputs(name, lab.trial_inputs.tokens[name].train, ROWS) for name in lab.tasks
+        name: model.sequences(name, lab.trial_inputs.tokens[name].train, ROWS) for name in lab.tasks
     }
-    return model, model(inputs)[task], states
+    return model, outputs_for(model, inputs)[task], states
 
 
 POOLED = {
@@ -166,3 +165,11 @@ def test_class_weights_match_torchs():
     found = LOSSES["ce"](Labels(classes=tuple("abc"), weights=weights)).weighted(outputs, targets)
     theirs = nn.CrossEntropyLoss(torch.tensor(weights), reduction="none")
     torch.testing.assert_close(found, theirs(outputs, targets))
+
+
+def test_a_plugins_variant_of_a_pooling_gets_no_shortcut_by_inheritance():
+    class Variant(Cls):
+        pass
+
+    assert Cls.reads_first_only and Cls.is_fixed
+    assert not Variant.reads_first_only and not Variant.is_fixed

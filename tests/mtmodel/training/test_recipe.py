@@ -8,6 +8,7 @@ import torch
 from support import CPU, NO_DROPOUT, Lab, distance, weights_of, write_foreign
 from torch import distributions
 
+from mtmodel.common.transfer import to_device
 from mtmodel.distributed import Worker
 from mtmodel.nn.labels import Labels
 from mtmodel.nn.losses import LOSSES
@@ -26,7 +27,7 @@ def moves(lab, settings):
     return {name: after[name] - before[name] for name in before}
 
 
-@pytest.mark.parametrize("which", ["lab", "roberta_lab"])
+@pytest.mark.parametrize("which", ["lab", "roberta_lab", "mpnet_lab"])
 @pytest.mark.parametrize(
     ("settings", "multiples"),
     [
@@ -54,7 +55,7 @@ def test_frozen_layers_take_with_them_all_that_feeds_them(task_file, tmp_path, f
     moved = [name for name, move in moves(lab, {"frozen_layers": 1}).items() if move.any()]
     others = [name for name in moved if ".1." not in name and not name.startswith("heads.")]
     assert any(".1." in name for name in moved if name.startswith("encoder."))
-    assert {name.split(".")[2] for name in others} == set(late)
+    assert {name.replace("inner.", "").split(".")[1] for name in others} == set(late)
 
 
 def test_the_average_has_the_latest_buffers(lab):
@@ -120,11 +121,11 @@ def test_the_ordinal_loss_needs_labels_with_an_order():
 
 @pytest.mark.parametrize("pair", ["cross", "concat"])
 def test_about_half_of_the_pairs_are_swapped_and_keep_their_labels(lab, pair):
-    training = lab.training({"pair": pair, "swap_pairs": True})
+    training = lab.begun({"pair": pair, "swap_pairs": True})
     split, swaps = lab.tasks["sts"].train, []
     for step in range(60):
         row = step % 3
-        (batches,) = training.feed.micro_batches(training.model, step, {"sts": np.array([row])})
+        ((batch,),) = training.trainer.batch(step, {"sts": np.array([row])}).gradients
         texts, tokenizer = [column[row] for column in split.texts], lab.encoder.tokenizer
         orders = [
             tokenizer(a, b).input_ids
@@ -132,8 +133,8 @@ def test_about_half_of_the_pairs_are_swapped_and_keep_their_labels(lab, pair):
             else tokenizer(a).input_ids + tokenizer(b).input_ids
             for a, b in (texts, texts[::-1])
         ]
-        swaps.append(orders.index(batches["sts"].inputs.ids.tolist()))
-        assert batches["sts"].targets.item() == pytest.approx(split.targets[row])
+        swaps.append(orders.index(batch.texts.packed.ids.tolist()))
+        assert batch.tasks["sts"].targets.item() == pytest.approx(split.targets[row])
     assert 20 < sum(swaps) < 40
 
 
@@ -156,10 +157,10 @@ def test_rdrop_is_the_mean_of_both_divergences(loss, labels, distribution):
 @pytest.mark.parametrize("pair", ["cross", "enhanced"])
 def test_rdrop_compares_two_passes_over_the_same_row(lab, pair):
     def loss(rdrop, drops):
-        training = lab.training({"pair": pair, "rdrop": rdrop, "swap_pairs": True})
-        (batches,) = training.feed.micro_batches(training.model, 0, training.sampler.rows(0))
+        training = lab.begun({"pair": pair, "rdrop": rdrop, "swap_pairs": True})
+        ((batch,),) = to_device(training.trainer.batch(0, training.rows_of(0)), CPU).gradients
         torch.manual_seed(0)
-        return training.objective.train(drops)(batches)[0].item()
+        return training.objective.train(drops)(batch)[0].item()
 
     assert loss(100.0, drops=False) == pytest.approx(loss(0.0, drops=False), abs=1e-5)
     assert loss(100.0, drops=True) > loss(1.0, drops=True) + 0.01

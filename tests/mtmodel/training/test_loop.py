@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.stats
 import torch
-from support import CPU, NO_DROPOUT, ROWS, Recorder, distance, weights_of
+from support import CPU, NO_DROPOUT, ROWS, Recorder, distance, outputs_for, weights_of
 from torch.nn import functional
 from transformers import BertModel
 
@@ -12,7 +12,7 @@ from mtmodel.common.errors import ImpossibleSettings
 from mtmodel.config.execution import Execution
 from mtmodel.config.settings import TaskSettings, TrialSettings
 from mtmodel.distributed import Worker
-from mtmodel.nn.encoders.minbert import checkpoint_names
+from mtmodel.nn.encoders.bert_family import checkpoint_names
 from mtmodel.training.reports import Diverged
 from mtmodel.training.scoring import outputs_of
 
@@ -235,7 +235,7 @@ def test_a_trial_killed_within_an_epoch_loses_only_the_steps_since_its_checkpoin
 @pytest.mark.parametrize("sampling", ["joint", "proportional", "round_robin", "annealed"])
 def test_a_task_paced_by_others_sees_the_rows_that_it_would_see_beside_them(lab, sampling):
     def sst_rows(settings):
-        training = lab.train({"sampling": sampling, "steps_per_epoch": 5, "epochs": 2} | settings)
+        training = lab.begun({"sampling": sampling, "steps_per_epoch": 5, "epochs": 2} | settings)
         steps = training.sampler.steps(range(1, 3))
         return [training.rows_of(step).get("sst", np.array([])).tolist() for step in steps]
 
@@ -269,14 +269,16 @@ def test_a_model_that_breaks_in_its_last_step_has_diverged(lab):
 
 
 def test_dev_metrics_cover_every_row_once(lab, monkeypatch):
-    monkeypatch.setattr("mtmodel.training.encoding._TOKENS_IN_A_BATCH", 100)
+    monkeypatch.setattr("mtmodel.training.encoding._TOKENS_ON_A_CPU", 100)
     training = lab.train({})
     model, (report,) = training.model, training.observer.reports
 
     def one_by_one(task):
         split = lab.trial_inputs.tokens[task].dev
-        inputs = (model.inputs(task, split, np.array([row])) for row in range(len(split)))
-        return torch.cat([model({task: each})[task] for each in inputs]).detach(), split.targets
+        inputs = (model.sequences(task, split, np.array([row])) for row in range(len(split)))
+        return torch.cat(
+            [outputs_for(model, {task: each})[task] for each in inputs]
+        ).detach(), split.targets
 
     outputs, targets = one_by_one("sst")
     assert report.dev["sst"] == np.mean(outputs.argmax(1).numpy() == targets)

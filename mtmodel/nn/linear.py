@@ -1,0 +1,51 @@
+"""A linear layer that keeps a bf16 copy of its matrix, so that no pass has to cast it."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class Linear(nn.Linear):
+    """Whoever changes `weight` in place calls `refresh_copy`."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs)
+        self.copy: Tensor | None = None  # no buffer, which DDP would broadcast at each step
+        self.register_load_state_dict_post_hook(_drop_copy)
+
+    def reset_parameters(self) -> None:
+        """Its weights come from a checkpoint. Random ones would take BERT-base a second."""
+
+    @torch.no_grad()
+    def refresh_copy(self) -> None:
+        if self.copy is None:
+            self.copy = self.weight.to(torch.bfloat16)
+        else:
+            self.copy.copy_(self.weight)  # in place, as a CUDA graph knows its address
+
+    def matrix(self) -> Tensor | None:
+        """The copy under autocast. Its gradient goes to `weight`, unless it takes one itself."""
+        if self.copy is None or not torch.is_autocast_enabled(self.copy.device.type):
+            return None
+        if self.copy.requires_grad or not self.weight.requires_grad:
+            return self.copy
+        return _AsCopy.apply(self.weight, self.copy)
+
+    def forward(self, values: Tensor, matrix: Tensor | None = None) -> Tensor:
+        return functional.linear(values, self.weight if matrix is None else matrix, self.bias)
+
+
+def _drop_copy(layer: Linear, _: object) -> None:
+    layer.copy = None
+
+
+class _AsCopy(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, copy: Tensor) -> Tensor:
+        return copy.detach()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return gradient.float(), None

@@ -1,0 +1,96 @@
+"""The end of an epoch: its checkpoint, then its report, then the decision whether to go on.
+
+On a GPU these can take longer than the epoch did, so they run in a thread while the next epoch
+trains. That epoch is dropped if the decision is to stop. Only one epoch's end is ever under way.
+"""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import torch
+from torch import Tensor
+
+from mtmodel.distributed import Worker
+from mtmodel.tasks.kind import Predictions
+from mtmodel.training.checkpoints import Checkpoints, State
+from mtmodel.training.reports import EpochReport, Observer
+
+_ALIGNMENT = 64  # bytes
+_buffers: list[Tensor] = []  # the process's one: pinning a gigabyte takes as long as an epoch
+
+
+class Stopped(Exception):
+    """The observer has said not to go on."""
+
+
+class EpochEnd:
+    def __init__(self, checkpoints: Checkpoints, observer: Observer, worker: Worker) -> None:
+        self._checkpoints, self._observer, self._worker = checkpoints, observer, worker
+        self._under_way: Future[bool] | None = None
+
+    def submit(
+        self,
+        state: State,
+        predictions: Mapping[str, Predictions],
+        report: Callable[[], EpochReport],
+        is_last: bool,
+    ) -> None:
+        """Call `wait` first. Only the first worker saves and reports."""
+
+        def finish() -> bool:
+            made = report()
+            self._checkpoints.save_predictions(made.epoch, predictions)
+            self._checkpoints.save_epoch(made.epoch, state, is_last)
+            return self._observer.epoch_ended(made)
+
+        is_overlapped = overlaps(self._worker.device)
+        if self._worker.rank == 0 and is_overlapped:
+            state, thread = _on_the_host(state), ThreadPoolExecutor(1)
+            self._under_way = thread.submit(finish)
+            thread.shutdown(wait=False)
+        else:
+            self._under_way = Future()
+            self._under_way.set_result(self._worker.rank == 0 and finish())
+        if not is_overlapped:
+            self.wait()
+
+    def poll(self) -> None:
+        """As `wait`, if the decision has come."""
+        if self._under_way and self._worker.gather(self._under_way.done())[0]:
+            self.wait()
+
+    def wait(self) -> None:
+        """It raises Stopped on every worker, or on the first what saving has raised."""
+        under_way, self._under_way = self._under_way, None
+        if under_way and not self._worker.gather(under_way.result())[0]:
+            raise Stopped
+
+    def abandon(self) -> None:
+        """After an error on this worker alone: let the last epoch's report go out before it."""
+        under_way, self._under_way = self._under_way, None
+        if under_way and self._worker.rank == 0 and not under_way.result():
+            raise Stopped
+
+
+def overlaps(device: torch.device) -> bool:
+    """A CPU has nothing to gain: its epochs are long, and its cores are busy."""
+    return device.type == "cuda"
+
+
+def _on_the_host(state: State) -> State:
+    """A copy that later steps leave alone. The thread then makes no call to CUDA."""
+    tensors = state.flat()
+    sizes = [each.nbytes + -each.nbytes % _ALIGNMENT for each in tensors.values()]
+    is_from_gpu = any(each.is_cuda for each in tensors.values())
+    if not _buffers or len(_buffers[0]) < sum(sizes):
+        _buffers.clear()
+        _buffers.append(torch.empty(sum(sizes), dtype=torch.uint8, pin_memory=is_from_gpu))
+    copies = {}
+    for (name, tensor), room in zip(
+        tensors.items(), _buffers[0][: sum(sizes)].split(sizes), strict=True
+    ):
+        own = room[: tensor.nbytes].view(tensor.dtype).view(tensor.shape)
+        copies[name] = own.copy_(tensor, non_blocking=True)
+    if is_from_gpu:
+        torch.cuda.current_stream().synchronize()
+    return State.nested(copies)
