@@ -14,7 +14,7 @@ trial:
   sampling: proportional
   optimizer: adamw
   norm: post
-  pooling: cls
+  pooling: pooler   # the course's "CLS": that token through BERT's tanh layer
   head_layers: 1
   pair: concat
   per_task.para.loss: mse

@@ -12,7 +12,7 @@ trial:
   epochs: 10
   lr: 1e-5
   dropout: 0.3
-  pooling: cls
+  pooling: pooler   # the course's "CLS": that token through BERT's tanh layer
   per_task.cfimdb.loss: ce
   batch_size: 8
   schedule: constant

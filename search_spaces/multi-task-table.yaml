@@ -11,7 +11,7 @@ trial:
   batch_size: 8   # 755 such steps are one pass over STS
   lr: 1e-5
   sampling: joint
-  pooling: cls
+  pooling: pooler   # the course's "CLS": that token through BERT's tanh layer
   pair: concat
   per_task.para.loss: bce
   per_task.sts.loss: mse

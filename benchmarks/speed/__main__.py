@@ -14,11 +14,11 @@ import torch
 from watched import BIN
 
 from benchmarks.speed.turns import call, take_turns
-from benchmarks.speed.workload import BATCH_SIZE, ENCODERS, THREE_TASK_BATCH_SIZE, Workload
+from benchmarks.speed.workload import BATCH_SIZE, ENCODERS, Workload
 from benchmarks.trial_start import trial_costs
 from mtmodel.common.hardware import best_precision
 
-PARTS = ("training", "compiled", "three-tasks", "frozen", "sweeps", "start")
+PARTS = ("training", "compiled", "three-tasks", "scoring", "frozen", "sweeps", "start")
 _STEPS_IN_A_TURN = {"tiny": 50, "base": 4}
 
 
@@ -48,28 +48,43 @@ def compare_training(name: str, workload: Workload) -> None:
         "Trainer, length groups": partial(call, "peers", "trainer", at_its_best=True),
         "products": partial(call, "ours", "matrix_products"),
     }
+    if workload.device == "cuda":
+        contenders["mtsweep, not repeatable"] = partial(contenders["mtsweep"], repeatable=False)
     title = f"SST-5, {name}, {workload.precision}"
-    _race(title, contenders, workload, workload.steps * BATCH_SIZE)
+    _race(title, contenders, workload, workload.steps * workload.batch_size)
 
 
 def compare_compiled(name: str, workload: Workload) -> None:
     """A race of its own, so that all the contenders of one fit in 16 GB."""
     contenders = {
-        "mtsweep": partial(call, "ours", "sst", pooling="pooler"),
+        "mtsweep": partial(call, "ours", "sst", pooling="pooler", compiled=True),
+        "mtsweep, not compiled": partial(call, "ours", "sst", pooling="pooler"),
+        "Trainer, defaults": partial(call, "peers", "trainer"),
         "Trainer, compiled": partial(call, "peers", "trainer", at_its_best=True, compiled=True),
     }
     title = f"SST-5, {name}, {workload.precision}"
-    _race(title, contenders, workload, workload.steps * BATCH_SIZE)
+    _race(title, contenders, workload, workload.steps * workload.batch_size)
 
 
 def compare_three_tasks(name: str, workload: Workload) -> None:
     workload = dataclasses.replace(workload, steps=workload.steps // 2)
     contenders = {
         "mtsweep": partial(call, "ours", "three_tasks"),
+        "mtsweep, PCGrad": partial(call, "ours", "three_tasks", balancing="pcgrad"),
         "sentence-transformers": partial(call, "peers", "sentence_transformers"),
     }
     title = f"three tasks, {name}, {workload.precision}"
-    _race(title, contenders, workload, workload.steps * 3 * THREE_TASK_BATCH_SIZE)
+    _race(title, contenders, workload, workload.steps * 3 * (workload.batch_size // 2))
+
+
+def compare_scoring(name: str, workload: Workload) -> None:
+    for from_texts in (False, True):
+        contenders = {
+            "mtsweep": partial(call, "ours", "scoring", from_texts=from_texts),
+            "transformers": partial(call, "peers", "scoring", from_texts=from_texts),
+        }
+        title = f"Quora from {'texts' if from_texts else 'tokens'}, {name}, {workload.precision}"
+        _race(title, contenders, workload, len(workload.scored_rows()))
 
 
 def compare_frozen(name: str, workload: Workload, rows: int) -> None:
@@ -103,6 +118,8 @@ def main() -> None:
     parser.add_argument("--precision", choices=("bf16", "fp32"), help="default: each native one")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--turns", type=int, default=3, help="of each trainer, after a warm-up")
+    parser.add_argument("--batch-size", type=int, default=BATCH_SIZE)
+    parser.add_argument("--seed", type=int, default=0, help="of the choice of rows")
     parser.add_argument("--sweep-rounds", type=int, default=1)
     parser.add_argument("--frozen-rows", type=int, default=1000)
     options = parser.parse_args()
@@ -112,7 +129,15 @@ def main() -> None:
     for name in options.encoders:
         steps = _STEPS_IN_A_TURN["tiny" if options.device == "cuda" else name]
         workload = Workload(
-            ENCODERS[name], data_dir, options.device, best, options.threads, steps, options.turns
+            ENCODERS[name],
+            data_dir,
+            options.device,
+            best,
+            options.threads,
+            steps,
+            options.turns,
+            options.batch_size,
+            options.seed,
         )
         for precision in dict.fromkeys(
             [options.precision] if options.precision else [best, "fp32"]
@@ -124,9 +149,13 @@ def main() -> None:
                 compare_compiled(name, own)
             if "three-tasks" in options.only:
                 compare_three_tasks(name, own)
+            if "scoring" in options.only:
+                compare_scoring(name, own)
         if "frozen" in options.only and name == "base":
             compare_frozen(name, workload, options.frozen_rows)
-    if "sweeps" in options.only:
+    if "sweeps" in options.only and options.device == "cuda":
+        call("sweeps", "compare_on_a_gpu", data_dir)
+    elif "sweeps" in options.only:
         call("sweeps", "compare_sweeps", data_dir, options.sweep_rounds)
     if "start" in options.only:
         time_starts()

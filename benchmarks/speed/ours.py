@@ -2,7 +2,9 @@
 
 import dataclasses
 import time
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -10,30 +12,24 @@ import torch
 from benchmarks.speed.workload import (
     BATCH_SIZE,
     MAX_LENGTH,
-    THREE_TASK_BATCH_SIZE,
     Workload,
     texts_of,
 )
 from mtmodel.common.hardware import prepare_process
 from mtmodel.common.storage import Location
+from mtmodel.config.execution import Execution
 from mtmodel.config.resolved import Draw, resolve
 from mtmodel.distributed import Worker
 from mtmodel.nn.encoders.pretrained import load_pretrained
 from mtmodel.tasks.tokens import TaskTokens, tokenise_texts
 from mtmodel.training.checkpoints import Checkpoints
 from mtmodel.training.loop import Training, TrialInputs
+from mtmodel.training.reports import EpochTotals, Unobserved
+from mtmodel.training.scoring import outputs_of
 from orchestrator.spec.trial_keys import to_settings
 
 _PRODUCT = (1024, 768, 3072)
 _PRODUCTS_IN_A_TURN = 20
-
-
-class _Unobserved:
-    def progress(self, epochs_done):
-        pass
-
-    def epoch_ended(self, report):
-        return True
 
 
 def training_of(workload: Workload, tasks: dict, rows, dev_rows, settings: dict) -> Training:
@@ -55,33 +51,47 @@ def training_of(workload: Workload, tasks: dict, rows, dev_rows, settings: dict)
         TrialInputs(encoder.architecture, encoder.weights, tokens),
         Worker(torch.device(workload.device)),
         Checkpoints(Location.of("trial")),
-        _Unobserved(),
+        Unobserved(),
         Location.of("features"),
     )
 
 
 def _train(training: Training, turn_ended) -> None:
-    training.begin(training.config.phases[0])
-    training.objective.train()
-    for epoch in range(1, training.config.epochs + 1):
-        for step in training.sampler.steps(range(epoch, epoch + 1)):
-            training.step(step, training.rows_of(step), 5e-5)
+    phase, epochs = training.config.phase_epochs()[0]
+    training.begin(phase, epochs)
+    for epoch in epochs:
+        training.train_epoch(EpochTotals(epoch))
         turn_ended()
 
 
-def sst(workload: Workload, turn_ended, pooling: str) -> float:
-    settings = {"pooling": pooling, "batch_size": BATCH_SIZE, "epochs": workload.turns + 1}
+def sst(workload: Workload, turn_ended, pooling: str, compiled=False, repeatable=True) -> float:
+    settings = {"pooling": pooling, "batch_size": workload.batch_size, "epochs": workload.turns + 1}
     training = training_of(workload, workload.tasks("sst"), workload.sst_rows(), [0], settings)
-    _train(training, turn_ended)
-    lengths = np.minimum(training.tokens["sst"].train.row_lengths + 2, MAX_LENGTH)
+    training.worker.execution = Execution(compile=compiled)
+    with nullcontext() if repeatable else patch("torch.use_deterministic_algorithms"):
+        _train(training, turn_ended)
+    lengths = training.tokens["sst"].train.sequence_tokens(MAX_LENGTH)
     return useful_flops(training.model.architecture, lengths, firsts_only=pooling != "mean")
 
 
-def three_tasks(workload: Workload, turn_ended) -> None:
-    settings = {"batch_size": THREE_TASK_BATCH_SIZE, "epochs": workload.turns + 1}
+def three_tasks(workload: Workload, turn_ended, balancing="sum") -> None:
+    settings = {"batch_size": workload.batch_size // 2, "epochs": workload.turns + 1}
     settings |= {"per_task.para.pair": "enhanced", "per_task.sts.pair": "cosine"}
-    tasks = workload.tasks("sst", "para", "sts")
+    tasks, settings["balancing"] = workload.tasks("sst", "para", "sts"), balancing
     _train(training_of(workload, tasks, workload.three_task_rows(), [0], settings), turn_ended)
+
+
+def scoring(workload: Workload, turn_ended, from_texts: bool) -> None:
+    """As at an epoch's end, or `from_texts` as `predict` does it."""
+    tasks, rows = workload.tasks("para"), workload.scored_rows()
+    training = training_of(workload, tasks, [0], rows, {"pooling": "pooler"})
+    training.model.refresh_copies()
+    texts, split = texts_of(tasks["para"].dev, rows), training.tokens["para"].dev
+    tokenizer = load_pretrained(workload.encoder).tokenizer
+    for _ in range(workload.turns + 1):
+        tokens = tokenise_texts(texts, tokenizer) if from_texts else split
+        outputs_of(training.model, "para", tokens, training.worker)
+        turn_ended()
 
 
 def useful_flops(shape, lengths: np.ndarray, firsts_only: bool) -> float:

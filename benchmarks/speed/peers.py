@@ -7,9 +7,7 @@ import torch
 import transformers
 
 from benchmarks.speed.workload import (
-    BATCH_SIZE,
     MAX_LENGTH,
-    THREE_TASK_BATCH_SIZE,
     Workload,
     texts_of,
 )
@@ -55,17 +53,48 @@ def trainer(workload: Workload, turn_ended, at_its_best=False, compiled=False) -
         "train_sampling_strategy": "sequential",  # the rows are in their length groups already
         "torch_compile": compiled,
     }
+    has_graphs = compiled and workload.device == "cuda"  # so few lengths are best
+    best |= {"torch_compile_mode": "reduce-overhead"} if has_graphs else {}
+    padding = 16 if has_graphs else None
     transformers.Trainer(
         classifier(workload.encoder),
         transformers.TrainingArguments(
-            per_device_train_batch_size=BATCH_SIZE,
+            per_device_train_batch_size=workload.batch_size,
             **_quiet_arguments(workload),
             **best if at_its_best else {},
         ),
         train_dataset=tokenised(tokenizer, workload.tasks("sst")["sst"].train, workload.sst_rows()),
-        processing_class=tokenizer,
+        data_collator=transformers.DataCollatorWithPadding(tokenizer, pad_to_multiple_of=padding),
         callbacks=[_Turns(turn_ended)],
     ).train()
+
+
+@torch.inference_mode()
+def scoring(workload: Workload, turn_ended, from_texts: bool) -> None:
+    """Sorted batches of 512, in the precision's own weights."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(workload.encoder)
+    dtype = torch.bfloat16 if workload.precision == "bf16" else torch.float32
+    model = classifier(workload.encoder).to(workload.device, dtype).eval()
+    columns = texts_of(workload.tasks("para")["para"].dev, workload.scored_rows())
+    lengths = [len(ids) for ids in tokenizer(*columns).input_ids]
+    order = np.argsort(lengths, kind="stable")
+    options = {"padding": True, "truncation": True, "max_length": MAX_LENGTH}
+
+    def batches():
+        for rows in np.split(order, range(512, len(order), 512)):
+            texts = ([column[row] for row in rows] for column in columns)
+            yield tokenizer(*texts, **options, return_tensors="np")
+
+    ready = list(batches())
+    for _ in range(workload.turns + 1):
+        logits = [
+            model(
+                **{key: torch.from_numpy(each).to(model.device) for key, each in batch.items()}
+            ).logits
+            for batch in (batches() if from_texts else ready)
+        ]
+        torch.cat(logits).cpu()
+        turn_ended()
 
 
 class _SentenceClassification(torch.nn.Module):
@@ -98,7 +127,7 @@ def sentence_transformers(workload: Workload, turn_ended) -> None:
     library.SentenceTransformerTrainer(
         model,
         library.SentenceTransformerTrainingArguments(
-            per_device_train_batch_size=THREE_TASK_BATCH_SIZE,
+            per_device_train_batch_size=workload.batch_size // 2,
             gradient_accumulation_steps=len(datasets),
             multi_dataset_batch_sampler="round_robin",
             bf16=workload.precision == "bf16",

@@ -34,15 +34,43 @@ def seconds_of(*arguments) -> float:
     return time.perf_counter() - started
 
 
-def _write_sweep(data_dir: Path, scorings: int, pruner: str) -> None:
+def _write_sweep(data_dir: Path, scorings: int, pruner: str, **changes) -> None:
     steps = len(load_tasks(data_dir, "sst")["sst"].train) // BATCH_SIZE
     trial = {"encoder": ENCODERS["tiny"], "train_tasks": ["sst"], "batch_size": BATCH_SIZE}
     trial |= {"pooling": "pooler", "warmup": 0.0}  # Trainer's model and schedule
     trial |= {"epochs": scorings, "steps_per_epoch": -(-steps // scorings)}
     space = {key.replace("learning_rate", "lr"): values for key, values in GRID.items()}
     search = {"method": "grid", "pruner": pruner}
-    sweep = {"tasks": "cs224n", "trial": trial, "space": space, "search": search}
+    sweep = {"tasks": "cs224n", "trial": trial | changes, "space": space, "search": search}
     Path("grid.yaml").write_text(json.dumps(sweep))
+
+
+def compare_on_a_gpu(data_dir: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        _write_sweep(data_dir, 1, "none", encoder=ENCODERS["base"], epochs=3)
+        options = (
+            "--data-dir",
+            data_dir,
+            "--set",
+            "space.lr=[1e-5,2e-5,3e-5,4e-5,5e-5,6e-5,8e-5,1e-4]",
+        )
+        ours = seconds_of("orchestrator.sweep", "grid.yaml", *options)
+        one, two = (
+            seconds_of("benchmarks.speed.peer_search", "optuna", data_dir, "base", 3, trials)
+            for trials in (1, 2)
+        )
+        theirs = one + 15 * (two - one)
+        print(
+            f"\n16 configurations of BERT-base: {ours:.0f} s, and {theirs:.0f} s for Trainer, "
+            f"from its times for one and for two ({theirs / ours:.2f}x)."
+        )
+        gpu, cpu = (
+            seconds_of(
+                "orchestrator.sweep", "ablation", "--out", gpus, "--set", f"workers.gpus={gpus}"
+            )
+            for gpus in (1, 0)
+        )
+        print(f"The README's first sweep: {gpu:.0f} s on the GPU, and {cpu:.0f} s on the CPU.")
 
 
 def compare_sweeps(data_dir: Path, rounds: int) -> None:

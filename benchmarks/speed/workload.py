@@ -11,7 +11,6 @@ from orchestrator.spec.task_set import read_task_set
 
 ENCODERS = {"tiny": "google/bert_uncased_L-2_H-128_A-2", "base": "google-bert/bert-base-uncased"}
 BATCH_SIZE = 32
-THREE_TASK_BATCH_SIZE = 16  # of each task
 MAX_LENGTH = 128
 BATCHES_SORTED_TOGETHER = 50  # by Trainer's group_by_length
 GRID = {
@@ -29,6 +28,8 @@ class Workload:
     threads: int
     steps: int  # in a turn, which is one pass over the rows
     turns: int
+    batch_size: int = BATCH_SIZE  # a step of three tasks has half as many of each
+    seed: int = 0  # of the choice of rows
 
     def tasks(self, *names: str) -> dict:
         return load_tasks(self.data_dir, *names)
@@ -39,15 +40,22 @@ class Workload:
         In this order, a few steps have the padding that a whole epoch has with length groups.
         """
         texts = self.tasks("sst")["sst"].train.texts[0]
-        count = BATCH_SIZE * BATCHES_SORTED_TOGETHER
-        rows = np.random.default_rng(0).permutation(len(texts))[:count]
+        count = self.batch_size * BATCHES_SORTED_TOGETHER
+        rows = np.random.default_rng(self.seed).permutation(len(texts))[:count]
         encoded = AutoTokenizer.from_pretrained(self.encoder)([texts[row] for row in rows])
         batches = rows[np.argsort([-len(ids) for ids in encoded.input_ids], kind="stable")]
         chosen = ((np.arange(self.steps) + 0.5) * BATCHES_SORTED_TOGETHER / self.steps).astype(int)
-        return batches.reshape(-1, BATCH_SIZE)[chosen].ravel()
+        return batches.reshape(-1, self.batch_size)[chosen].ravel()
 
     def three_task_rows(self) -> np.ndarray:
-        return np.random.default_rng(0).permutation(6000)[: self.steps * THREE_TASK_BATCH_SIZE]
+        return np.random.default_rng(self.seed).permutation(6000)[
+            : self.steps * (self.batch_size // 2)
+        ]
+
+    def scored_rows(self) -> np.ndarray:
+        """Of Quora's dev file: all on a GPU."""
+        rows = np.random.default_rng(self.seed).permutation(len(self.tasks("para")["para"].dev))
+        return rows if self.device == "cuda" else rows[: self.steps * 128]
 
 
 def load_tasks(data_dir: Path, *names: str) -> dict:

@@ -4,16 +4,14 @@ On a GPU these can take longer than the epoch did, so they run in a thread while
 trains. That epoch is dropped if the decision is to stop. Only one epoch's end is ever under way.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import torch
 from torch import Tensor
 
 from mtmodel.distributed import Worker
-from mtmodel.tasks.kind import Predictions
-from mtmodel.training.checkpoints import Checkpoints, State
-from mtmodel.training.reports import EpochReport, Observer
+from mtmodel.training.checkpoints import State
 
 _ALIGNMENT = 64  # bytes
 _buffers: list[Tensor] = []  # the process's one: pinning a gigabyte takes as long as an epoch
@@ -24,33 +22,20 @@ class Stopped(Exception):
 
 
 class EpochEnd:
-    def __init__(self, checkpoints: Checkpoints, observer: Observer, worker: Worker) -> None:
-        self._checkpoints, self._observer, self._worker = checkpoints, observer, worker
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
         self._under_way: Future[bool] | None = None
 
-    def submit(
-        self,
-        state: State,
-        predictions: Mapping[str, Predictions],
-        report: Callable[[], EpochReport],
-        is_last: bool,
-    ) -> None:
-        """Call `wait` first. Only the first worker saves and reports."""
-
-        def finish() -> bool:
-            made = report()
-            self._checkpoints.save_predictions(made.epoch, predictions)
-            self._checkpoints.save_epoch(made.epoch, state, is_last)
-            return self._observer.epoch_ended(made)
-
+    def submit(self, finish: Callable[[State], bool], state: State) -> None:
+        """Call `wait` first. `finish` runs on the first worker alone, and says whether to go on."""
         is_overlapped = overlaps(self._worker.device)
         if self._worker.rank == 0 and is_overlapped:
             state, thread = _on_the_host(state), ThreadPoolExecutor(1)
-            self._under_way = thread.submit(finish)
+            self._under_way = thread.submit(finish, state)
             thread.shutdown(wait=False)
         else:
             self._under_way = Future()
-            self._under_way.set_result(self._worker.rank == 0 and finish())
+            self._under_way.set_result(self._worker.rank == 0 and finish(state))
         if not is_overlapped:
             self.wait()
 

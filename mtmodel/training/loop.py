@@ -5,7 +5,6 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.metrics import is_constant
 from mtmodel.tasks.sampling import SAMPLERS, BatchSampler
 from mtmodel.tasks.tokens import TaskTokens
-from mtmodel.training.checkpoints import CheckpointClock, Checkpoints
+from mtmodel.training.checkpoints import CheckpointClock, Checkpoints, State
 from mtmodel.training.epoch_end import EpochEnd, Stopped
 from mtmodel.training.features import Features, kept_features
 from mtmodel.training.model import MultiTaskModel
@@ -72,6 +71,7 @@ class Training:
         model.load_encoder(inputs.weights, worker.device)
         self._adopt(model)
         self.sampler = batch_sampler_of(config)
+        self._epoch_end = EpochEnd(worker)
 
     @property
     def model(self) -> MultiTaskModel:
@@ -84,7 +84,6 @@ class Training:
 
     def run(self, epochs_done: int = 0) -> None:
         """Train from the latest checkpoint to the end, or until the observer says to stop."""
-        self._epoch_end = EpochEnd(self.checkpoints, self.observer, self.worker)
         saved = self.checkpoints.latest(epochs_done)
         if len(set(self.worker.gather(saved and saved.totals and saved.totals.steps))) > 1:
             raise OSError(f"the workers see different checkpoints in {self.checkpoints.folder}")
@@ -126,7 +125,7 @@ class Training:
     def _train_phase(self, totals: EpochTotals, epochs: range) -> None:
         try:
             for epoch in range(totals.epoch, epochs.stop):
-                self._train_epoch(totals)
+                self.train_epoch(totals)
                 self._end_epoch(totals)
                 totals = EpochTotals(epoch + 1)
             self._epoch_end.wait()
@@ -146,7 +145,7 @@ class Training:
             self._adopt(MultiTaskModel(self.config, self.model.architecture))
             self.objective.load_state_dict(weights)
 
-    def _train_epoch(self, totals: EpochTotals) -> None:
+    def train_epoch(self, totals: EpochTotals) -> None:
         self.objective.train()
         self.model.encoder.train(not self.trainer.phase.is_frozen)
         steps = self.sampler.steps(range(totals.epoch, totals.epoch + 1))
@@ -176,10 +175,13 @@ class Training:
             if task.metric
         }
         self._epoch_end.wait()
-        state = self.trainer.state(with_optimizer=not is_last)
-        self._epoch_end.submit(
-            state, predictions, partial(self._report, totals, predictions), is_last
-        )
+
+        def finish(state: State) -> bool:
+            self.checkpoints.save_predictions(totals.epoch, predictions)
+            self.checkpoints.save_epoch(totals.epoch, state, is_last)
+            return self.observer.epoch_ended(self._report(totals, predictions))
+
+        self._epoch_end.submit(finish, self.trainer.state(with_optimizer=not is_last))
 
     def _predict(self, model: MultiTaskModel, task: str, epoch: int) -> Predictions:
         if task in self._dev_features:
