@@ -22,14 +22,16 @@ from orchestrator.plan.resources import (
     worker_memory,
 )
 from orchestrator.run.collector import collect
-from orchestrator.run.folder import RunFolder, choose_folder
+from orchestrator.run.folder import RunFolder, choose_folder, read_past_run
 from orchestrator.run.lease import Lease, LeaseLost
 from orchestrator.run.ledger import Ledger
 from orchestrator.run.ranking import winner_of
 from orchestrator.run.setup import launch_record, prepare_folder
 from orchestrator.schedule.coordinator import Coordinator
+from orchestrator.spec.durations import duration
 from orchestrator.spec.sweep import load_sweep
-from orchestrator.views.terminal.console import counted, duration, size
+from orchestrator.views.report.page import write_report
+from orchestrator.views.terminal.console import counted, size
 from orchestrator.views.terminal.outcome_view import show_outcome, show_real_data_commands
 from orchestrator.views.terminal.output import OutputRedirect
 from orchestrator.views.terminal.plan_view import Costs, describe_trials, show_plan
@@ -44,7 +46,12 @@ _SECONDS_BETWEEN_REMINDERS = 20.0
 def run(options: argparse.Namespace) -> int:
     with OutputRedirect() as output, ExitStack() as stack:
         spec = load_sweep(
-            options.space, options.set, options.tasks, options.data_dir, options.plugin
+            options.space,
+            options.set,
+            options.tasks,
+            options.data_dir,
+            options.plugin,
+            read_past_run,
         )
         if options.address is None:
             allocate(spec.workers, [this_machine()], trials=1)  # refuses before any download
@@ -123,6 +130,8 @@ class _Launch:
         try:
             with self._chatter.waiting("Writing the results"):
                 of_the_model = collect(self._folder, self._ledger, self._plan, is_finished)
+                if history.launches:
+                    write_report(self._folder, history)
         except OSError as error:
             of_the_model, has_broken = self._why_it_broke(error), True
         with self._chatter.waiting("Sending the last trials to the trackers"):

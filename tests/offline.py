@@ -1,7 +1,6 @@
 """Sweeps without Ray: the real coordinator and ledger, with trials run one at a time in here."""
 
-from contextlib import nullcontext, suppress
-from unittest.mock import patch
+from contextlib import suppress
 
 from support import CPU
 
@@ -12,11 +11,12 @@ from mtmodel.training.reports import Diverged, EpochReport
 from mtmodel.training.trial_folder import Predictions
 from orchestrator.plan.plan import make_plan
 from orchestrator.run.collector import collect
-from orchestrator.run.folder import choose_folder
+from orchestrator.run.folder import choose_folder, read_past_run
 from orchestrator.run.ledger import Ledger
 from orchestrator.run.setup import launch_record, prepare_folder
 from orchestrator.schedule.coordinator import Coordinator
 from orchestrator.spec.sweep import load_sweep
+from orchestrator.views.report.page import write_report
 
 
 class Killed(Exception):
@@ -25,7 +25,9 @@ class Killed(Exception):
 
 class OfflineSweep:
     def __init__(self, file, *overrides, out="run", plugins=()):
-        self.plan = make_plan(load_sweep(str(file), overrides, plugin_files=plugins))
+        self.plan = make_plan(
+            load_sweep(str(file), overrides, plugin_files=plugins, read_run=read_past_run)
+        )
         self.folder = choose_folder(out, "unused", self.plan.definition())
         self.folder.claim(self.plan.definition())
         prepare_folder(self.folder, self.plan)
@@ -86,10 +88,10 @@ class OfflineSweep:
                     ).run(assignment.epochs_done)
                 except Diverged as error:
                     self.coordinator.trial_broke(assignment.trial, "diverged", str(error))
-        # Its plots take longer than these trials.
-        with nullcontext() if report else patch("orchestrator.run.collector.write_report"):
-            is_finished = not self.coordinator.has_work()
-            self.remark = collect(self.folder, self.ledger, self.plan, is_finished)
+        is_finished = not self.coordinator.has_work()
+        self.remark = collect(self.folder, self.ledger, self.plan, is_finished)
+        if report:
+            write_report(self.folder, self.history)
         return self
 
     def progress(self, epochs_done):

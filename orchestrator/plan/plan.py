@@ -18,22 +18,14 @@ from mtmodel.optim.balancing import BALANCERS
 from mtmodel.tasks.task import Task, require_usable
 from mtmodel.tasks.tokens import tokenise
 from mtmodel.training.loop import TrialInputs
+from orchestrator.plan.resolved import Resolved
 from orchestrator.plan.survey import Survey, survey_ablation, survey_space
-from orchestrator.run.records import Proposed
 from orchestrator.spec.space import Values, label
 from orchestrator.spec.sweep import Sweep
 from orchestrator.spec.trial_keys import DEFAULTS, to_settings
 from orchestrator.stats.score import ScoreFormula, make_formula
 
 _ID_LENGTH = 12
-
-
-@dataclass(frozen=True)
-class Resolved:
-    config_id: str  # the same for all its seeds
-    trial_id: str
-    encoder: str
-    config: TrialConfig
 
 
 @dataclass(frozen=True)
@@ -58,12 +50,6 @@ class Plan:
         identity = digest(parts)
         trial_id = digest([identity, config.seed])
         return Resolved(identity[:_ID_LENGTH], trial_id[:_ID_LENGTH], trial.encoder, config)
-
-    def proposal(self, point: Values, auto_precision: str) -> Proposed:
-        settings = self.sweep.trial | point
-        resolved = self.resolve(settings, auto_precision)
-        scored_on = list(self.formula.over(resolved.config.tasks).terms)
-        return Proposed(resolved.config_id, point, settings, scored_on)
 
     def ablation_points(self, changes: Values) -> list[Values]:
         """An arm's different configurations: one for each candidate that it is tuned over."""
@@ -103,7 +89,18 @@ class Plan:
 
     @cached_property
     def survey(self) -> Survey:
-        return survey_ablation(self) if self.sweep.ablation else survey_space(self)
+        if self.sweep.ablation:
+            return survey_ablation(self.sweep, self._resolve_arm)
+        return survey_space(self.sweep, self._resolve_point)
+
+    def _resolve_point(self, point: Values) -> Resolved:
+        return self.resolve(self.sweep.trial | point, "auto")
+
+    def _resolve_arm(self, changes: Values) -> list[Resolved]:
+        candidates = list(map(self._resolve_point, self.ablation_points(changes)))
+        if not self.formula.over(candidates[0].config.tasks).terms:
+            raise ImpossibleSettings("it trains none of the tasks in the base's score.")
+        return candidates
 
     @property
     def configurations(self) -> int:

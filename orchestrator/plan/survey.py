@@ -3,14 +3,14 @@
 import itertools
 import math
 import random
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mtmodel.common.errors import ImpossibleSettings, InputError
+from orchestrator.plan.resolved import Resolved
 from orchestrator.spec.space import Choice, Dimension, Values
-
-if TYPE_CHECKING:
-    from orchestrator.plan.plan import Plan, Resolved
+from orchestrator.spec.sweep import Sweep
 
 _SURVEYED_POINTS = 1000
 _SURVEYED_BASES = 32
@@ -19,14 +19,14 @@ _SURVEYED_BASES = 32
 @dataclass(frozen=True)
 class Survey:
     is_whole: bool  # else it is a sample
-    distinct: list["Resolved"]
+    distinct: list[Resolved]
     impossible: list[str]  # the different reasons
     configurations: int
     trials: int
 
 
-def survey_space(plan: "Plan") -> Survey:
-    sweep, chance = plan.sweep, random.Random(0)
+def survey_space(sweep: Sweep, resolve: Callable[[Values], Resolved]) -> Survey:
+    chance = random.Random(0)
     is_whole = sweep.space.size() <= _SURVEYED_POINTS
 
     def pick(name: str, dimension: Dimension) -> Any:
@@ -39,7 +39,7 @@ def survey_space(plan: "Plan") -> Survey:
     distinct, impossible = {}, {}
     for point in itertools.islice(points, _SURVEYED_POINTS):
         try:
-            resolved = plan.resolve(sweep.trial | point, "auto")
+            resolved = resolve(point)
             distinct[resolved.config_id] = resolved
         except ImpossibleSettings as error:
             impossible[str(error)] = True
@@ -47,17 +47,14 @@ def survey_space(plan: "Plan") -> Survey:
     return Survey(is_whole, [*distinct.values()], [*impossible], count, count * len(sweep.seeds))
 
 
-def survey_ablation(plan: "Plan") -> Survey:
+def survey_ablation(sweep: Sweep, resolve_arm: Callable[[Values], list[Resolved]]) -> Survey:
     """It refuses an arm that is impossible on every base that it could get."""
-    sweep, ablation = plan.sweep, plan.sweep.ablation
+    ablation = sweep.ablation
     assert ablation
     distinct: dict[str, Resolved] = {}
 
     def candidates(changes: Values) -> tuple[str, ...]:
-        points = plan.ablation_points(changes)
-        found = [plan.resolve(sweep.trial | point, "auto") for point in points]
-        if not plan.formula.over(found[0].config.tasks).terms:
-            raise ImpossibleSettings("it trains no task of the base's score.")
+        found = resolve_arm(changes)
         distinct.update({each.config_id: each for each in found})
         return tuple(each.config_id for each in found)
 

@@ -13,7 +13,6 @@ from orchestrator.run.models import export_trial, kept_winner
 from orchestrator.run.ranking import winner_of
 from orchestrator.run.records import Tested
 from orchestrator.run.tables import leaderboard_rows
-from orchestrator.views.report.page import write_report
 
 
 def collect(folder: RunFolder, ledger: Ledger, plan: Plan, is_finished: bool) -> str | None:
@@ -27,8 +26,6 @@ def collect(folder: RunFolder, ledger: Ledger, plan: Plan, is_finished: bool) ->
         export_trial(folder, kept, folder.best)
         if is_finished:  # a passing leader's test score could sway what the user tries next
             _test(folder, ledger, plan, kept.id)
-    if history.launches:
-        write_report(folder, history)
     if winner is None or winner is kept:
         return None
     if kept:

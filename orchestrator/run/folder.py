@@ -9,6 +9,8 @@ from mtmodel.common.storage import Location
 from mtmodel.training.trial_folder import TrialFolder
 from orchestrator.run.history import History
 from orchestrator.run.ledger import Ledger
+from orchestrator.run.ranking import rank_configs, winner_of
+from orchestrator.spec.past_run import PastRun
 from orchestrator.spec.workspace import workspace
 
 FORMAT_VERSION = 1
@@ -102,6 +104,19 @@ class RunFolder:
             raise InputError(
                 f"{self.root} {validation_error}\nGive another --out, or leave it out."
             )
+
+
+def read_past_run(root: Location) -> PastRun | None:
+    folder = RunFolder(root)
+    if not folder.is_run():
+        return None
+    history = folder.history()
+    ranked = [each.config.settings for each in rank_configs(history) if each.is_ranked]
+    if (winner := winner_of(history)) is None:
+        return PastRun(root, ranked)
+    launch, trial = history.launch, history.settings_of(winner)
+    keys = {"tasks": launch.tasks, "score": launch.score, "trial": trial}
+    return PastRun(root, ranked, keys, launch.data_dir)
 
 
 def choose_folder(out: str | None, default_name: str, definition: Mapping[str, str]) -> RunFolder:

@@ -95,6 +95,9 @@ class History:
     def formula(self) -> ScoreFormula:
         return ScoreFormula.from_json(self.launch.terms)
 
+    def settings_of(self, trial: Trial) -> dict[str, Any]:
+        return self.configs[trial.config].settings | {"seed": trial.seed}
+
     def apply(self, record: Record, time: datetime) -> None:
         match record:
             case Launched():

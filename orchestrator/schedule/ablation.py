@@ -13,7 +13,7 @@ from orchestrator.plan.plan import Plan
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.ledger import Ledger
 from orchestrator.run.records import Judged, Proposed
-from orchestrator.schedule.agenda import Agenda, Attempts, Wanted
+from orchestrator.schedule.agenda import Agenda, Attempts, Wanted, make_proposal
 from orchestrator.spec.space import Values, label
 from orchestrator.stats.effects import SCORE, Comparison, Family, Seed, compare
 from orchestrator.stats.halves import HALVES, DevSet, SplitHalfScores
@@ -187,7 +187,7 @@ class AblationAgenda(Agenda):
     def _candidates(self, changes: Values) -> list[Proposed]:
         def propose() -> list[Proposed]:
             points = self._plan.ablation_points(changes)
-            return [self._plan.proposal(point, self._precision) for point in points]
+            return [make_proposal(self._plan, point, self._precision) for point in points]
 
         return list(self._remembered(["candidates", changes], propose))
 

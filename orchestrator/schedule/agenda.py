@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+from orchestrator.plan.plan import Plan
 from orchestrator.run.history import History, Trial
 from orchestrator.run.records import Proposed, Role
+from orchestrator.spec.space import Values
 
 
 @dataclass(frozen=True)
@@ -11,6 +13,13 @@ class Wanted:
     proposal: Proposed
     seed: int
     role: Role
+
+
+def make_proposal(plan: Plan, point: Values, auto_precision: str) -> Proposed:
+    settings = plan.sweep.trial | point
+    resolved = plan.resolve(settings, auto_precision)
+    scored_on = list(plan.formula.over(resolved.config.tasks).terms)
+    return Proposed(resolved.config_id, point, settings, scored_on)
 
 
 class Attempts:

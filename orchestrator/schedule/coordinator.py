@@ -158,7 +158,7 @@ class Coordinator:
 
     def _settings_of(self, trial: Trial) -> bytes:
         assert trial.best
-        settings = self.history.configs[trial.config].settings | {"seed": trial.seed}
+        settings = self.history.settings_of(trial)
         origin = {
             "trial": trial.id,
             "epoch": trial.best.epoch,

@@ -12,6 +12,7 @@ from orchestrator.plan.plan import Plan
 from orchestrator.run.history import Config, History
 from orchestrator.run.ranking import by_searched_score, standing_of
 from orchestrator.run.records import Proposed
+from orchestrator.schedule.agenda import make_proposal
 from orchestrator.schedule.study import build_study, suggest
 from orchestrator.spec.space import Dimension, Values
 from orchestrator.spec.sweep import MAX_GRID
@@ -36,7 +37,7 @@ class Proposer:
         """None when the space is used up."""
         for point in self._candidates(history):
             try:
-                proposal = self._plan.proposal(point, self._auto_precision)
+                proposal = make_proposal(self._plan, point, self._auto_precision)
             except ImpossibleSettings:
                 continue
             if proposal.config not in history.configs:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from orchestrator.views.terminal.console import duration
+from orchestrator.spec.durations import duration
 
 
 @dataclass(frozen=True)

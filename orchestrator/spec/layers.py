@@ -6,10 +6,9 @@ from typing import Any
 
 from mtmodel.common.errors import InputError
 from mtmodel.common.storage import Location
-from orchestrator.run.folder import RunFolder
-from orchestrator.run.ranking import winner_of
 from orchestrator.spec import shipped
 from orchestrator.spec.document import Document, parse_document, read_document
+from orchestrator.spec.past_run import PastRun, RunReader
 from orchestrator.spec.space_parser import is_range
 from orchestrator.spec.workspace import workspace
 
@@ -18,7 +17,8 @@ TOP_KEYS = ("extends", "tasks", *SECTIONS, "score", "track")
 
 
 class Layers:
-    def __init__(self, file: Path, overrides: Sequence[str]) -> None:
+    def __init__(self, file: Path, overrides: Sequence[str], read_run: RunReader) -> None:
+        self._read_run = read_run
         self.document = Document(str(file), {section: {} for section in SECTIONS})
         self.bases: dict[str, Path] = {}  # the folder that each key's relative paths start from
         self.data_dir: Path | None = None  # of a run that is extended
@@ -27,6 +27,11 @@ class Layers:
         for override in overrides:
             self._add_override(override)
         self.document.raise_problems()
+
+    def find_run(self, name: str, beside: Path) -> PastRun | None:
+        """Looks beside the sweep file first, and then in the current folder."""
+        places = (Location.of(name, base) for base in (beside, workspace()))
+        return next(filter(None, map(self._read_run, places)), None)
 
     def _add_file(self, file: Path, chain: list[Path]) -> None:
         if file.resolve() in chain:
@@ -40,7 +45,7 @@ class Layers:
     def _extend(self, parent: str, where: str, chain: list[Path]) -> None:
         beside = chain[-1].parent
         try:
-            run = find_run(parent, beside)
+            run = self.find_run(parent, beside)
             if run is None:
                 file = shipped.find(parent, beside, shipped.SPACES, "search space")
             else:
@@ -50,15 +55,11 @@ class Layers:
             raise InputError(f"{where}: extends: {error}") from error
         self._add_file(file, chain)
 
-    def _add_winner(self, run: RunFolder) -> None:
-        history = run.history()
-        winner = winner_of(history)
-        if winner is None:
-            raise InputError(f"{run.root} has no complete trial yet. Let that run finish first.")
-        launch = history.launch
-        self.data_dir = Path(launch.data_dir) if launch.data_dir else None
-        trial = history.configs[winner.config].settings | {"seed": winner.seed}
-        self._add({"tasks": launch.tasks, "score": launch.score, "trial": trial}, Path())
+    def _add_winner(self, run: PastRun) -> None:
+        if run.winner is None:
+            raise InputError(f"{run.folder} has no complete trial yet. Let that run finish first.")
+        self.data_dir = Path(run.data_dir) if run.data_dir else None
+        self._add(run.winner, Path())
 
     def _add_override(self, override: str) -> None:
         key, has_value, text = override.partition("=")
@@ -123,15 +124,6 @@ class Layers:
                     for choice, branch in value.items()
                 }
         return space
-
-
-def find_run(name: str, beside: Path) -> RunFolder | None:
-    """Run folders lie under the current folder more often than beside a sweep file."""
-    for base in (beside, workspace()):
-        run = RunFolder(Location.of(name, base))
-        if run.is_run():
-            return run
-    return None
 
 
 def flat(section: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -8,7 +8,7 @@ from mtmodel.config.settings import VARIANTS, TaskSettings, TrialSettings
 from mtmodel.tables.options import DataFile
 from mtmodel.tasks.spec import TaskSpec
 from orchestrator.spec.options import Search, Workers
-from orchestrator.views.tracking.trackers import TRACKERS
+from orchestrator.spec.trackers import TRACKERS
 
 Schema = dict[str, Any]
 

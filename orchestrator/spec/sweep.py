@@ -9,18 +9,18 @@ from typing import Any
 from mtmodel.common.errors import InputError, excerpt, suggest
 from mtmodel.config.execution import Execution
 from mtmodel.config.plugins import Plugin, load_plugins
-from orchestrator.run.ranking import rank_configs
 from orchestrator.spec import shipped
 from orchestrator.spec.ablation import Ablation, parse_ablation
 from orchestrator.spec.deepspeed_settings import deepspeed_settings
 from orchestrator.spec.document import Document
-from orchestrator.spec.layers import Layers, find_run
+from orchestrator.spec.layers import Layers
 from orchestrator.spec.options import DEFAULT_ABLATION_SEEDS, DEFAULT_TRIALS, Search, Workers
+from orchestrator.spec.past_run import RunReader
 from orchestrator.spec.space import Range, Space, Values
 from orchestrator.spec.space_parser import parse_space
 from orchestrator.spec.task_set import TaskSet, read_task_set
+from orchestrator.spec.trackers import TRACKERS, setup_problem
 from orchestrator.spec.trial_keys import DEFAULTS, KeyChecker
-from orchestrator.views.tracking.trackers import TRACKERS, validation_error_of
 
 MAX_GRID = 100_000
 STARTS_FROM_A_RUN = 3
@@ -80,10 +80,12 @@ def load_sweep(
     tasks: str | None = None,
     data_dir: Path | None = None,
     plugin_files: Sequence[str] = (),
+    read_run: RunReader = lambda folder: None,
 ) -> Sweep:
+    """`read_run` opens the runs that `extends` and `search.start_from` name."""
     plugins = load_plugins(plugin_files)
     file = shipped.find(name, Path(), shipped.SPACES, "search space")
-    layers = Layers(file, overrides)
+    layers = Layers(file, overrides, read_run)
     document, data = layers.document, layers.document.data
     task_set = _task_set(layers, tasks, data_dir)
     checker = KeyChecker(document, list(task_set.specs))
@@ -169,9 +171,9 @@ def _track(document: Document, raw: Any) -> list[str]:
     names = list(dict.fromkeys(map(str, raw if isinstance(raw, list) else [raw])))
     for name in names:
         if document.is_known("track", name, TRACKERS, f"tracker '{name}'") and (
-            validation_error := validation_error_of(name)
+            problem := setup_problem(name)
         ):
-            document.complain("track", validation_error)
+            document.complain("track", problem)
     return names
 
 
@@ -212,11 +214,10 @@ def _check_grid(document: Document, space: Space) -> None:
 
 
 def _starts(layers: Layers, name: str) -> list[Values]:
-    run = find_run(name, layers.bases["search.start_from"])
+    run = layers.find_run(name, layers.bases["search.start_from"])
     if run is None:
         layers.document.complain("search.start_from", f"'{name}' is no run folder.")
         return []
-    ranked = [each for each in rank_configs(run.history()) if each.is_ranked]
-    if not ranked:
+    if not run.ranked:
         layers.document.complain("search.start_from", f"'{name}' has no complete trial yet.")
-    return [each.config.settings for each in ranked[:STARTS_FROM_A_RUN]]
+    return run.ranked[:STARTS_FROM_A_RUN]

@@ -11,11 +11,11 @@ from mtmodel.nn.pairs import make_pair
 from orchestrator.plan.plan import Plan
 from orchestrator.plan.resources import Allocation
 from orchestrator.run.folder import RunFolder
+from orchestrator.spec.durations import duration
 from orchestrator.spec.trial_keys import DEFAULTS
 from orchestrator.views.dashboards import OPTUNA_PORT, TENSORBOARD_PORT
 from orchestrator.views.terminal.console import (
     counted,
-    duration,
     place,
     setting,
     settings,

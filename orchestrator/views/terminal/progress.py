@@ -12,7 +12,8 @@ from orchestrator.run.history import Trial
 from orchestrator.run.ranking import rank_configs
 from orchestrator.schedule.coordinator import Coordinator
 from orchestrator.schedule.forecast import Forecast, Outlook
-from orchestrator.views.terminal.console import counted, duration, number, settings
+from orchestrator.spec.durations import duration
+from orchestrator.views.terminal.console import counted, number, settings
 
 _SECONDS_BETWEEN_DRAWS = 0.5
 _SECONDS_BETWEEN_LINES = 30.0

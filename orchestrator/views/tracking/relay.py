@@ -7,7 +7,7 @@ from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History, Trial
 from orchestrator.run.ledger import Ledger
 from orchestrator.run.tables import epoch_metrics
-from orchestrator.views.tracking.trackers import TRACKERS, TrackedTrial
+from orchestrator.views.tracking.trackers import SENDERS, TrackedTrial
 
 _SECONDS_BETWEEN_LOOKS = 10.0
 
@@ -16,7 +16,7 @@ class Relay:
     """An empty file in the run folder marks a trial as sent, so a later launch sends the rest."""
 
     def __init__(self, name: str, folder: RunFolder) -> None:
-        self._name, self._tracker, self._folder = name, TRACKERS[name](), folder
+        self._name, self._send, self._folder = name, SENDERS[name], folder
         self._marks = folder.root / "tracked" / name
         self._problem: str | None = None
         self._ending = threading.Event()
@@ -55,7 +55,7 @@ class Relay:
         for trial in history.trials.values():
             mark = f"{trial.id}-{trial.status}"  # a failed trial may yet complete
             if trial.status != "running" and mark not in sent:
-                self._tracker.send(self._as_tracked(trial, history))
+                self._send(self._as_tracked(trial, history))
                 (self._marks / mark).write_bytes(b"")
 
     def _as_tracked(self, trial: Trial, history: History) -> TrackedTrial:
@@ -67,7 +67,7 @@ class Relay:
             run=self._folder.root.name,
             id=trial.id,
             status=trial.status,
-            settings=history.configs[trial.config].settings | {"seed": trial.seed},
+            settings=history.settings_of(trial),
             epochs=[epoch_metrics(trial, epoch) for epoch in trial.epochs],
             result=result,
         )

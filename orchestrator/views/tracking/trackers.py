@@ -1,11 +1,9 @@
 """The trackers. Each is set up by its own usual variables, and imported only when asked for."""
 
-import importlib.util
 import os
 from dataclasses import dataclass
 from typing import Any
 
-from mtmodel.common.registry import Registry
 from orchestrator.spec.space import label
 from orchestrator.spec.workspace import workspace
 
@@ -24,93 +22,59 @@ class TrackedTrial:
         return self.status in ("diverged", "failed")
 
 
-class Tracker:
-    def validation_error(self) -> str | None:
-        """What has to be set up first, if anything."""
-        return None
+def _send_to_mlflow(trial: TrackedTrial) -> None:
+    os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # we try again ourselves
+    from mlflow import MlflowClient
+    from mlflow.entities import Metric, Param
 
-    def send(self, trial: TrackedTrial) -> None:
-        raise NotImplementedError
-
-
-TRACKERS: Registry[type[Tracker]] = Registry()
-
-
-def validation_error_of(name: str) -> str | None:
-    if importlib.util.find_spec(name) is None:
-        return f"{name} is not installed. Install mtsweep's trackers extra."
-    return TRACKERS[name]().validation_error()
-
-
-@TRACKERS.register("mlflow")
-class Mlflow(Tracker):
-    def validation_error(self) -> str | None:
-        if os.environ.get("MLFLOW_TRACKING_URI"):
-            return None
-        return "set MLFLOW_TRACKING_URI to your server, or to sqlite:///mlflow.db."
-
-    def send(self, trial: TrackedTrial) -> None:
-        os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # we try again ourselves
-        from mlflow import MlflowClient
-        from mlflow.entities import Metric, Param
-
-        client, name = MlflowClient(), os.environ.get("MLFLOW_EXPERIMENT_NAME", trial.run)
-        experiment = os.environ.get("MLFLOW_EXPERIMENT_ID")
-        if experiment is None:
-            found = client.get_experiment_by_name(name)
-            experiment = found.experiment_id if found else client.create_experiment(name)
-        tags = {"mtsweep.run": trial.run, "mtsweep.status": trial.status}
-        run = client.create_run(experiment, run_name=trial.id, tags=tags).info
-        steps = [*enumerate(trial.epochs, start=1), (0, trial.result)]
-        client.log_batch(
-            run.run_id,
-            metrics=[
-                Metric(key, value, run.start_time, step)
-                for step, metrics in steps
-                for key, value in metrics.items()
-            ],
-            params=[Param(key, label(value)) for key, value in trial.settings.items()],
-        )
-        ending = {"complete": "FINISHED", "pruned": "KILLED"}.get(trial.status, "FAILED")
-        client.set_terminated(run.run_id, ending)
+    client, name = MlflowClient(), os.environ.get("MLFLOW_EXPERIMENT_NAME", trial.run)
+    experiment = os.environ.get("MLFLOW_EXPERIMENT_ID")
+    if experiment is None:
+        found = client.get_experiment_by_name(name)
+        experiment = found.experiment_id if found else client.create_experiment(name)
+    tags = {"mtsweep.run": trial.run, "mtsweep.status": trial.status}
+    run = client.create_run(experiment, run_name=trial.id, tags=tags).info
+    steps = [*enumerate(trial.epochs, start=1), (0, trial.result)]
+    client.log_batch(
+        run.run_id,
+        metrics=[
+            Metric(key, value, run.start_time, step)
+            for step, metrics in steps
+            for key, value in metrics.items()
+        ],
+        params=[Param(key, label(value)) for key, value in trial.settings.items()],
+    )
+    ending = {"complete": "FINISHED", "pruned": "KILLED"}.get(trial.status, "FAILED")
+    client.set_terminated(run.run_id, ending)
 
 
-@TRACKERS.register("wandb")
-class WeightsAndBiases(Tracker):
-    def send(self, trial: TrackedTrial) -> None:
-        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-        import wandb
+def _send_to_wandb(trial: TrackedTrial) -> None:
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    import wandb
 
-        run = wandb.init(
-            project=os.environ.get("WANDB_PROJECT", "mtsweep"),
-            group=os.environ.get("WANDB_RUN_GROUP", trial.run),
-            dir=os.environ.get("WANDB_DIR", str(workspace())),
-            name=trial.id,
-            config=trial.settings,
-            reinit="create_new",
-            # The driver's machine, code and output say nothing of the trial.
-            settings=wandb.Settings(
-                console="off",
-                silent=True,
-                login_timeout=1,
-                disable_git=True,
-                x_disable_meta=True,
-                x_disable_stats=True,
-                x_save_requirements=False,
-            ),
-        )
-        for step, metrics in enumerate(trial.epochs, start=1):
-            run.log(metrics, step=step)
-        run.summary.update({**trial.result, "status": trial.status})
-        run.finish(exit_code=int(trial.has_broken))
+    run = wandb.init(
+        project=os.environ.get("WANDB_PROJECT", "mtsweep"),
+        group=os.environ.get("WANDB_RUN_GROUP", trial.run),
+        dir=os.environ.get("WANDB_DIR", str(workspace())),
+        name=trial.id,
+        config=trial.settings,
+        reinit="create_new",
+        # The driver's machine, code and output say nothing of the trial.
+        settings=wandb.Settings(
+            console="off",
+            silent=True,
+            login_timeout=1,
+            disable_git=True,
+            x_disable_meta=True,
+            x_disable_stats=True,
+            x_save_requirements=False,
+        ),
+    )
+    for step, metrics in enumerate(trial.epochs, start=1):
+        run.log(metrics, step=step)
+    run.summary.update({**trial.result, "status": trial.status})
+    run.finish(exit_code=int(trial.has_broken))
 
-    def validation_error(self) -> str | None:
-        from requests.utils import get_netrc_auth
 
-        server = os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")
-        is_offline = os.environ.get("WANDB_MODE") in ("offline", "dryrun")
-        has_key = any(map(os.environ.get, ("WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE")))
-        if is_offline or has_key or get_netrc_auth(server):
-            return None
-        return "run `wandb login`, or set WANDB_API_KEY, or WANDB_MODE=offline."
+SENDERS = {"mlflow": _send_to_mlflow, "wandb": _send_to_wandb}
