@@ -12,8 +12,8 @@ from watched import Watched
 
 WORKERS = {
     "one worker": ("{max_concurrent: 1}", 20),
-    "two workers, DDP": ("{max_concurrent: 1, per_trial: 2}", 3),
-    "two workers, ZeRO-2": ("{max_concurrent: 1, per_trial: 2, strategy: zero2}", 3),
+    "two workers, DDP": ("{max_concurrent: 1, per_trial: 2}", 20),
+    "two workers, ZeRO-2": ("{max_concurrent: 1, per_trial: 2, strategy: zero2}", 20),
 }
 
 

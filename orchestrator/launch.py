@@ -36,7 +36,7 @@ from orchestrator.views.terminal.outcome_view import show_outcome, show_real_dat
 from orchestrator.views.terminal.output import OutputRedirect
 from orchestrator.views.terminal.plan_view import Costs, describe_trials, show_plan
 from orchestrator.views.terminal.progress import ProgressView
-from orchestrator.views.tracking.relay import Relay
+from orchestrator.views.tracking.sync import TrackerSync
 
 _SECONDS_TO_WIND_UP = 12.0  # to stop Ray and write the results
 _SECONDS_FOR_A_TRACKER = 300.0
@@ -107,7 +107,7 @@ class _Launch:
     ) -> None:
         self._options, self._plan, self._folder, self._chatter = options, plan, folder, output
         self._ledger = Ledger(folder.ledger, before_write=lease.check)
-        self._relays = [Relay(name, folder) for name in plan.sweep.track]
+        self._relays = [TrackerSync(name, folder) for name in plan.sweep.track]
         self._started = self._reminded = options.started
         limit = plan.sweep.search.time or math.inf
         self._deadline = self._started + limit - min(_SECONDS_TO_WIND_UP, limit / 2)
@@ -118,7 +118,7 @@ class _Launch:
         try:
             coordinator = self._train()
             ending = self._why_it_ended(coordinator)
-            has_broken = bool(coordinator and coordinator.halt)
+            has_broken = bool(coordinator and coordinator.stop_reason)
             is_finished = coordinator is not None and not coordinator.has_work()
         except InputError:
             raise
@@ -198,7 +198,7 @@ class _Launch:
             def goes_on() -> bool:
                 view.update()
                 seconds_left = self._deadline - time.monotonic()
-                coordinator.agenda.leave_time(seconds_left, allocation.concurrent)
+                coordinator.queue.reserve_time(seconds_left, allocation.concurrent)
                 return self._goes_on()
 
             if self._goes_on():
@@ -230,15 +230,15 @@ class _Launch:
         sweep, tried = self._plan.sweep, len(self._ledger.history.configs)
         if self._is_interrupted:
             return "Interrupted. The same command continues the run."
-        if coordinator and coordinator.halt:
-            return f"{coordinator.halt}\nsweep.log has the traceback. The same command tries again."
+        if coordinator and coordinator.stop_reason:
+            return f"{coordinator.stop_reason}\nsweep.log has the traceback. The same command tries again."
         if coordinator is None or coordinator.has_work():
             has_test = any(task.test for task in self._plan.tasks.values())
             waiting = " Test files are scored once it has finished." * has_test
             return f"The time limit ended the run. The same command continues it.{waiting}"
-        if coordinator.agenda.is_cut_short:
+        if coordinator.queue.is_cut_short:
             return "The search ended early, to confirm in time. The same command continues it."
-        if sweep.space and (coordinator.agenda.is_used_up or tried < (sweep.search.trials or 0)):
+        if sweep.space and (coordinator.queue.is_exhausted or tried < (sweep.search.trials or 0)):
             return f"The space is used up: it has {counted(tried, 'different configuration')}."
         return None
 

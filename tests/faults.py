@@ -4,8 +4,10 @@ import errno
 import os
 import signal
 import time
+import weakref
 from pathlib import Path
 
+import psutil
 import torch
 from torch import distributed
 
@@ -49,3 +51,20 @@ breaking("sleeps", lambda: time.sleep(1e6))
 breaking("runs_out", run_out_of_memory)
 breaking("dies_once", lambda: is_first_time("death") and os.kill(os.getpid(), signal.SIGKILL))
 breaking("fills_the_disk", fill_the_disk)
+
+
+@OPTIMIZERS.register("logs_its_process")
+class LogsItsProcess(torch.optim.SGD):
+    """A line for each trial and rank: the process, and what earlier trials have left in it."""
+
+    weights = weakref.WeakValueDictionary()
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        process = psutil.Process()
+        line = [process.pid, len(self.weights), process.num_fds(), process.memory_info().rss]
+        with (Path(os.environ["FAULTS"]) / f"rank-{distributed.get_rank()}").open("a") as file:
+            print(*line, file=file)
+        self.weights.update(
+            {id(each): each for group in self.param_groups for each in group["params"]}
+        )

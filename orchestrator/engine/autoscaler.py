@@ -9,20 +9,20 @@ from ruamel.yaml import YAML
 _FLAG = "--autoscaling-config="
 _MOST_NODES_OF_A_KIND = 1000  # stands for "no limit"
 
-Offers = list[dict[str, float]]  # each node's resources
+NodeResources = list[dict[str, float]]  # each node's resources
 
 
-def offers_at_most() -> Offers | None:
+def autoscaler_limits() -> NodeResources | None:
     """Empty for a cluster of a fixed size; None if the autoscaler runs apart, as KubeRay's does."""
     import ray
 
     port = ray.get_runtime_context().gcs_address.rpartition(":")[2]
     ask = ray.remote(num_cpus=0, resources={"node:__internal_head__": 0.001})(_read_on_the_head)
-    offers: Offers | None = ray.get(ask.remote(port))
-    return offers
+    nodes: NodeResources | None = ray.get(ask.remote(port))
+    return nodes
 
 
-def _read_on_the_head(port: str) -> Offers | None:
+def _read_on_the_head(port: str) -> NodeResources | None:
     for process in psutil.process_iter(["cmdline"]):
         line = process.info["cmdline"] or []
         is_monitor = any("autoscaler" in each and each.endswith("monitor.py") for each in line)
@@ -32,13 +32,13 @@ def _read_on_the_head(port: str) -> Offers | None:
             files = [each.removeprefix(_FLAG) for each in line if each.startswith(_FLAG)]
             if not files:
                 return []
-            return offers_of(
+            return limits_of(
                 YAML(typ="safe").load(Path(process.cwd()) / Path(files[0]).expanduser())
             )
     return None
 
 
-def offers_of(config: dict[str, Any]) -> Offers | None:
+def limits_of(config: dict[str, Any]) -> NodeResources | None:
     """From a cluster launcher's file. The largest nodes first, where its total is the limit."""
     kinds, most = (
         config.get("available_node_types"),

@@ -14,7 +14,7 @@ from typing import IO, Any
 from mtmodel.common.errors import InputError
 from mtmodel.common.hardware import best_precision
 from mtmodel.common.storage import Location
-from orchestrator.engine.autoscaler import offers_at_most
+from orchestrator.engine.autoscaler import autoscaler_limits
 from orchestrator.engine.head import LOOPBACK_HOST, address_file
 from orchestrator.engine.private_ray import LOOPBACK, SWITCHES, private_ray
 from orchestrator.plan.resources import Allocation, Node
@@ -31,10 +31,10 @@ class Cluster:
 
     def nodes_at_most(self) -> list[Node] | None:
         """Those that an autoscaler may bring, or else those that are up; None if it won't tell."""
-        offers = [] if self.is_embedded else offers_at_most()
-        if offers is None:
+        limits = [] if self.is_embedded else autoscaler_limits()
+        if limits is None:
             return None
-        both = self.nodes(), list(map(_as_node, offers))
+        both = self.nodes(), list(map(_as_node, limits))
         return max(both, key=lambda nodes: (sum(node.cpus for node in nodes), len(nodes)))
 
     def best_precision(self, allocation: Allocation, wait: Callable[[], bool]) -> str | None:
@@ -85,8 +85,12 @@ def _alive() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"]]
 
 
-def _as_node(offer: Any) -> Node:
-    return Node(int(offer.get("CPU", 0)), int(offer.get("GPU", 0)), offer.get("memory") or math.inf)
+def _as_node(resources: Any) -> Node:
+    return Node(
+        int(resources.get("CPU", 0)),
+        int(resources.get("GPU", 0)),
+        resources.get("memory") or math.inf,
+    )
 
 
 @contextmanager

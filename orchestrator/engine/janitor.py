@@ -35,7 +35,7 @@ def _marked(folder: str) -> Iterator[psutil.Process]:
                 yield process
 
 
-def _clear_up(folder: str) -> None:
+def _clean_up(folder: str) -> None:
     while processes := list(_marked(folder)):
         for process in processes:
             with suppress(psutil.Error):
@@ -45,7 +45,7 @@ def _clear_up(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    is_in_order = sys.stdin.read()  # ends when the owner closes it, or dies
-    _clear_up(sys.argv[1])
-    if not is_in_order:  # Ray ends its driver without a word when its node dies
+    was_clean_exit = sys.stdin.read()  # ends when the owner closes it, or dies
+    _clean_up(sys.argv[1])
+    if not was_clean_exit:  # Ray ends its driver without a word when its node dies
         print("mtsweep or its Ray was killed. The same command continues.")

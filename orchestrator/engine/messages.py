@@ -1,25 +1,32 @@
-"""What a trial tells the driver beside its epochs. Its queues import no torch for this."""
+"""What workers send besides epoch reports. No torch here, as Ray's queue actors import this."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 
 @dataclass(frozen=True)
-class Pulse:
+class Heartbeat:
     rank: int
-    count: int
+    pulses: int  # grows as long as the worker makes progress
     epochs_done: float  # only rank 0 knows
 
 
 @dataclass(frozen=True)
 class Progress:
-    """A trial's pulses in one message, so that the driver's load does not grow with the workers."""
+    """A trial's heartbeats in one message, so that more workers add no load on the driver."""
 
     pulses: dict[int, int]
     epochs_done: float
 
 
 @dataclass(frozen=True)
-class Breakdown:
+class Failure:
     kind: Literal["diverged", "error", "machine", "disk"]
     cause: str
+
+
+@dataclass(frozen=True)
+class Ready:
+    """A worker has finished its trial, and can take another."""
+
+    has_diverged: bool

@@ -51,7 +51,7 @@ def private_ray(
 
         # Whatever a killed process leaves in its temporary folder goes with ours.
         folders = {"RAY_TMPDIR": scratch, "TMPDIR": scratch}
-        home = {"HOME": str(_stand_in_home(Path(scratch) / "home"))}
+        home = {"HOME": str(_temporary_home(Path(scratch) / "home"))}
         usual, tempfile.tempdir = tempfile.tempdir, scratch
         try:
             # Workers import from the folder that Ray starts in, before any other.
@@ -89,7 +89,7 @@ def ensure_token(file: Path) -> Path:
     return file
 
 
-def _stand_in_home(folder: Path) -> Path:
+def _temporary_home(folder: Path) -> Path:
     """The user's home, by links, with one file more.
 
     Without that file Ray asks three cloud metadata addresses where it runs, usage stats on or off.

@@ -1,5 +1,6 @@
-"""The Tune actor that runs trial after trial, so that torch is imported once."""
+"""The Tune actor. It keeps its workers from one trial to the next, as they are slow to start."""
 
+import os
 import queue
 import threading
 import time
@@ -11,74 +12,110 @@ from ray import tune
 from mtmodel.common.errors import describe
 from mtmodel.distributed import Worker
 from mtmodel.training.reports import EpochReport
-from orchestrator.engine.job import SECONDS_BETWEEN_PULSES, Job, Queue, Setup
-from orchestrator.engine.messages import Breakdown, Progress, Pulse
+from orchestrator.engine.messages import Failure, Heartbeat, Progress, Ready
+from orchestrator.engine.worker import HEARTBEAT_SECONDS, Queue, Setup, WorkerLoop
+
+_MAX_IDLE_SECONDS = 5.0  # then its workers are freed, as another trial may be waiting for them
 
 
 class TrialActor(tune.Trainable):
-    """Training runs in a thread, and each Tune step passes on one of its messages.
+    """Each Tune step returns one message from the workers. The driver kills it after a failure."""
 
-    Tune ends a trial through `reset_config` or `cleanup`. Both tell the workers to stop and wait
-    for them, so that Train frees what it has reserved. A failed trial's actor is not used again.
-    """
-
-    _epochs_done: float
     _next_progress: float
+    _epochs_done: float
 
     def setup(self, config: dict[str, Any], setup: Setup) -> None:  # type: ignore[override]
-        self._setup = setup
-        self._messages, self._decisions = self._new_queue(), self._new_queue()
-        self._start(config)
+        self._setup, self._name = setup, self.trial_id
+        self._thread: threading.Thread | None = None
+        self._idle_timer: threading.Timer | None = None
+        self._busy_workers, self._awaits_decision = 0, False
 
     def step(self) -> dict[str, Any]:
-        self._decide(goes_on=True)
-        while isinstance(message := self._messages.get(), Pulse):
-            self._pulses[message.rank] = message.count
-            self._epochs_done = max(self._epochs_done, message.epochs_done)
-            if time.monotonic() >= self._next_progress:
-                self._next_progress = time.monotonic() + 0.9 * SECONDS_BETWEEN_PULSES
-                return {"message": Progress(dict(self._pulses), self._epochs_done)}
-        self._awaits_decision = isinstance(message, EpochReport)
+        if not self._busy_workers:
+            self._start_trial()
+        self._decide(should_continue=True)
+        while isinstance(message := self._receive(), Heartbeat | Ready):
+            if isinstance(message, Heartbeat):
+                self._pulses[message.rank] = message.pulses
+                self._epochs_done = max(self._epochs_done, message.epochs_done)
+                if time.monotonic() >= self._next_progress:
+                    self._next_progress = time.monotonic() + 0.9 * HEARTBEAT_SECONDS
+                    return {"message": Progress(dict(self._pulses), self._epochs_done)}
         return {"message": message}
 
+    def end_trial(self) -> None:
+        """The driver calls this, since Tune tells an actor nothing until it has another trial."""
+        deadline = time.monotonic() + self._setup.timeout
+        while self._busy_workers:
+            self._decide(should_continue=False)
+            message = self._receive()
+            has_failed = isinstance(message, Failure) and message.kind != "diverged"
+            if has_failed or time.monotonic() > deadline:
+                os._exit(1)  # the workers may be stuck; the driver frees those of a dead actor
+        if self._has_diverged and self._setup.needs_train:  # DeepSpeed was left within a step
+            self._stop_workers()
+        self._idle_timer = threading.Timer(_MAX_IDLE_SECONDS, self._stop_workers)
+        self._idle_timer.daemon = True
+        self._idle_timer.start()
+
+    def ping(self) -> None:
+        """Fails for the caller if this actor is dead."""
+
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self.cleanup()
-        self._start(new_config)
-        return True
+        return True  # the next step starts the trial
 
     def cleanup(self) -> None:
-        self._decide(goes_on=False)
-        self._thread.join()
-        while not self._messages.empty():
-            self._messages.get()
+        self._cancel_idle_timer()
+        if not self._busy_workers:
+            self._stop_workers()
+
+    def _start_trial(self) -> None:
+        self._cancel_idle_timer()
+        if not (self._thread and self._thread.is_alive()):
+            self._workers = WorkerLoop(self._setup, self._new_queue(), self._new_queue())
+            self._thread = threading.Thread(target=self._run_workers, daemon=True)
+            self._thread.start()
+        self._pulses: dict[int, int] = {}
+        self._epochs_done = self._next_progress = 0.0
+        self._busy_workers, self._has_diverged = self._setup.allocation.per_trial, False
+        self._workers.assign(self.config["assignment"])
 
     def _new_queue(self) -> Queue:
         if not self._setup.needs_train:
             return queue.Queue()
         return ray.util.queue.Queue(actor_options={"num_cpus": 0})
 
-    def _start(self, config: dict[str, Any]) -> None:
-        job = Job(config["assignment"], self._setup, self._messages, self._decisions)
-        self._pulses: dict[int, int] = {}
-        self._epochs_done = self._next_progress = 0.0
-        self._awaits_decision = False
-        self._thread = threading.Thread(target=_run, args=(job,), daemon=True)
-        self._thread.start()
+    def _run_workers(self) -> None:
+        try:
+            if self._setup.needs_train:
+                from orchestrator.engine.worker_group import run_on_ray_train  # a slow import
 
-    def _decide(self, goes_on: bool) -> None:
+                run_on_ray_train(self._workers, self._name)
+            else:
+                self._workers.run(Worker)
+        except BaseException as error:  # whatever it was, Tune's step must not wait for ever
+            # A trial reports its own errors, so this one comes from the machine.
+            self._workers.report(Failure("machine", f"a worker died ({describe(error)})"), error)
+
+    def _stop_workers(self) -> None:
+        if self._thread and self._thread.is_alive():
+            self._workers.assign(None)
+            self._thread.join()  # until Train has freed what it reserved
+
+    def _cancel_idle_timer(self) -> None:
+        if self._idle_timer:
+            self._idle_timer.cancel()
+            self._idle_timer.join()
+
+    def _receive(self) -> object:
+        message = self._workers.messages.get()
+        self._awaits_decision = isinstance(message, EpochReport)
+        if isinstance(message, Ready):
+            self._busy_workers -= 1
+            self._has_diverged |= message.has_diverged
+        return message
+
+    def _decide(self, should_continue: bool) -> None:
         if self._awaits_decision:
             self._awaits_decision = False
-            self._decisions.put(goes_on)
-
-
-def _run(job: Job) -> None:
-    try:
-        if job.setup.needs_train:
-            from orchestrator.engine.worker_group import train_on_workers  # a slow import
-
-            train_on_workers(job)
-        else:
-            job.train(Worker)
-    except BaseException as error:  # whatever it was, Tune's step must not wait for ever
-        # The trial reports its own errors, so this one is of the workers around it.
-        job.report(Breakdown("machine", f"a worker died ({describe(error)})"), error)
+            self._workers.commands.put(should_continue)

@@ -16,10 +16,10 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from mtmodel.training.reports import EpochReport
-from orchestrator.engine.job import Setup
-from orchestrator.engine.messages import Breakdown, Progress
-from orchestrator.engine.reservations import release_workers
+from orchestrator.engine.messages import Failure, Progress
+from orchestrator.engine.reservations import Reservations
 from orchestrator.engine.trial_actor import TrialActor
+from orchestrator.engine.worker import Setup
 from orchestrator.plan.resources import Allocation
 from orchestrator.schedule.coordinator import Coordinator
 from orchestrator.schedule.stalls import StallWatch
@@ -33,18 +33,20 @@ _TUNE_SWITCHES = {
 
 
 def run_trials(
-    coordinator: Coordinator, allocation: Allocation, goes_on: Callable[[], bool]
+    coordinator: Coordinator, allocation: Allocation, should_continue: Callable[[], bool]
 ) -> None:
-    """Until the coordinator has no more work. `goes_on` is asked several times a second."""
+    """Until the coordinator has no more work. `should_continue` is polled all along."""
     os.environ.update(_TUNE_SWITCHES, TUNE_MAX_PENDING_TRIALS_PG=str(allocation.concurrent))
-    # It ends by warning of the result files that we told it not to write.
+    # Otherwise Tune warns at the end about result files that we told it not to write.
     logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)
     plan = coordinator.plan
     trial_inputs = {name: ray.put(each) for name, each in plan.trial_inputs.items()}
     sweep = plan.sweep
     setup = Setup(allocation, sweep.execution, sweep.workers.timeout, sweep.plugins, trial_inputs)
-    supervisor = _Supervisor(coordinator, StallWatch(setup.timeout, allocation.per_trial), goes_on)
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, suppress(_Halt):
+    supervisor = _Supervisor(
+        coordinator, StallWatch(setup.timeout, allocation.per_trial), should_continue
+    )
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, suppress(_Abort):
         tune.run(
             tune.with_parameters(TrialActor, setup=setup),
             search_alg=_LedgerSearcher(coordinator, allocation.concurrent),
@@ -75,8 +77,20 @@ def _trial_id(trial: Trial) -> str:
     return str(trial.config["assignment"].trial)
 
 
-class _Halt(BaseException):
-    """No Exception, or Tune would wait for running trials; they end with the connection to Ray."""
+def actor_of(trial: Trial) -> Any:
+    """The handle of a running trial's actor. Tune has no public way to it."""
+    return trial.temporary_state.ray_actor
+
+
+def drop_results(trial: Trial) -> None:
+    """Tune keeps every ended trial in memory, and has no public way to make one smaller."""
+    kept = trial.run_metadata
+    for part in (trial.config, kept.last_result, kept.metric_analysis, kept.metric_n_steps):
+        part.clear()
+
+
+class _Abort(BaseException):
+    """Not an Exception, or Tune would wait for running trials. They end when we leave Ray."""
 
 
 class _LedgerSearcher(Searcher):
@@ -100,16 +114,21 @@ class _LedgerSearcher(Searcher):
 
 class _Supervisor(tune.Callback):
     def __init__(
-        self, coordinator: Coordinator, stalls: StallWatch, goes_on: Callable[[], bool]
+        self, coordinator: Coordinator, stalls: StallWatch, should_continue: Callable[[], bool]
     ) -> None:
-        self._coordinator, self._stalls, self._goes_on = coordinator, stalls, goes_on
-        # A trial that is tried again has a second Tune trial, while the first may still speak.
+        self._coordinator, self._stalls, self._should_continue = (
+            coordinator,
+            stalls,
+            should_continue,
+        )
+        # A retry is a new Tune trial, and messages of the old one may still arrive.
         self._attempts: dict[str, Trial] = {}
         self._given_up: set[str] = set()
+        self._reservations = Reservations()
         self.error: Exception | None = None
 
     def is_finished_by(self, trial: Trial, message: object) -> bool:
-        """Whether the trial has ended in order, so that its actor can take the next one."""
+        """Whether the trial has ended normally, so that its actor can take the next one."""
         if trial.trial_id in self._given_up:  # its actor is being killed
             return False
         trial_id, coordinator = _trial_id(trial), self._coordinator
@@ -121,30 +140,34 @@ class _Supervisor(tune.Callback):
                     self._stalls.note(trial_id, pulses, time.monotonic())
                 case EpochReport():
                     coordinator.epoch_ended(trial_id, message)
-                case Breakdown("diverged", cause):
+                case Failure("diverged", cause):
                     coordinator.trial_broke(trial_id, "diverged", cause)
-                case Breakdown():
+                case Failure():
                     self._give_up(trial, message)
                     return False
         if trial_id in coordinator.running:
             return False
         self._forget(trial_id)
+        actor_of(trial).end_trial.remote()
         return True
+
+    def on_trial_start(
+        self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
+    ) -> None:
+        self._reservations.watch(actor_of(trial), trial.trial_id)
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         with self.guarded():
             for trial_id, cause in self._stalls.stalled(time.monotonic()).items():
-                self._give_up(self._attempts[trial_id], Breakdown("error", cause))
-            if not self._goes_on() or self._coordinator.halt:
-                raise _Halt
+                self._give_up(self._attempts[trial_id], Failure("error", cause))
+            self._reservations.release_those_of_dead_actors()
+            if not self._should_continue() or self._coordinator.stop_reason:
+                raise _Abort
 
     def on_trial_complete(
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
     ) -> None:
-        """Tune holds on to every trial, so it is left with as little of each as can be."""
-        kept = trial.run_metadata
-        for part in (trial.config, kept.last_result, kept.metric_analysis, kept.metric_n_steps):
-            part.clear()
+        drop_results(trial)
 
     def on_trial_error(
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
@@ -153,33 +176,32 @@ class _Supervisor(tune.Callback):
         is_killed = isinstance(error, ray.exceptions.OutOfMemoryError)
         cause = "its node ran out of memory" if is_killed else "its process died"
         with self.guarded():
-            self._give_up(trial, Breakdown("machine", cause))
+            self._give_up(trial, Failure("machine", cause))
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
-        """Tune would take our own error, such as a full disk, for the trial's, and go on."""
+        """Tune would blame the trial for an error of ours, such as a full disk, and continue."""
         try:
             yield
         except Exception as error:
             self.error = error
-            raise _Halt from error
+            raise _Abort from error
 
-    def _give_up(self, trial: Trial, breakdown: Breakdown) -> None:
-        """Its workers may be stuck, and its GPU's state spoilt, so nothing of it is kept."""
-        if trial.trial_id in self._given_up or not trial.config:  # or it has ended in order
+    def _give_up(self, trial: Trial, failure: Failure) -> None:
+        """Kills its actor, as the workers may be stuck or the GPU in a bad state."""
+        if trial.trial_id in self._given_up or not trial.config:  # or it ended normally
             return
         self._given_up.add(trial.trial_id)
         trial_id = _trial_id(trial)
         self._forget(trial_id)
-        if actor := trial.temporary_state.ray_actor:
+        if actor := actor_of(trial):
             ray.kill(actor)
-        release_workers(trial_id)
-        if breakdown.kind == "disk":
-            raise OSError(errno.ENOSPC, breakdown.cause)
-        if breakdown.kind == "machine":
-            self._coordinator.machine_failed(trial_id, breakdown.cause)
+        if failure.kind == "disk":
+            raise OSError(errno.ENOSPC, failure.cause)
+        if failure.kind == "machine":
+            self._coordinator.machine_failed(trial_id, failure.cause)
         else:
-            self._coordinator.trial_broke(trial_id, "failed", breakdown.cause)
+            self._coordinator.trial_broke(trial_id, "failed", failure.cause)
 
     def _forget(self, trial_id: str) -> None:
         self._stalls.forget(trial_id)

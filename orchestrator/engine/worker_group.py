@@ -1,4 +1,4 @@
-"""A trial of several workers, on Ray Train. Only this module relies on Train's private parts."""
+"""A group of workers on Ray Train. Only this module uses Train's private parts."""
 
 import os
 import sys
@@ -16,8 +16,8 @@ from ray.train.v2._internal.callbacks.placement_group_callback import (
 from torch import distributed
 
 from mtmodel.distributed import join_group
-from orchestrator.engine.job import Job
 from orchestrator.engine.reservations import memory_mark
+from orchestrator.engine.worker import WorkerLoop
 
 _QUICK_START = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",
@@ -27,17 +27,18 @@ _QUICK_START = {
 }
 
 
-def train_on_workers(job: Job) -> None:
+def run_on_ray_train(loop: WorkerLoop, actor_name: str) -> None:
+    """Returns once the loop has ended on every worker."""
     os.environ.update(_QUICK_START)
-    allocation = job.setup.allocation
+    allocation = loop.setup.allocation
     resources = {"CPU": allocation.cpus} | ({"GPU": allocation.gpus} if allocation.gpus else {})
-    resources["memory"] = memory_mark(job.assignment.trial)
-    timeout = int(job.setup.timeout) + 120  # after our own, which names the rank at fault
+    resources["memory"] = memory_mark(actor_name)
+    timeout = int(loop.setup.timeout) + 120  # longer than ours, whose error names the stuck rank
     # The ledger and our checkpoints hold all that matters, so Train's own folder is scratch.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         _Trainer(
             _run_worker,
-            train_loop_config={"job": job},
+            train_loop_config={"loop": loop},
             torch_config=_PrivateTorchConfig(timeout_s=timeout, scratch=scratch),
             scaling_config=ray.train.ScalingConfig(
                 num_workers=allocation.per_trial,
@@ -48,15 +49,15 @@ def train_on_workers(job: Job) -> None:
         ).fit()
 
 
-def _run_worker(config: dict[str, Job]) -> None:
-    config["job"].train(join_group)
+def _run_worker(config: dict[str, WorkerLoop]) -> None:
+    config["loop"].run(join_group)
 
 
 class _Trainer(TorchTrainer):
     def _create_default_callbacks(self) -> list[Any]:
         """Without Train's placement group cleaner; `reservations` does its job.
 
-        With no dashboard of ours, it questions whichever one listens on port 8265, and outlives
+        When our dashboard is off, it queries whichever one listens on port 8265. It also outlives
         the sweep as a detached actor.
         """
         callbacks = super()._create_default_callbacks()  # type: ignore[misc]
@@ -73,7 +74,10 @@ class _PrivateBackend(TorchConfig().backend_cls):  # type: ignore[misc]
             return
         backend = "nccl" if worker_group.get_resources_per_worker().get("GPU") else "gloo"
         worker_group.execute(
-            _meet_locally, backend, f"{backend_config.scratch}/rendezvous", backend_config.timeout_s
+            _init_local_group,
+            backend,
+            f"{backend_config.scratch}/rendezvous",
+            backend_config.timeout_s,
         )
 
 
@@ -91,14 +95,14 @@ def _node_id() -> str:
 
 
 def _use_rays_interface() -> None:
-    """gloo would go by the host's name, which often stands for loopback."""
+    """By default gloo resolves the host's name, which often gives loopback."""
     address = ray.util.get_node_ip_address()
     for name, own in psutil.net_if_addrs().items():
         if any(each.address == address for each in own):
             os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
 
 
-def _meet_locally(backend: str, file: str, timeout: int) -> None:
+def _init_local_group(backend: str, file: str, timeout: int) -> None:
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
     context = ray.train.get_context()

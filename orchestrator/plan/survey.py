@@ -26,13 +26,13 @@ class Survey:
 
 
 def survey_space(sweep: Sweep, resolve: Callable[[Values], Resolved]) -> Survey:
-    chance = random.Random(0)
+    rng = random.Random(0)
     is_whole = sweep.space.size() <= _SURVEYED_POINTS
 
     def pick(name: str, dimension: Dimension) -> Any:
         if isinstance(dimension, Choice):
-            return chance.choice(dimension.values)
-        value = chance.uniform(dimension.low, dimension.high)
+            return rng.choice(dimension.values)
+        value = rng.uniform(dimension.low, dimension.high)
         return round(value) if dimension.is_whole else value
 
     points = sweep.space.grid() if is_whole else (sweep.space.draw(pick) for _ in itertools.count())
@@ -64,15 +64,13 @@ def survey_ablation(sweep: Sweep, resolve_arm: Callable[[Values], list[Resolved]
         reached = []
         for arm, settings in arms.items():
             possible = []
-            for base in reversed(
-                bases
-            ):  # the plainest last, as its validation_error is the one to tell
+            for base in reversed(bases):  # the plainest last, as its reason is the one to tell
                 try:
                     possible.append((candidates(base | settings), base | settings))
                 except ImpossibleSettings as error:
-                    validation_error = error
+                    reason = error
             if not possible:
-                raise InputError(f"ablation.steps.{step}.{arm}: {validation_error}")
+                raise InputError(f"ablation.steps.{step}.{arm}: {reason}")
             sides.add(possible[-1][0])
             reached += [changes for _, changes in possible]
         if ablation.carry == "better":

@@ -77,7 +77,7 @@ class RunFolder:
         self.definition()  # refuses what is no run, or too new
         return Ledger(self.ledger).history
 
-    def validation_error(self, definition: Mapping[str, str]) -> str | None:
+    def mismatch(self, definition: Mapping[str, str]) -> str | None:
         """Why a sweep with this definition cannot use the folder, if it cannot."""
         if not self.is_run():
             others = [child for child in self.root.children() if child != self.leases]
@@ -100,10 +100,8 @@ class RunFolder:
             self.manifest.write_bytes(json.dumps(manifest, indent=2).encode())
 
     def require(self, definition: Mapping[str, str]) -> None:
-        if validation_error := self.validation_error(definition):
-            raise InputError(
-                f"{self.root} {validation_error}\nGive another --out, or leave it out."
-            )
+        if mismatch := self.mismatch(definition):
+            raise InputError(f"{self.root} {mismatch}\nGive another --out, or leave it out.")
 
 
 def read_past_run(root: Location) -> PastRun | None:
@@ -128,7 +126,7 @@ def choose_folder(out: str | None, default_name: str, definition: Mapping[str, s
     numbered = (f"{default_name}-{number}" for number in range(2, len(runs.children()) + 2))
     taken = [child.name for child in runs.children() if _is_numbered(child.name, default_name)]
     folders = [RunFolder(runs / name) for name in (default_name, *taken, *numbered)]
-    fitting = [folder for folder in folders if not folder.validation_error(definition)]
+    fitting = [folder for folder in folders if not folder.mismatch(definition)]
     return next((folder for folder in fitting if folder.is_run()), fitting[0])
 
 

@@ -33,8 +33,8 @@ def find_kept(folder: RunFolder, history: History, name: str | None) -> Trial:
         return winner
     kept = [
         trial
-        for standing in rank_configs(history)
-        for trial in standing.config.trials.values()
+        for result in rank_configs(history)
+        for trial in result.config.trials.values()
         if is_kept(folder, trial)
     ]
     for trial in kept:

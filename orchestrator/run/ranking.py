@@ -12,7 +12,7 @@ _ORDER = ("complete", "partial", "pruned", "tuning", "running", "diverged", "fai
 
 
 @dataclass(frozen=True)
-class Standing:
+class ConfigResult:
     """A configuration's result over its seeds."""
 
     config: Config
@@ -21,7 +21,7 @@ class Standing:
     confirming: list[Scored]  # those of its fresh seeds, once those are complete
     best_trial: Trial | None  # of the complete ones
     is_comparable: bool  # its score is over all the tasks of the formula
-    is_whole: bool  # it lacks no seed, but for those that a later launch has added
+    has_all_seeds: bool  # it lacks no seed, but for those that a later launch has added
 
     @property
     def is_ranked(self) -> bool:
@@ -57,9 +57,9 @@ def rank_trials(history: History) -> list[Trial]:
     return sorted((each for each in history.trials.values() if each.status != "running"), key=place)
 
 
-def rank_configs(history: History) -> list[Standing]:
-    standings = (standing_of(each, history) for each in history.configs.values())
-    searched = sorted(standings, key=by_searched_score)
+def rank_configs(history: History) -> list[ConfigResult]:
+    ranking = (result_of(each, history) for each in history.configs.values())
+    searched = sorted(ranking, key=by_searched_score)
     # Until the search's leader has had its fresh seeds, the others' would be an unfair lead.
     fresh = [t for each in searched[:1] for t in each.config.trials.values() if t.role == "confirm"]
     is_current = any(trial.status == "diverged" for trial in fresh) or (
@@ -68,21 +68,21 @@ def rank_configs(history: History) -> list[Standing]:
     return sorted(searched, key=by_rank) if is_current else searched
 
 
-def by_searched_score(each: Standing) -> tuple[object, ...]:
+def by_searched_score(each: ConfigResult) -> tuple[object, ...]:
     tasks = [] if each.is_comparable else each.config.scored_on
-    tier = 0 if each.is_whole else _ORDER.index(each.status)
+    tier = 0 if each.has_all_seeds else _ORDER.index(each.status)
     return not each.is_ranked, tier, tasks, -(each.score or 0), each.config.id
 
 
-def by_rank(each: Standing) -> tuple[object, ...]:
+def by_rank(each: ConfigResult) -> tuple[object, ...]:
     """Fresh seeds had no part in the choice, so their score counts first."""
     return each.confirmed is None, -(each.confirmed or 0), *by_searched_score(each)
 
 
 def winner_of(history: History) -> Trial | None:
     """The best configuration's best seed."""
-    standings = rank_configs(history)
-    return standings[0].best_trial if standings and standings[0].is_ranked else None
+    ranking = rank_configs(history)
+    return ranking[0].best_trial if ranking and ranking[0].is_ranked else None
 
 
 def winners_test_scores(history: History) -> dict[str, float]:
@@ -93,23 +93,23 @@ def winners_test_scores(history: History) -> dict[str, float]:
     return {}
 
 
-def standing_of(config: Config, history: History) -> Standing:
-    if "standing" not in config.memo:
-        config.memo["standing"] = _standing(config, history)
-    standing: Standing = config.memo["standing"]
-    return standing
+def result_of(config: Config, history: History) -> ConfigResult:
+    if "result" not in config.memo:
+        config.memo["result"] = _result(config, history)
+    result: ConfigResult = config.memo["result"]
+    return result
 
 
 def score_of(trial: Trial) -> float:
     return trial.best.score if trial.best else 0.0
 
 
-def by_merit(trial: Trial) -> tuple[float, int]:
+def by_seed_score(trial: Trial) -> tuple[float, int]:
     """Among the seeds of one configuration; of two that tie, the first wins."""
     return score_of(trial), -trial.seed
 
 
-def _standing(config: Config, history: History) -> Standing:
+def _result(config: Config, history: History) -> ConfigResult:
     launch, every = history.launch, [config.trials[seed] for seed in sorted(config.trials)]
     trials = [trial for trial in every if trial.role == "ranked"]
     complete = [trial for trial in trials if trial.status == "complete"]
@@ -127,14 +127,14 @@ def _standing(config: Config, history: History) -> Standing:
     )
     diverged = {trial.role for trial in every if trial.status == "diverged"}
     is_confirmed = len(fresh) >= fewest_fresh and "confirm" not in diverged
-    return Standing(
+    return ConfigResult(
         config,
         "tuning" if status == "complete" and not complete else status,
         counted=[trial.best for trial in counted if trial.best],
         confirming=[trial.best for trial in fresh if trial.best and is_confirmed],
-        best_trial=max(complete + fresh, key=by_merit, default=None),
+        best_trial=max(complete + fresh, key=by_seed_score, default=None),
         is_comparable=len(config.scored_on) == len(launch.terms),
-        is_whole=len(complete) >= fewest and "ranked" not in diverged,
+        has_all_seeds=len(complete) >= fewest and "ranked" not in diverged,
     )
 
 

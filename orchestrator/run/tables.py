@@ -38,23 +38,23 @@ def leaderboard_rows(history: History) -> list[Row]:
     keys, confirms = _param_keys(history), has_fresh_seeds(history)
     return [
         {
-            "rank": rank if standing.is_ranked else None,
-            "config": standing.config.id,
-            "status": standing.status,
-            "score": standing.score,
-            "std": standing.spread,
-            "seeds": len(standing.counted),
+            "rank": rank if result.is_ranked else None,
+            "config": result.config.id,
+            "status": result.status,
+            "score": result.score,
+            "std": result.spread,
+            "seeds": len(result.counted),
             **(
-                {"confirmed": standing.confirmed, "confirmed_std": standing.confirmed_spread}
+                {"confirmed": result.confirmed, "confirmed_std": result.confirmed_spread}
                 if confirms
                 else {}
             ),
-            **{f"dev.{task}": standing.dev(task) for task in tasks_of(history)},
-            "scored_on": ",".join(standing.config.scored_on),
-            "best_trial": standing.best_trial and standing.best_trial.id,
-            **_params(standing.config, keys),
+            **{f"dev.{task}": result.dev(task) for task in tasks_of(history)},
+            "scored_on": ",".join(result.config.scored_on),
+            "best_trial": result.best_trial and result.best_trial.id,
+            **_params(result.config, keys),
         }
-        for rank, standing in enumerate(rank_configs(history), start=1)
+        for rank, result in enumerate(rank_configs(history), start=1)
     ]
 
 

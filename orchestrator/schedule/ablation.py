@@ -13,7 +13,7 @@ from orchestrator.plan.plan import Plan
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.ledger import Ledger
 from orchestrator.run.records import Judged, Proposed
-from orchestrator.schedule.agenda import Agenda, Attempts, Wanted, make_proposal
+from orchestrator.schedule.trial_queue import Attempts, TrialQueue, TrialRequest, make_proposal
 from orchestrator.spec.space import Values, label
 from orchestrator.stats.effects import SCORE, Comparison, Family, Seed, compare
 from orchestrator.stats.halves import HALVES, DevSet, SplitHalfScores
@@ -35,7 +35,7 @@ class _Match:
     details: dict[str, Any] = field(default_factory=dict)
 
 
-class AblationAgenda(Agenda):
+class AblationQueue(TrialQueue):
     def __init__(
         self, plan: Plan, folder: RunFolder, ledger: Ledger, attempts: Attempts, precision: str
     ) -> None:
@@ -56,7 +56,7 @@ class AblationAgenda(Agenda):
         self._seeds = range(seeds[0], seeds[0] + max([len(seeds), *judged]))
         self.trial_ended()
 
-    def next_due(self) -> Wanted | None:
+    def next_due(self) -> TrialRequest | None:
         return next(filter(self._attempts.is_due, self._wanted.values()), None)
 
     def trials_unstarted(self) -> float:
@@ -64,7 +64,7 @@ class AblationAgenda(Agenda):
         return unknown + sum(map(self._attempts.is_due, self._wanted.values()))
 
     def trial_ended(self) -> None:
-        self._wanted: dict[tuple[str, int], Wanted] = {}
+        self._wanted: dict[tuple[str, int], TrialRequest] = {}
         self._knows_all = True
         ablation, base = self._ablation, Values()
         matches: list[_Match] = []
@@ -129,7 +129,9 @@ class AblationAgenda(Agenda):
             match.details["note"] = "not run: a tuning trial failed; the next launch tries again"
             return match
         seeds = self._seeds
-        ended = [self._want(Wanted(p, s, "ranked")) for side in chosen for p in side for s in seeds]
+        ended = [
+            self._want(TrialRequest(p, s, "ranked")) for side in chosen for p in side for s in seeds
+        ]
         match.is_open = not all(chosen) or not all(ended)
         if match.is_open:
             return match
@@ -151,7 +153,7 @@ class AblationAgenda(Agenda):
         pairs: list[tuple[Seed, Seed]] = []
         for seed in self._seeds:
             base, arm = (
-                [trial for proposal in side if (trial := self._halved(proposal, seed))]
+                [trial for proposal in side if (trial := self._split_half(proposal, seed))]
                 for side in chosen
             )
             if len(base) == len(arm) == len(HALVES):  # a failure says nothing of the settings
@@ -163,13 +165,13 @@ class AblationAgenda(Agenda):
         if len(candidates) == 1:
             return candidates * len(HALVES)
         seed = self._plan.sweep.tuning_seed
-        ended = [self._want(Wanted(each, seed, "tuning")) for each in candidates]
+        ended = [self._want(TrialRequest(each, seed, "tuning")) for each in candidates]
         if not all(ended):
             self._knows_all = False
             return []
 
         def choose() -> list[Proposed]:
-            trials = [self._halved(each, seed) or SplitHalfScores([]) for each in candidates]
+            trials = [self._split_half(each, seed) or SplitHalfScores([]) for each in candidates]
             scores = [[each.best_score(formula, 1 - half) for each in trials] for half in HALVES]
             return [candidates[int(np.argmax(own))] for own in scores]
 
@@ -178,7 +180,7 @@ class AblationAgenda(Agenda):
 
     def _has_failed_tuning(self, candidates: list[Proposed]) -> bool:
         """Without that candidate, this side would have had a smaller budget."""
-        wanted = [Wanted(each, self._plan.sweep.tuning_seed, "tuning") for each in candidates]
+        wanted = [TrialRequest(each, self._plan.sweep.tuning_seed, "tuning") for each in candidates]
         trials = [
             self._attempts.trial_of(each) for each in wanted if self._attempts.has_ended(each)
         ]
@@ -195,12 +197,12 @@ class AblationAgenda(Agenda):
         keys = [each.key for each in self._ablation.tuned]
         return " ".join(f"{key}={label(proposal.point[key])}" for key in keys)
 
-    def _want(self, wanted: Wanted) -> bool:
+    def _want(self, wanted: TrialRequest) -> bool:
         """Whether it has ended."""
         self._wanted.setdefault((wanted.proposal.config, wanted.seed), wanted)
         return self._attempts.has_ended(wanted)
 
-    def _halved(self, proposal: Proposed, seed: int) -> SplitHalfScores | None:
+    def _split_half(self, proposal: Proposed, seed: int) -> SplitHalfScores | None:
         trial = self._ledger.history.configs[proposal.config].trials[seed]
         if trial.status != "complete":
             return SplitHalfScores([]) if trial.status == "diverged" else None

@@ -1,10 +1,13 @@
-"""What a worker is told of its trial. It stands alone, so that workers do not import the search."""
+"""A trial as a worker gets it. In a file of its own, so that workers do not import Optuna."""
 
 from dataclasses import dataclass
 
 from mtmodel.common.storage import Location
 from mtmodel.config.resolved import TrialConfig
+from mtmodel.distributed import Worker
 from mtmodel.training.checkpoints import Checkpoints
+from mtmodel.training.loop import Training, TrialInputs
+from mtmodel.training.reports import Observer
 
 
 @dataclass(frozen=True)
@@ -15,4 +18,8 @@ class Assignment:
     checkpoints: Checkpoints
     features: Location
     epochs_done: int
-    manifest: Location  # a worker that cannot see it would save where no one looks
+    manifest: Location  # run.json: a worker that cannot see it does not share the run folder
+
+    def train(self, inputs: TrialInputs, worker: Worker, observer: Observer) -> None:
+        training = Training(self.config, inputs, worker, self.checkpoints, observer, self.features)
+        training.run(self.epochs_done)

@@ -12,14 +12,14 @@ from orchestrator.run.history import Trial
 from orchestrator.run.ledger import Ledger
 from orchestrator.run.records import Broke, Scored, Started, Status
 from orchestrator.schedule import asha
-from orchestrator.schedule.ablation import AblationAgenda
-from orchestrator.schedule.agenda import Agenda, Attempts, Wanted
+from orchestrator.schedule.ablation import AblationQueue
 from orchestrator.schedule.assignment import Assignment
 from orchestrator.schedule.retention import Retention
-from orchestrator.schedule.search import SearchAgenda
+from orchestrator.schedule.search import SearchQueue
+from orchestrator.schedule.trial_queue import Attempts, TrialQueue, TrialRequest
 
 _SAME_ERRORS_TO_STOP = 4
-_PARTICULARS = re.compile(r"\S*[/\d]\S*")  # paths, ids and numbers
+_VARYING_PARTS = re.compile(r"\S*[/\d]\S*")  # paths, ids and numbers
 
 
 class Coordinator:
@@ -32,14 +32,14 @@ class Coordinator:
         self._faults: Counter[str] = Counter()  # of each trial, since its last epoch
         # The first new trials, for as long as the run has no result at all.
         has_results = any(trial.epochs for trial in self.history.trials.values())
-        self._openers: list[str] | None = None if has_results else []
+        self._first_trials: list[str] | None = None if has_results else []
         for of_an_encoder in folder.features.children():
             of_an_encoder.discard_partial_files()
         self._retention = Retention(folder, self.history, plan.sweep.search, self._settings_of)
-        self.agenda: Agenda = (
-            AblationAgenda(plan, folder, ledger, self._attempts, auto_precision)
+        self.queue: TrialQueue = (
+            AblationQueue(plan, folder, ledger, self._attempts, auto_precision)
             if plan.sweep.ablation
-            else SearchAgenda(plan, self.history, self._attempts, auto_precision)
+            else SearchQueue(plan, self.history, self._attempts, auto_precision)
         )
 
     def has_work(self) -> bool:
@@ -47,11 +47,11 @@ class Coordinator:
 
     def next_trial(self) -> Assignment | None:
         """None if there is nothing to start now; a running trial may yet lead to more."""
-        if self._alike_failures() or (due := self._next_due()) is None:
+        if self._identical_failures() or (due := self._next_due()) is None:
             return None
         resolved = self.plan.resolve(due.proposal.settings, self._auto_precision, due.seed)
         trial_id, config, earlier = resolved.trial_id, resolved.config, self._attempts.trial_of(due)
-        done = len(earlier.epochs) if earlier and self._retention.can_go_on(earlier) else 0
+        done = len(earlier.epochs) if earlier and self._retention.can_resume(earlier) else 0
         self._ledger.append(
             Started(
                 trial_id,
@@ -63,9 +63,9 @@ class Coordinator:
                 done,
             )
         )
-        self._retention.settle(self.history.trials[trial_id])
-        if earlier is None and self._openers is not None:
-            self._openers.append(trial_id)
+        self._retention.update(self.history.trials[trial_id])
+        if earlier is None and self._first_trials is not None:
+            self._first_trials.append(trial_id)
         self._attempts.started.add(trial_id)
         self.running[trial_id] = done
         self.waiting.add(trial_id)
@@ -86,17 +86,17 @@ class Coordinator:
         self._ledger.append(
             Scored(trial=trial_id, score=score, status=status, **dataclasses.asdict(report))
         )
-        self._openers = None
+        self._first_trials = None
         del self._faults[trial_id]
         self._folder.trial(trial_id).progress_file.delete()
         self.note_progress(trial_id, report.epoch)
-        self._settle(trial)
+        self._after_record(trial)
         return status == "running"
 
     def trial_broke(self, trial_id: str, status: Status, cause: str) -> None:
         if trial_id in self.running:
             self._ledger.append(Broke(trial_id, status, cause))
-            self._settle(self.history.trials[trial_id])
+            self._after_record(self.history.trials[trial_id])
 
     def machine_failed(self, trial_id: str, cause: str) -> None:
         """No fault of the trial's, as far as can be told, so it goes on from its checkpoint."""
@@ -113,8 +113,8 @@ class Coordinator:
         del self.running[trial_id]
         self.waiting.discard(trial_id)
 
-    def _next_due(self) -> Wanted | None:
-        due = self.agenda.next_due()
+    def _next_due(self) -> TrialRequest | None:
+        due = self.queue.next_due()
         if due and due.proposal.config not in self.history.configs:
             self._ledger.append(due.proposal)
         return due
@@ -134,26 +134,26 @@ class Coordinator:
                 return "pruned"
         return "running"
 
-    def _settle(self, trial: Trial) -> None:
+    def _after_record(self, trial: Trial) -> None:
         if trial.status != "running":
             del self.running[trial.id]
             self.waiting.discard(trial.id)
-        self._retention.settle(trial)
+        self._retention.update(trial)
         if trial.status != "running":
-            self.agenda.trial_ended()
+            self.queue.trial_ended()
 
-    def _alike_failures(self) -> list[Trial]:
+    def _identical_failures(self) -> list[Trial]:
         """The first trials, if enough have failed, of several configurations, with one error."""
-        openers = (self.history.trials[trial] for trial in self._openers or ())
-        failed = [trial for trial in openers if trial.status == "failed"]
-        causes = {_PARTICULARS.sub("", trial.cause or "") for trial in failed}
-        are_alike = len(causes) == 1 and len({trial.config for trial in failed}) > 1
-        return failed if are_alike and len(failed) >= _SAME_ERRORS_TO_STOP else []
+        first = (self.history.trials[trial] for trial in self._first_trials or ())
+        failed = [trial for trial in first if trial.status == "failed"]
+        causes = {_VARYING_PARTS.sub("", trial.cause or "") for trial in failed}
+        are_identical = len(causes) == 1 and len({trial.config for trial in failed}) > 1
+        return failed if are_identical and len(failed) >= _SAME_ERRORS_TO_STOP else []
 
     @property
-    def halt(self) -> str | None:
+    def stop_reason(self) -> str | None:
         """Why the sweep cannot go on. A trial that still runs may yet show that it can."""
-        failed = [] if self.running else self._alike_failures()
+        failed = [] if self.running else self._identical_failures()
         return f"The first {len(failed)} trials failed alike: {failed[0].cause}" if failed else None
 
     def _settings_of(self, trial: Trial) -> bytes:

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from orchestrator.schedule.coordinator import Coordinator
 
-_SECONDS_TO_TELL_THE_PACE = 5.0
+_MIN_SECONDS_MEASURED = 5.0
 
 
 @dataclass(frozen=True)
-class Outlook:
+class ProgressEstimate:
     done: float  # in whole trials
     left: float
     seconds_left: float | None
@@ -22,16 +22,16 @@ class Forecast:
         self._before = self._work_done()
         self._first_step: tuple[float, float] | None = None  # start-up says nothing of the pace
 
-    def at(self, now: float) -> Outlook:
+    def at(self, now: float) -> ProgressEstimate:
         coordinator, done = self._coordinator, self._work_done()
-        left = coordinator.agenda.trials_unstarted()
+        left = coordinator.queue.trials_unstarted()
         left += sum(1 - self._share_done(trial) for trial in coordinator.running)
         if self._first_step is None and done > self._before:
             self._first_step = now, done
         since, done_then = self._first_step or (now, done)
-        if now - since < _SECONDS_TO_TELL_THE_PACE or done <= done_then:
-            return Outlook(done, left, None)
-        return Outlook(done, left, left * (now - since) / (done - done_then))
+        if now - since < _MIN_SECONDS_MEASURED or done <= done_then:
+            return ProgressEstimate(done, left, None)
+        return ProgressEstimate(done, left, left * (now - since) / (done - done_then))
 
     def _share_done(self, trial_id: str) -> float:
         trial = self._coordinator.history.trials[trial_id]

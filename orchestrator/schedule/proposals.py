@@ -10,10 +10,10 @@ from mtmodel.common.errors import ImpossibleSettings
 from mtmodel.common.hashing import seed_from
 from orchestrator.plan.plan import Plan
 from orchestrator.run.history import Config, History
-from orchestrator.run.ranking import by_searched_score, standing_of
+from orchestrator.run.ranking import by_searched_score, result_of
 from orchestrator.run.records import Proposed
-from orchestrator.schedule.agenda import make_proposal
 from orchestrator.schedule.study import build_study, suggest
+from orchestrator.schedule.trial_queue import make_proposal
 from orchestrator.spec.space import Dimension, Values
 from orchestrator.spec.sweep import MAX_GRID
 from orchestrator.spec.trial_keys import value_in_effect
@@ -46,7 +46,7 @@ class Proposer:
 
     def _candidates(self, history: History) -> Iterator[Values]:
         number, search = len(history.configs), self._sweep.search
-        known = _telling(history) if search.method == "tpe" else []
+        known = _observed_by_tpe(history) if search.method == "tpe" else []
         study = build_study(self._sweep.space, known, history)
         draws = 0 if search.method == "grid" else _TPE_DRAWS + _RANDOM_DRAWS
         if number < len(self._starts):
@@ -91,11 +91,9 @@ class Proposer:
         return starts
 
 
-def _telling(history: History) -> list[Config]:
+def _observed_by_tpe(history: History) -> list[Config]:
     """The best configurations and the latest, in the order in which they were proposed."""
     configs = list(history.configs.values())
-    standings = (standing_of(config, history) for config in configs)
-    best = {
-        each.config.id for each in heapq.nsmallest(_BEST_SEEN, standings, key=by_searched_score)
-    }
+    ranking = (result_of(config, history) for config in configs)
+    best = {each.config.id for each in heapq.nsmallest(_BEST_SEEN, ranking, key=by_searched_score)}
     return [each for each in configs[:-_LATEST_SEEN] if each.id in best] + configs[-_LATEST_SEEN:]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from mtmodel.common.storage import Location
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History, Trial
-from orchestrator.run.ranking import by_merit, by_rank, by_searched_score, standing_of
+from orchestrator.run.ranking import by_rank, by_searched_score, by_seed_score, result_of
 from orchestrator.spec.options import Search
 
 
@@ -19,55 +19,55 @@ class Retention:
     ) -> None:
         self._folder, self._history, self._search = folder, history, search
         self._settings_of = settings_of
-        self._holders: dict[str, Trial] = {}  # ended trials that still have weights
+        self._with_weights: dict[str, Trial] = {}  # ended trials that still have weights
         self._described: set[str] = set()
         for trial in history.trials.values():  # a kill may have come between a record and this
             folder.trial(trial.id).folder.discard_partial_files()
-            self._tidy(trial)
+            self._delete_stale_files(trial)
         self._evict()
 
-    def can_go_on(self, trial: Trial) -> bool:
+    def can_resume(self, trial: Trial) -> bool:
         """Whether the last epoch's checkpoint is there, and what is needed of the earlier ones."""
         return all(file.exists() for file in self._weights(trial) + self._predictions(trial))
 
-    def settle(self, trial: Trial) -> None:
+    def update(self, trial: Trial) -> None:
         """After each of its records."""
-        self._tidy(trial)
+        self._delete_stale_files(trial)
         if trial.status != "running":
             self._folder.trial(trial.id).folder.discard_partial_files()
             self._evict()
 
-    def _tidy(self, trial: Trial) -> None:
+    def _delete_stale_files(self, trial: Trial) -> None:
         files, weights = self._folder.trial(trial.id), self._weights(trial)
-        self._holders.pop(trial.id, None)
+        self._with_weights.pop(trial.id, None)
         progress = files.progress_file
         # One that is left from an earlier epoch is ignored, and replaced by the next.
         extra = [progress] if trial.status in ("running", "failed") else [files.settings_file]
         files.keep_only([*weights, *extra, *self._predictions(trial)])
         if trial.status == "failed" and (progress.exists() or any(map(_exists, weights))):
-            self._holders[trial.id] = trial
+            self._with_weights[trial.id] = trial
         if trial.status == "complete" and any(map(_exists, weights)):
-            self._holders[trial.id] = trial
+            self._with_weights[trial.id] = trial
 
     def _evict(self) -> None:
-        holders = list(self._holders.values())
+        stored = list(self._with_weights.values())
         best: dict[str, Trial] = {}
-        for trial in (each for each in holders if each.status == "complete"):
-            best[trial.config] = max(best.get(trial.config, trial), trial, key=by_merit)
-        standings = [standing_of(self._history.configs[config], self._history) for config in best]
-        settled = [each for each in standings if not self._awaits_seeds(each.config.trials)]
+        for trial in (each for each in stored if each.status == "complete"):
+            best[trial.config] = max(best.get(trial.config, trial), trial, key=by_seed_score)
+        ranking = [result_of(self._history.configs[config], self._history) for config in best]
+        settled = [each for each in ranking if not self._awaits_seeds(each.config.trials)]
         keep = self._search.keep
         leading = sorted(settled, key=by_rank)[:keep]
         leading += sorted(settled, key=by_searched_score)[: max(keep, self._search.confirm)]
         # A seed that failed is tried again, and its configuration may then lead.
-        unlucky = [
+        with_failed_seed = [
             e for e in settled if any(t.status == "failed" for t in e.config.trials.values())
         ]
-        leading += sorted(unlucky, key=lambda each: -(each.score or 0))[:keep]
+        leading += sorted(with_failed_seed, key=lambda each: -(each.score or 0))[:keep]
         losers = {each.config.id for each in settled} - {each.config.id for each in leading}
         kept = {trial.id for config, trial in best.items() if config not in losers}
-        failed = [trial.id for trial in holders if trial.status == "failed"]
-        for trial in holders:
+        failed = [trial.id for trial in stored if trial.status == "failed"]
+        for trial in stored:
             files = self._folder.trial(trial.id)
             if trial.id in kept and trial.id not in self._described:
                 # Once in each launch, as labels and columns may have been spelt anew.
@@ -75,7 +75,7 @@ class Retention:
                 self._described.add(trial.id)
             elif trial.id not in kept and trial.id not in failed[-keep:]:
                 files.keep_only(self._predictions(trial))
-                del self._holders[trial.id]
+                del self._with_weights[trial.id]
 
     def _awaits_seeds(self, trials: dict[int, Trial]) -> bool:
         seeds = self._history.launch.seeds

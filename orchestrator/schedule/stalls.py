@@ -7,7 +7,7 @@ from orchestrator.spec.durations import duration
 
 
 @dataclass(frozen=True)
-class _Seen:
+class _LastProgress:
     pulses: dict[int, int]  # by rank
     since: float
 
@@ -17,11 +17,11 @@ class StallWatch:
 
     def __init__(self, timeout: float, workers: int) -> None:
         self._timeout, self._workers = timeout, workers
-        self._seen: dict[str, _Seen] = {}
+        self._seen: dict[str, _LastProgress] = {}
 
     def note(self, trial_id: str, pulses: Mapping[int, int], now: float) -> None:
         if trial_id not in self._seen or self._seen[trial_id].pulses != pulses:
-            self._seen[trial_id] = _Seen(dict(pulses), now)
+            self._seen[trial_id] = _LastProgress(dict(pulses), now)
 
     def forget(self, trial_id: str) -> None:
         self._seen.pop(trial_id, None)
@@ -29,13 +29,13 @@ class StallWatch:
     def stalled(self, now: float) -> dict[str, str]:
         """Each stalled trial's cause."""
         return {
-            trial_id: f"timed out: {self._culprits(seen)} made no progress for "
+            trial_id: f"timed out: {self._slowest(seen)} made no progress for "
             f"{duration(self._timeout)} (workers.timeout)"
             for trial_id, seen in self._seen.items()
             if now - seen.since > self._timeout
         }
 
-    def _culprits(self, seen: _Seen) -> str:
+    def _slowest(self, seen: _LastProgress) -> str:
         """The others have gone on to the next point at which they wait for these."""
         pulses = [seen.pulses.get(rank, -1) for rank in range(self._workers)]
         behind = [str(rank) for rank, count in enumerate(pulses) if count == min(pulses)]

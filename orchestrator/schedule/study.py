@@ -13,7 +13,7 @@ from optuna.distributions import (
 from optuna.trial import FrozenTrial, TrialState
 
 from orchestrator.run.history import Config, History
-from orchestrator.run.ranking import standing_of
+from orchestrator.run.ranking import result_of
 from orchestrator.spec.space import Choice, Dimension, Space, Values, label
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -58,23 +58,23 @@ def optuna_params(space: Space, point: Values) -> tuple[Values, dict[str, BaseDi
 def _as_optuna_trial(config: Config, space: Space, history: History) -> FrozenTrial:
     """As TPE should see it."""
     params, distributions = optuna_params(space, config.point)
-    standing = standing_of(config, history)
+    result = result_of(config, history)
     curve = {}
     if any(
         trial.status == "diverged" for trial in config.trials.values() if trial.role == "ranked"
     ):
         state = TrialState.PRUNED  # with no value, TPE ranks it last and steers away
-    elif standing.best_trial:
+    elif result.best_trial:
         state = TrialState.COMPLETE
-    elif standing.status == "pruned":
+    elif result.status == "pruned":
         state = TrialState.PRUNED
         first = config.trials[min(config.trials)]
-        curve = {len(first.epochs) - first.frozen_epochs: standing.counted[0].score}
+        curve = {len(first.epochs) - first.frozen_epochs: result.counted[0].score}
     else:
-        state = TrialState.FAIL if standing.status == "failed" else TrialState.RUNNING
+        state = TrialState.FAIL if result.status == "failed" else TrialState.RUNNING
     return optuna.trial.create_trial(
         state=state,
-        value=standing.score if state == TrialState.COMPLETE else None,
+        value=result.score if state == TrialState.COMPLETE else None,
         params=params,
         distributions=distributions,
         intermediate_values=curve,

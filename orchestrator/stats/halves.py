@@ -81,7 +81,7 @@ def cross_fitted(
     for half, trial in zip(HALVES, trials, strict=True):
         own = trial.held_out(formula, half) if trial.epochs else None
         for task in tasks:
-            measure = own[task] if own else _of_no_model(dev[task])
+            measure = own[task] if own else _diverged_measure(dev[task])
             measures[task] += dev[task].share(half) * measure
     return measures
 
@@ -93,7 +93,7 @@ def score_measure(measures: Measures, formula: ScoreFormula) -> np.ndarray:
     return np.asarray(measure)
 
 
-def _of_no_model(dev: DevSet) -> np.ndarray:
+def _diverged_measure(dev: DevSet) -> np.ndarray:
     """A diverged seed has a metric of 0, or the error of a constant guess."""
     measure = np.zeros(1 + BLOCKS)
     if dev.metric.guess_error:

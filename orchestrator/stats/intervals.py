@@ -9,7 +9,7 @@ import numpy as np
 from scipy import optimize, special
 
 ALPHA = 0.05
-_MOST_WORTH_TRYING = 50  # seeds, or times the dev rows
+_MAX_SUGGESTED = 50  # seeds, or times the dev rows
 _SMALLEST_P = 1e-12
 
 
@@ -20,7 +20,7 @@ class Difference:
     between_seeds: float  # the variance of one seed's difference, as seen
     between_rows: float  # the variance that other dev rows would bring, the same for every seed
     within_seeds: float  # the part of `between_seeds` that is each seed's luck with single rows
-    row_freedom: int
+    row_df: int
 
     @staticmethod
     def of(differences: np.ndarray, blocks: int) -> "Difference":
@@ -34,11 +34,11 @@ class Difference:
     def margin(self, alpha: float, seeds: int | None = None, more_rows: int = 1) -> float:
         """Half the interval's width; or as it would be with these seeds, or times the rows.
 
-        Each variance gets the t quantile of its own degrees of freedom, as in Banerjee's interval.
+        Each variance gets the t quantile of its own degrees of df, as in Banerjee's interval.
         Satterthwaite's pooling is too confident whenever a few seeds happen to agree.
         """
         seeds = seeds or self.seeds
-        t_seeds, t_rows = _t(seeds - 1, alpha), _t(self.row_freedom, alpha)
+        t_seeds, t_rows = _t(seeds - 1, alpha), _t(self.row_df, alpha)
         within = self.within_seeds / more_rows
         between = self.between_seeds - min(self.within_seeds, self.between_seeds) * (
             1 - 1 / more_rows
@@ -60,10 +60,10 @@ class Difference:
 
     def remedy(self, alpha: float) -> str:
         """What would settle it at this level, if the difference stayed as it is."""
-        for seeds in range(self.seeds + 1, _MOST_WORTH_TRYING + 1):
+        for seeds in range(self.seeds + 1, _MAX_SUGGESTED + 1):
             if self.margin(alpha, seeds) < abs(self.delta):
                 return f"more seeds would settle it (about {seeds})"
-        for times in range(2, _MOST_WORTH_TRYING + 1):
+        for times in range(2, _MAX_SUGGESTED + 1):
             if self.margin(alpha, more_rows=times) < abs(self.delta):
                 return f"more dev data would settle it (about {times} times)"
         return "too small to settle without both more seeds and more dev data"
@@ -77,5 +77,5 @@ def holm(p_values: Sequence[float], family: int) -> list[float]:
     return adjusted
 
 
-def _t(freedom: int, alpha: float) -> float:
-    return abs(float(special.stdtrit(freedom, alpha / 2))) if alpha < 1 else 0.0
+def _t(df: int, alpha: float) -> float:
+    return abs(float(special.stdtrit(df, alpha / 2))) if alpha < 1 else 0.0

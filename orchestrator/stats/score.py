@@ -16,7 +16,7 @@ class Term:
     slope: float = 1.0
     offset: float = 0.0
 
-    def spelt(self, task: str) -> str:
+    def as_text(self, task: str) -> str:
         if self.slope < 0:
             task = f"(1 - {task} / {-1 / self.slope:.4g})"
         elif self.offset:
@@ -47,7 +47,7 @@ class ScoreFormula:
         return {task: term.weight / total for task, term in self.terms.items()}
 
     def __str__(self) -> str:
-        terms = " + ".join(term.spelt(task) for task, term in self.terms.items())
+        terms = " + ".join(term.as_text(task) for task, term in self.terms.items())
         total = sum(term.weight for term in self.terms.values())
         return terms if total == 1 else f"({terms}) / {total:g}"
 

@@ -3,7 +3,7 @@ from ruamel.yaml import YAML
 from support import REPOSITORY
 
 from mtmodel.common.errors import InputError
-from orchestrator.engine.autoscaler import offers_of
+from orchestrator.engine.autoscaler import limits_of
 from orchestrator.plan.resources import Node, allocate, with_room
 from orchestrator.spec.options import Workers
 
@@ -46,8 +46,8 @@ def test_what_can_never_fit_is_refused(workers, message):
 
 def test_a_launcher_file_gives_the_nodes_that_can_come():
     config = YAML(typ="safe").load(REPOSITORY / "cluster/aws.yaml")
-    assert offers_of(config) == [{"CPU": 0}, *[{"CPU": 4, "GPU": 1}] * 4]
-    assert len(offers_of(config | {"max_workers": 2})) == 3
+    assert limits_of(config) == [{"CPU": 0}, *[{"CPU": 4, "GPU": 1}] * 4]
+    assert len(limits_of(config | {"max_workers": 2})) == 3
 
 
 def test_an_autoscaler_with_unknown_limits_is_asked_for_what_the_sweep_names():

@@ -43,7 +43,7 @@ def test_a_small_space_is_used_up_without_repeats_or_impossible_points(sweep_fil
     )
     sweep = OfflineSweep(file).mock(by_lr)
     assert len(sweep.trained) == sweep.plan.configurations == 4
-    assert sweep.coordinator.agenda.is_used_up
+    assert sweep.coordinator.queue.is_exhausted
 
 
 def test_impossible_points_cost_no_budget(sweep_file):

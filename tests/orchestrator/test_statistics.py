@@ -27,7 +27,7 @@ def one_task(name, targets, blocks=None):
     return {"task": DevSet(metric_for(name, False), targets, blocks)}, formula
 
 
-def halved(dev, *epochs):
+def split_half(dev, *epochs):
     return [SplitHalfScores.of([{"task": each} for each in epochs], dev)] * 2
 
 
@@ -42,7 +42,7 @@ def test_the_jackknife_finds_the_spread_that_new_dev_sets_have(name):
         if name in ("accuracy", "macro_f1", "matthews"):
             truth, guess = (np.digitize(each, [-0.5, 0.5]) for each in (truth, guess))
         dev, formula = one_task(name, truth)
-        measure = cross_fitted(halved(dev, guess), ["task"], formula, dev)["task"]
+        measure = cross_fitted(split_half(dev, guess), ["task"], formula, dev)["task"]
         values.append(measure[0])
         variances.append(np.square(measure[1:]).sum())
     assert np.sqrt(np.mean(variances)) == pytest.approx(np.std(values), rel=0.15)
@@ -53,7 +53,7 @@ def test_rows_of_one_group_count_as_one():
         is_right = np.repeat(np.random.default_rng(0).random(50) < 0.5, 10)
         dev, formula = one_task("accuracy", np.ones(500), blocks)
         return np.linalg.norm(
-            cross_fitted(halved(dev, is_right), ["task"], formula, dev)["task"][1:]
+            cross_fitted(split_half(dev, is_right), ["task"], formula, dev)["task"][1:]
         )
 
     assert spread(np.arange(500) // 10) / spread(None) == pytest.approx(np.sqrt(10), rel=0.1)
@@ -65,7 +65,7 @@ def test_choosing_among_many_epochs_does_not_flatter():
     for _ in range(60):
         epochs = random.random((20, 400)) < 0.5
         chosen.append(epochs.mean(axis=1).max())
-        held_out.append(cross_fitted(halved(dev, *epochs), ["task"], formula, dev)["task"][0])
+        held_out.append(cross_fitted(split_half(dev, *epochs), ["task"], formula, dev)["task"][0])
     assert np.mean(held_out) == pytest.approx(0.5, abs=0.01)
     assert np.mean(chosen) > 0.54
 
@@ -87,7 +87,8 @@ def test_for_an_error_less_is_better():
     random = np.random.default_rng(0)
     dev, formula = one_task("rmse", truth := random.normal(size=500))
     pairs = [
-        [halved(dev, truth + size * random.normal(size=500)) for size in (1, 0.5)] for _ in range(4)
+        [split_half(dev, truth + size * random.normal(size=500)) for size in (1, 0.5)]
+        for _ in range(4)
     ]
     ((score, task),) = Family(1, 1).judge([compare(pairs, ["task"], formula, dev)])
     assert (score["delta"] > 0 > task["delta"], score["verdict"], task["verdict"]) == (

@@ -144,13 +144,13 @@ def test_the_same_error_in_the_first_trials_stops_the_sweep(sweep_file, causes, 
     while assignment := sweep.coordinator.next_trial():
         sweep.coordinator.trial_broke(assignment.trial, "failed", next(turns))
     assert len(sweep.history.trials) == failed
-    assert ("failed alike: no /a/1" in (sweep.coordinator.halt or "")) == (failed == 4)
+    assert ("failed alike: no /a/1" in (sweep.coordinator.stop_reason or "")) == (failed == 4)
     assert len(OfflineSweep(sweep_file(TWENTY)).mock(by_lr).trained) == 20
 
 
 def test_alike_errors_of_staggered_trials_stop_it_too(sweep_file):
     coordinator, running = OfflineSweep(sweep_file(TWENTY)).coordinator, []
-    while not coordinator.halt:
+    while not coordinator.stop_reason:
         while len(running) < 2 and (assignment := coordinator.next_trial()):
             running.append(assignment.trial)
             coordinator.note_progress(assignment.trial, 0.5)
@@ -201,8 +201,8 @@ def test_a_time_limit_leaves_room_for_the_fresh_seeds(sweep_file):
     sweep = OfflineSweep(sweep_file(GRID), "search.confirm=1").mock(by_lr, trials=2)
     sweep.history.trials[sweep.trained[0]].seconds = 10
     for seconds_left, is_cut_short in ((60, False), (40, True)):
-        sweep.coordinator.agenda.leave_time(seconds_left, concurrent=1)
-        assert sweep.coordinator.agenda.is_cut_short == is_cut_short
+        sweep.coordinator.queue.reserve_time(seconds_left, concurrent=1)
+        assert sweep.coordinator.queue.is_cut_short == is_cut_short
     assert [each.role for each in sweep.mock(by_lr).history.trials.values()][2:] == ["confirm"] * 3
 
 

@@ -9,7 +9,7 @@ import optuna_dashboard
 from optuna.trial import FrozenTrial, TrialState
 
 from orchestrator.run.history import Config, History
-from orchestrator.run.ranking import standing_of
+from orchestrator.run.ranking import result_of
 from orchestrator.schedule.study import optuna_params
 from orchestrator.spec.space import Space
 
@@ -35,7 +35,7 @@ class StudyApp:
             study.set_user_attr("score", str(history.formula))
             space = Space.from_json(history.launch.space)
             # A score over fewer tasks has no place beside the others.
-            configs = [c for c in history.configs.values() if standing_of(c, history).is_comparable]
+            configs = [c for c in history.configs.values() if result_of(c, history).is_comparable]
             study.add_trials(_shown(config, space, history) for config in configs)
         self._app = optuna_dashboard.wsgi(storage)
 
@@ -44,21 +44,20 @@ class StudyApp:
 
 
 def _shown(config: Config, space: Space, history: History) -> FrozenTrial:
-    standing, trials = standing_of(config, history), list(config.trials.values())
-    state = _STATES.get(standing.status, TrialState.FAIL)
-    if standing.status == "partial" and not any(trial.cause for trial in trials):
+    result, trials = result_of(config, history), list(config.trials.values())
+    state = _STATES.get(result.status, TrialState.FAIL)
+    if result.status == "partial" and not any(trial.cause for trial in trials):
         state = TrialState.RUNNING
     params, distributions = optuna_params(space, config.point)
     shown = optuna.trial.create_trial(
         state=state,
-        value=standing.score if state in (TrialState.COMPLETE, TrialState.PRUNED) else None,
+        value=result.score if state in (TrialState.COMPLETE, TrialState.PRUNED) else None,
         params=params,
         distributions=distributions,
         intermediate_values={
             each.epoch: each.score for trial in trials[:1] for each in trial.epochs
         },
-        user_attrs={"config": config.id, "status": standing.status}
-        | ({} if space else config.point),
+        user_attrs={"config": config.id, "status": result.status} | ({} if space else config.point),
     )
     shown.datetime_start = config.began
     shown.datetime_complete = config.latest if state.is_finished() else None

@@ -12,7 +12,7 @@ from mtmodel.tasks.metrics import metric_for, widened
 from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History, Trial
-from orchestrator.run.ranking import Standing, standing_of
+from orchestrator.run.ranking import ConfigResult, result_of
 from orchestrator.schedule.study import optuna_params
 from orchestrator.spec.space import Space
 from orchestrator.stats.halves import DevSet, SplitHalfScores, cross_fitted, score_measure
@@ -24,17 +24,17 @@ _ERRORS_SHOWN = 8
 _LONGEST_TEXT = 300
 
 
-def importance(standings: list[Standing], history: History) -> dict[str, float]:
+def importance(ranking: list[ConfigResult], history: History) -> dict[str, float]:
     """Optuna's PED-ANOVA. With pruning, all are compared at the epoch that all have reached."""
     space = Space.from_json(history.launch.space)
-    firsts = [each.config.trials.get(history.launch.seeds[0]) for each in standings]
+    firsts = [each.config.trials.get(history.launch.seeds[0]) for each in ranking]
     reached = [len(t.epochs) - t.frozen_epochs for t in firsts if t and t.status == "pruned"]
     study = optuna.create_study(direction="maximize")
-    for standing, first in zip(standings, firsts, strict=True):
+    for result, first in zip(ranking, firsts, strict=True):
         if space and first and first.status in ("complete", "pruned"):
             early = reached and first.best_until(first.frozen_epochs + min(reached))
-            params, distributions = optuna_params(space, standing.config.point)
-            value = early.score if early else standing.score
+            params, distributions = optuna_params(space, result.config.point)
+            value = early.score if early else result.score
             study.add_trial(
                 optuna.trial.create_trial(value=value, params=params, distributions=distributions)
             )
@@ -47,7 +47,11 @@ def importance(standings: list[Standing], history: History) -> dict[str, float]:
 
 
 def dev_noise(
-    first: Standing, second: Standing, folder: RunFolder, history: History, dev: dict[str, DevRows]
+    first: ConfigResult,
+    second: ConfigResult,
+    folder: RunFolder,
+    history: History,
+    dev: dict[str, DevRows],
 ) -> float:
     """Half the 95% interval that other dev rows alone would give the gap between the two."""
     formula = history.formula
@@ -60,9 +64,9 @@ def dev_noise(
         for task in formula.terms
     }
 
-    def moves(standing: Standing) -> np.ndarray:
+    def moves(result: ConfigResult) -> np.ndarray:
         measures = []
-        for epoch in standing.confirming or standing.counted:
+        for epoch in result.confirming or result.counted:
             own = folder.trial(epoch.trial).predictions(epoch.epoch)
             trial = SplitHalfScores.of([{task: own[task].values for task in sets}], sets)
             measures.append(
@@ -78,7 +82,7 @@ def best_so_far(history: History) -> list[tuple[float, float]]:
     points, seconds, best = [], 0.0, -np.inf
     for trial in history.trials.values():
         seconds += trial.train_seconds
-        is_comparable = standing_of(history.configs[trial.config], history).is_comparable
+        is_comparable = result_of(history.configs[trial.config], history).is_comparable
         if trial.status == "complete" and trial.best and is_comparable:
             best = max(best, trial.best.score)
         if np.isfinite(best):
@@ -86,11 +90,11 @@ def best_so_far(history: History) -> list[tuple[float, float]]:
     return points
 
 
-def rows_seen(named: list[tuple[str, Standing]], history: History) -> TextTable:
+def rows_seen(named: list[tuple[str, ConfigResult]], history: History) -> TextTable:
     """For the configurations that differ in it, from one seed of each."""
     data, names = history.launch.data, defaultdict(list)
-    for name, standing in named:
-        if trial := standing.best_trial:
+    for name, result in named:
+        if trial := result.best_trial:
             seen = (sum(epoch.examples.get(task, 0) for epoch in trial.epochs) for task in data)
             names[tuple(seen)].append(name)
     rows = [
@@ -107,10 +111,10 @@ def rows_seen(named: list[tuple[str, Standing]], history: History) -> TextTable:
     return TextTable(["configuration", *header], rows[:20])
 
 
-def conflicts(standings: list[Standing]) -> dict[str, dict[str, list[float]]]:
+def conflicts(ranking: list[ConfigResult]) -> dict[str, dict[str, list[float]]]:
     """Of the best configuration with PCGrad: each pair of tasks' conflict and cosine by epoch."""
-    for standing in standings:
-        trials = [trial for trial in standing.config.trials.values() if trial.best]
+    for result in ranking:
+        trials = [trial for trial in result.config.trials.values() if trial.best]
         found: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
         for epoch in (epoch for trial in trials for epoch in trial.epochs):
             for name, value in epoch.notes.items():
@@ -156,7 +160,7 @@ def worst_errors(trial: Trial, folder: RunFolder, dev: dict[str, DevRows]) -> li
     return found
 
 
-def breakdowns(history: History) -> TextTable:
+def failures(history: History) -> TextTable:
     broken = [
         [trial.id, trial.config, str(trial.seed), trial.status, trial.cause]
         for trial in history.trials.values()

@@ -12,7 +12,7 @@ import jinja2
 from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History
-from orchestrator.run.ranking import Standing, rank_configs
+from orchestrator.run.ranking import ConfigResult, rank_configs
 from orchestrator.run.tables import tasks_of
 from orchestrator.views.report import findings, plots, results
 from orchestrator.views.report.text_table import TextTable
@@ -49,17 +49,17 @@ def write_report(folder: RunFolder, history: History) -> None:
 
 
 def _content(folder: RunFolder, history: History) -> dict[str, Any]:
-    standings, launch, arms = rank_configs(history), history.launch, results.arm_names(history)
+    ranking, launch, arms = rank_configs(history), history.launch, results.arm_names(history)
     named = [
         (" ".join([f"#{rank}"] * each.is_ranked + [arms.get(each.config.id, "")]).strip(), each)
-        for rank, each in enumerate(standings, start=1)
+        for rank, each in enumerate(ranking, start=1)
         if each.counted and each.status != "tuning"
     ]
     named = [(name or each.config.id, each) for name, each in named]
-    ranked = [each for each in standings if each.is_ranked]
+    ranked = [each for each in ranking if each.is_ranked]
     complete = [(name, each) for name, each in named if each.best_trial]
-    importance, budget = findings.importance(standings, history), findings.best_so_far(history)
-    conflicts = findings.conflicts(standings)
+    importance, budget = findings.importance(ranking, history), findings.best_so_far(history)
+    conflicts = findings.conflicts(ranking)
     data = [
         [task, each["metric"], f"{each['train_rows']:,}", f"{each['dev_rows']:,}", each["hash"]]
         for task, each in launch.data.items()
@@ -77,8 +77,8 @@ def _content(folder: RunFolder, history: History) -> dict[str, Any]:
         "verdicts": results.score_effects(history),
         "effects": results.effects_table(history),
         "effects_plot": history.effects and plots.effects(history),
-        "ranking": results.ranking_table(standings[:_MOST_RANKED], history),
-        "unlisted": max(len(standings) - _MOST_RANKED, 0),
+        "ranking": results.ranking_table(ranking[:_MOST_RANKED], history),
+        "unlisted": max(len(ranking) - _MOST_RANKED, 0),
         "curves_plot": named and plots.curves(named, history),
         "importance": importance,
         "importance_plot": importance and plots.importance(importance),
@@ -88,7 +88,7 @@ def _content(folder: RunFolder, history: History) -> dict[str, Any]:
         and plots.trade_offs(complete, history),
         "conflict_plot": conflicts and plots.conflict(conflicts),
         "rows_seen": findings.rows_seen(complete, history),
-        "breakdowns": findings.breakdowns(history),
+        "failures": findings.failures(history),
         "commands": list(dict.fromkeys(shlex.join(each.command) for each in history.launches)),
         "data": TextTable(
             ["task", "metric", "train rows", "dev rows", "SHA-256 of the rows"], data
@@ -98,14 +98,14 @@ def _content(folder: RunFolder, history: History) -> dict[str, Any]:
     }
 
 
-def _gap(first: Standing, second: Standing) -> float:
+def _gap(first: ConfigResult, second: ConfigResult) -> float:
     if first.confirmed is not None and second.confirmed is not None:
         return first.confirmed - second.confirmed
     return (first.score or 0) - (second.score or 0)
 
 
 def _from_predictions(
-    folder: RunFolder, history: History, ranked: list[Standing]
+    folder: RunFolder, history: History, ranked: list[ConfigResult]
 ) -> dict[str, Any]:
     found: dict[str, Any] = {"errors": [], "dev_noise": None}
     with suppress(FileNotFoundError):  # the page then says that they are gone

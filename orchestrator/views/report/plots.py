@@ -17,7 +17,7 @@ from matplotlib.ticker import MaxNLocator
 
 from mtmodel.tasks.metrics import metric_for
 from orchestrator.run.history import History
-from orchestrator.run.ranking import Standing
+from orchestrator.run.ranking import ConfigResult
 from orchestrator.run.tables import tasks_of
 from orchestrator.views.report.results import arm_name, score_effects
 
@@ -91,7 +91,7 @@ def effects(history: History) -> str:
     return canvas.svg
 
 
-def curves(named: list[tuple[str, Standing]], history: History) -> str:
+def curves(named: list[tuple[str, ConfigResult]], history: History) -> str:
     """Above, each task's dev metric by epoch, and below its training loss; means over seeds."""
     tasks = tasks_of(history)[:_MOST_TASKS]
     across = min(len(tasks), 4)
@@ -107,10 +107,10 @@ def curves(named: list[tuple[str, Standing]], history: History) -> str:
             if not task:
                 axes.remove()
                 continue
-            for rank, (_, standing) in enumerate(named[:_MOST_CURVES]):
+            for rank, (_, result) in enumerate(named[:_MOST_CURVES]):
                 is_leader = rank < len(_LEADERS)
                 axes.plot(
-                    *_mean_curve(standing, kind, task),
+                    *_mean_curve(result, kind, task),
                     color=_LEADERS[rank] if is_leader else _OTHERS,
                     marker="o",
                     markersize=3.5 if is_leader else 2.5,
@@ -147,11 +147,11 @@ def budget(points: list[tuple[float, float]]) -> str:
     return canvas.svg
 
 
-def trade_offs(named: list[tuple[str, Standing]], history: History) -> str:
+def trade_offs(named: list[tuple[str, ConfigResult]], history: History) -> str:
     pairs = list(itertools.combinations(tasks_of(history), 2))[:_MOST_PAIRS]
     with _canvas(len(pairs), 3.2) as canvas:
         for axes, pair in zip(canvas.axes, pairs, strict=True):
-            points = [[standing.dev(task) for task in pair] for _, standing in named]
+            points = [[result.dev(task) for task in pair] for _, result in named]
             colours = [*_LEADERS, *[_OTHERS] * len(points)]
             whole = [(*at, c) for at, c in zip(points, colours, strict=False) if None not in at]
             if whole:
@@ -177,17 +177,17 @@ def conflict(by_kind: dict[str, dict[str, list[float]]]) -> str:
     return canvas.svg
 
 
-def _mean_curve(standing: Standing, kind: str, task: str) -> tuple[list[int], list[float]]:
+def _mean_curve(result: ConfigResult, kind: str, task: str) -> tuple[list[int], list[float]]:
     by_epoch: dict[int, list[float]] = {}
-    for counted in standing.counted:
-        trial = next(each for each in standing.config.trials.values() if each.id == counted.trial)
+    for counted in result.counted:
+        trial = next(each for each in result.config.trials.values() if each.id == counted.trial)
         for epoch in trial.epochs:
             if task in (values := getattr(epoch, kind)):
                 by_epoch.setdefault(epoch.epoch, []).append(values[task])
     return list(by_epoch), list(map(fmean, by_epoch.values()))
 
 
-def _leaders_legend(figure: Figure, named: list[tuple[str, Standing]]) -> None:
+def _leaders_legend(figure: Figure, named: list[tuple[str, ConfigResult]]) -> None:
     names = [_short(name) for name, _ in named[: len(_LEADERS)]]
     keys = [Line2D([], [], color=colour, marker="o") for colour in _LEADERS[: len(names)]]
     across = 5 if max(map(len, names)) < 16 else 3

@@ -6,7 +6,7 @@ from typing import Any
 
 from mtmodel.tasks.metrics import metric_for
 from orchestrator.run.history import History
-from orchestrator.run.ranking import Standing, winner_of, winners_test_scores
+from orchestrator.run.ranking import ConfigResult, winner_of, winners_test_scores
 from orchestrator.run.tables import has_fresh_seeds, searched_keys, tasks_of
 from orchestrator.views.report.text_table import TextTable
 from orchestrator.views.terminal.console import counted, number, setting, short_key
@@ -14,7 +14,7 @@ from orchestrator.views.terminal.console import counted, number, setting, short_
 _MARKS = {"better": " better", "worse": " worse", "unclear": ""}
 
 
-def score_columns(shown: list[Standing], history: History) -> list[list[str]]:
+def score_columns(shown: list[ConfigResult], history: History) -> list[list[str]]:
     ranks = [str(rank) if each.is_ranked else "-" for rank, each in enumerate(shown, start=1)]
     columns = [["#", *ranks]]
     if history.launch.method == "ablation":
@@ -30,7 +30,7 @@ def score_columns(shown: list[Standing], history: History) -> list[list[str]]:
     return [*columns, ["status", *(each.status for each in shown)]]
 
 
-def setting_columns(shown: list[Standing], history: History) -> list[list[str]]:
+def setting_columns(shown: list[ConfigResult], history: History) -> list[list[str]]:
     points = [each.config.point for each in shown]
     return [
         [short_key(key), *(setting(point[key]) if key in point else "-" for point in points)]
@@ -38,7 +38,7 @@ def setting_columns(shown: list[Standing], history: History) -> list[list[str]]:
     ]
 
 
-def ranking_table(shown: list[Standing], history: History) -> TextTable:
+def ranking_table(shown: list[ConfigResult], history: History) -> TextTable:
     return TextTable.of(score_columns(shown, history) + setting_columns(shown, history))
 
 

@@ -11,7 +11,7 @@ from rich.text import Text
 from orchestrator.run.history import Trial
 from orchestrator.run.ranking import rank_configs
 from orchestrator.schedule.coordinator import Coordinator
-from orchestrator.schedule.forecast import Forecast, Outlook
+from orchestrator.schedule.forecast import Forecast, ProgressEstimate
 from orchestrator.spec.durations import duration
 from orchestrator.views.terminal.console import counted, number, settings
 
@@ -49,12 +49,12 @@ class ProgressView:
         if now - self._last_draw < _SECONDS_BETWEEN_DRAWS:
             return
         self._last_draw = now
-        outlook = self._forecast.at(now)
+        estimate = self._forecast.at(now)
         if self._console.is_interactive:
-            self._live.update(self._panel(outlook, now), refresh=True)
+            self._live.update(self._panel(estimate, now), refresh=True)
         elif now - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line = now
-            self._console.print(self._summary(outlook, now))
+            self._console.print(self._summary(estimate, now))
 
     def _announce_ended(self) -> None:
         running = set(self._coordinator.running)
@@ -78,24 +78,24 @@ class ProgressView:
             settings(seed | point) if trial.role == "ranked" else f"{trial.role}: {settings(point)}"
         )
 
-    def _summary(self, outlook: Outlook, now: float) -> str:
+    def _summary(self, estimate: ProgressEstimate, now: float) -> str:
         coordinator = self._coordinator
-        standings = rank_configs(coordinator.history)
-        ended = sum(each.status != "running" for each in standings)
+        ranking = rank_configs(coordinator.history)
+        ended = sum(each.status != "running" for each in ranking)
         parts = [f"{ended}/{max(coordinator.plan.configurations, ended)} configurations"]
         if coordinator.plan.sweep.search.seeds > 1 or coordinator.plan.confirmed:
             trials = sum(each.status != "running" for each in coordinator.history.trials.values())
             parts = [f"{counted(trials, 'trial')} ended"]
-        if standings and standings[0].is_ranked:
-            parts.append(f"best {number(standings[0].score)}")
+        if ranking and ranking[0].is_ranked:
+            parts.append(f"best {number(ranking[0].score)}")
         if coordinator.waiting:
             parts.append(f"{len(coordinator.waiting)} waiting for workers")
         parts.append(f"{duration(now - self._started)} gone")
-        if outlook.seconds_left is not None:
-            parts.append(f"about {duration(min(outlook.seconds_left, self._deadline - now))} left")
+        if estimate.seconds_left is not None:
+            parts.append(f"about {duration(min(estimate.seconds_left, self._deadline - now))} left")
         return ", ".join(parts)
 
-    def _panel(self, outlook: Outlook, now: float) -> RenderableType:
+    def _panel(self, estimate: ProgressEstimate, now: float) -> RenderableType:
         table = Table.grid(padding=(0, 2))
         table.add_column(no_wrap=True, min_width=12)
         table.add_column(width=12)
@@ -106,5 +106,5 @@ class ProgressView:
             state = "waiting for workers" if trial_id in self._coordinator.waiting else state
             bar = ProgressBar(trial.planned_epochs, done)
             table.add_row(trial_id, bar, Text(f"{state}  {self._settings(trial)}"))
-        whole = ProgressBar(outlook.done + outlook.left, outlook.done, width=26)
-        return Group(Text(), table, whole, Text(f"\n{self._summary(outlook, now)}", style="bold"))
+        whole = ProgressBar(estimate.done + estimate.left, estimate.done, width=26)
+        return Group(Text(), table, whole, Text(f"\n{self._summary(estimate, now)}", style="bold"))

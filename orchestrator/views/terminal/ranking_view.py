@@ -13,23 +13,23 @@ _STYLES = {"better": "green", "worse": "red"}
 
 
 def show_ranking(console: Console, history: History, most: int | None = None) -> None:
-    standings = [each for each in rank_configs(history) if each.status != "tuning"]
-    if not standings:
+    ranking = [each for each in rank_configs(history) if each.status != "tuning"]
+    if not ranking:
         console.print("There is nothing to rank yet.")
         return
-    shown = standings[:most]
+    shown = ranking[:most]
     lines = ranking_table(shown, history).aligned()
     if history.effects or max(map(len, lines)) > console.width:
         lines = TextTable.of(score_columns(shown, history)).aligned()
-        for row, standing in enumerate(shown, start=1):  # the settings go below, as they fit
-            lines[row] += "" if history.effects else f"\n   {settings(standing.config.point)}"
+        for row, result in enumerate(shown, start=1):  # the settings go below, as they fit
+            lines[row] += "" if history.effects else f"\n   {settings(result.config.point)}"
     console.print(lines[0], style="bold")
     ranked = sum(each.is_ranked for each in shown)
     for part, style in ((lines[1 : 1 + ranked], ""), (lines[1 + ranked :], "dim")):
         if part:
             console.print("\n".join(part), style=style)
-    if len(standings) > len(shown):
-        console.print(f"... and {len(standings) - len(shown)} more")
+    if len(ranking) > len(shown):
+        console.print(f"... and {len(ranking) - len(shown)} more")
     console.print()
     if history.effects:
         _show_effects(console, effects_table(history))

@@ -9,7 +9,7 @@ from orchestrator.spec.space import Values
 
 
 @dataclass(frozen=True)
-class Wanted:
+class TrialRequest:
     proposal: Proposed
     seed: int
     role: Role
@@ -29,26 +29,26 @@ class Attempts:
         self._history = history
         self.started: set[str] = set()
 
-    def trial_of(self, wanted: Wanted) -> Trial | None:
-        config = self._history.configs.get(wanted.proposal.config)
-        return config.trials.get(wanted.seed) if config else None
+    def trial_of(self, request: TrialRequest) -> Trial | None:
+        config = self._history.configs.get(request.proposal.config)
+        return config.trials.get(request.seed) if config else None
 
-    def is_due(self, wanted: Wanted) -> bool:
-        trial = self.trial_of(wanted)
+    def is_due(self, request: TrialRequest) -> bool:
+        trial = self.trial_of(request)
         if trial is None:
             return True
         return trial.status in ("running", "failed") and trial.id not in self.started
 
-    def has_ended(self, wanted: Wanted) -> bool:
-        trial = self.trial_of(wanted)
-        return trial is not None and trial.status != "running" and not self.is_due(wanted)
+    def has_ended(self, request: TrialRequest) -> bool:
+        trial = self.trial_of(request)
+        return trial is not None and trial.status != "running" and not self.is_due(request)
 
 
-class Agenda:
-    is_used_up = False  # the space has no other configuration
+class TrialQueue:
+    is_exhausted = False  # the space has no other configuration
     is_cut_short = False  # to leave time for the fresh seeds
 
-    def next_due(self) -> Wanted | None:
+    def next_due(self) -> TrialRequest | None:
         """None if there is nothing to start now; a running trial may yet lead to more."""
         raise NotImplementedError
 
@@ -56,7 +56,7 @@ class Agenda:
         """An estimate, in whole trials."""
         raise NotImplementedError
 
-    def leave_time(self, seconds_left: float, concurrent: int) -> None:
+    def reserve_time(self, seconds_left: float, concurrent: int) -> None:
         """Propose no more if what has to come last needs the time that is left."""
 
     def trial_ended(self) -> None:

@@ -9,10 +9,10 @@ from orchestrator.run.ledger import Ledger
 from orchestrator.run.tables import epoch_metrics
 from orchestrator.views.tracking.trackers import SENDERS, TrackedTrial
 
-_SECONDS_BETWEEN_LOOKS = 10.0
+_POLL_SECONDS = 10.0
 
 
-class Relay:
+class TrackerSync:
     """An empty file in the run folder marks a trial as sent, so a later launch sends the rest."""
 
     def __init__(self, name: str, folder: RunFolder) -> None:
@@ -48,7 +48,7 @@ class Relay:
             except Exception as error:
                 # Only the kind: a client's message can quote a URL with a password in it.
                 self._problem = describe(error).partition(":")[0]
-            self._ending.wait(_SECONDS_BETWEEN_LOOKS)
+            self._ending.wait(_POLL_SECONDS)
 
     def _send_new(self, history: History) -> None:
         sent = {mark.name for mark in self._marks.children()}
