@@ -73,9 +73,7 @@ def verdicts(study: list[Comparison], is_ladder: bool) -> list[str]:
     steps = [study[:2], study[2:]] if is_ladder else [study]
     families = [Family(len(step), len(step) * len(ROWS), len(step) / ARMS) for step in steps]
     return [
-        rows[0]["verdict"]
-        for f, step in zip(families, steps, strict=True)
-        for rows in f.judge(step)
+        rows[0].verdict for f, step in zip(families, steps, strict=True) for rows in f.judge(step)
     ]
 
 

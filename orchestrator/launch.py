@@ -1,16 +1,17 @@
-"""One launch of a sweep, from the command's options to the collected results."""
+"""One launch of a sweep: a request in, a run out. Signals and exit statuses are the cli's."""
 
-import argparse
 import math
-import signal
 import time
 import traceback
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
 
 from mtmodel.common.errors import InputError, describe
 from mtmodel.common.storage import is_disk_full
-from orchestrator.engine.cluster import Cluster, connect
+from orchestrator.engine.cluster import connect
 from orchestrator.plan.estimate import disk_need, seconds_needed
 from orchestrator.plan.plan import Plan, make_plan
 from orchestrator.plan.resources import (
@@ -23,233 +24,140 @@ from orchestrator.plan.resources import (
 )
 from orchestrator.run.collector import collect
 from orchestrator.run.folder import RunFolder, choose_folder, read_past_run
+from orchestrator.run.history import History
 from orchestrator.run.lease import Lease, LeaseLost
 from orchestrator.run.ledger import Ledger
-from orchestrator.run.ranking import winner_of
 from orchestrator.run.setup import launch_record, prepare_folder
-from orchestrator.schedule.coordinator import Coordinator
+from orchestrator.schedule.coordinator import Coordinator, TrialsKeepFailing
 from orchestrator.spec.durations import duration
 from orchestrator.spec.sweep import load_sweep
 from orchestrator.views.report.page import write_report
 from orchestrator.views.terminal.console import counted, size
-from orchestrator.views.terminal.outcome_view import show_outcome, show_real_data_commands
-from orchestrator.views.terminal.output import OutputRedirect
-from orchestrator.views.terminal.plan_view import Costs, describe_trials, show_plan
+from orchestrator.views.terminal.display import Display
+from orchestrator.views.terminal.plan_view import Costs, show_cluster, show_plan
 from orchestrator.views.terminal.progress import ProgressView
 from orchestrator.views.tracking.sync import TrackerSync
 
-_SECONDS_TO_WIND_UP = 12.0  # to stop Ray and write the results
-_SECONDS_FOR_A_TRACKER = 300.0
+_SHUTDOWN_SECONDS = 12.0  # to stop Ray and write the results
+_MAX_TRACKER_SECONDS = 300.0
 _SECONDS_BETWEEN_REMINDERS = 20.0
 
 
-def run(options: argparse.Namespace) -> int:
-    with OutputRedirect() as output, ExitStack() as stack:
-        spec = load_sweep(
-            options.space,
-            options.set,
-            options.tasks,
-            options.data_dir,
-            options.plugin,
-            read_past_run,
-        )
-        if options.address is None:
-            allocate(spec.workers, [this_machine()], trials=1)  # refuses before any download
-        with output.waiting("Reading the data and the encoder, which is downloaded once"):
-            plan = make_plan(spec)
-            name, definition = f"{spec.name}-{spec.task_set.name}", plan.definition()
-            with _as_bad_folder(options.out):
-                folder = choose_folder(options.out, name, definition)
-            _ = plan.trial_inputs
-        allocation = None if options.address else _allocate(plan, [this_machine()])
-        need = disk_need(plan, allocation.concurrent if allocation else 1)
-        free, seconds = folder.root.free_bytes(), None
-        if options.dry_run and allocation:
-            with output.waiting("Timing a few steps"):
-                seconds = seconds_needed(plan, allocation)
-        costs = Costs(need.most, free, seconds)
-        show_plan(output.console, plan, folder, allocation, costs, whole=options.dry_run)
-        if options.dry_run:
-            return 0
-        if free < need.least and not folder.is_run():
-            raise InputError(
-                f"{folder.root} has {size(free)} free, and one trial needs {size(need.least)}. "
-                "Free some space, or give another --out."
-            )
-        with _as_bad_folder(folder.root):
-            with output.waiting("Looking for another sweep in this folder"):
+@dataclass(frozen=True)
+class SweepRequest:
+    """The options of `mtsweep sweep`."""
+
+    space: str
+    overrides: Sequence[str] = ()  # KEY=VALUE, as for --set
+    tasks: str | None = None
+    data_dir: Path | None = None
+    plugins: Sequence[str] = ()
+    out: str | None = None
+    address: str | None = None
+    ray_dashboard: bool = False
+    command: Sequence[str] = ()  # the report shows it as the way to reproduce the run
+    started: float = field(default_factory=time.monotonic)  # `search.time` counts from here
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The run as a launch left it."""
+
+    plan: Plan
+    folder: RunFolder
+    history: History
+    is_finished: bool  # else the same request continues it
+    error: Exception | None  # what stopped it, other than an interrupt or the time limit
+    notes: list[str]  # for the user: why it ended, and what is missing
+
+
+class Executor(Protocol):
+    """What trains the trials."""
+
+    def known_nodes(self) -> list[Node] | None:
+        """The machines, if they are known before connecting."""
+
+    def connect(self, plan: Plan, folder: RunFolder) -> AbstractContextManager[Allocation]:
+        """The two methods below are called within this block."""
+
+    def best_precision(
+        self, allocation: Allocation, keep_waiting: Callable[[], bool]
+    ) -> str | None:
+        """What `precision: auto` means. None if it gave up waiting for a machine."""
+
+    def run_trials(
+        self, coordinator: Coordinator, allocation: Allocation, should_continue: Callable[[], bool]
+    ) -> None: ...
+
+
+def launch(
+    request: SweepRequest, display: Display | None = None, executor: Executor | None = None
+) -> Outcome:
+    """Runs or continues a sweep. Bad input is raised, and any later error is in the outcome."""
+    display = display or Display()
+    executor = executor or _RayExecutor(request, display)
+    plan, folder = _prepare(request, display, executor.known_nodes(), is_dry_run=False)
+    with ExitStack() as stack:
+        with _blaming_the_folder(folder.root):
+            with display.waiting("Checking that no other sweep uses this folder"):
                 lease = stack.enter_context(Lease(folder.leases))
-            folder.claim(definition)
+            folder.claim(plan.definition())
             prepare_folder(folder, plan)
-            output.move_to(stack.enter_context(folder.log.appending()))
-        return _Launch(options, plan, folder, lease, output).run()
+            display.run_opened(stack.enter_context(folder.log.appending()))
+        ledger = Ledger(folder.ledger, before_write=lease.check)
+        return _Launch(request, plan, folder, ledger, display, executor).run()
+
+
+def dry_run(request: SweepRequest, display: Display) -> None:
+    """Checks everything and shows the plan with its cost. It writes nothing."""
+    nodes = _RayExecutor(request, display).known_nodes()
+    _prepare(request, display, nodes, is_dry_run=True)
+
+
+def _prepare(
+    request: SweepRequest, display: Display, nodes: list[Node] | None, is_dry_run: bool
+) -> tuple[Plan, RunFolder]:
+    sweep = load_sweep(
+        request.space,
+        request.overrides,
+        request.tasks,
+        request.data_dir,
+        request.plugins,
+        read_past_run,
+    )
+    if nodes:
+        allocate(sweep.workers, nodes, trials=1)  # refuses before any download
+    with display.waiting("Reading the data and the encoder, which is downloaded once"):
+        plan = make_plan(sweep)
+        name, definition = f"{sweep.name}-{sweep.task_set.name}", plan.definition()
+        with _blaming_the_folder(request.out):
+            folder = choose_folder(request.out, name, definition)
+        _ = plan.trial_inputs  # tokenises
+    allocation = _allocate(plan, nodes) if nodes else None
+    need = disk_need(plan, allocation.concurrent if allocation else 1)
+    free, seconds = folder.root.free_bytes(), None
+    if is_dry_run and allocation:
+        with display.waiting("Timing a few steps"):
+            seconds = seconds_needed(plan, allocation)
+    costs = Costs(need.most, free, seconds)
+    show_plan(display.console, plan, folder, allocation, costs, verbose=is_dry_run)
+    if free < need.least and not is_dry_run and not folder.is_run():
+        raise InputError(
+            f"{folder.root} has {size(free)} free, and one trial needs {size(need.least)}. "
+            "Free some space, or give another --out."
+        )
+    return plan, folder
 
 
 @contextmanager
-def _as_bad_folder(folder: object) -> Iterator[None]:
+def _blaming_the_folder(folder: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise InputError(
             f"the run folder {folder or 'under runs/'} cannot be used: {error.strerror or error}"
-            "\nCheck its access, or give another --out."
+            "\nCheck its permissions, or give another --out."
         ) from error
-
-
-class _Launch:
-    def __init__(
-        self,
-        options: argparse.Namespace,
-        plan: Plan,
-        folder: RunFolder,
-        lease: Lease,
-        output: OutputRedirect,
-    ) -> None:
-        self._options, self._plan, self._folder, self._chatter = options, plan, folder, output
-        self._ledger = Ledger(folder.ledger, before_write=lease.check)
-        self._relays = [TrackerSync(name, folder) for name in plan.sweep.track]
-        self._started = self._reminded = options.started
-        limit = plan.sweep.search.time or math.inf
-        self._deadline = self._started + limit - min(_SECONDS_TO_WIND_UP, limit / 2)
-        self._is_interrupted = False
-
-    def run(self) -> int:
-        console, history = self._chatter.console, self._ledger.history
-        try:
-            coordinator = self._train()
-            ending = self._why_it_ended(coordinator)
-            has_broken = bool(coordinator and coordinator.stop_reason)
-            is_finished = coordinator is not None and not coordinator.has_work()
-        except InputError:
-            raise
-        except LeaseLost as error:
-            console.print(f"Stopped: {error}.")
-            return 1
-        except Exception as error:
-            ending, has_broken, is_finished = self._why_it_broke(error), True, False
-        try:
-            with self._chatter.waiting("Writing the results"):
-                of_the_model = collect(self._folder, self._ledger, self._plan, is_finished)
-                if history.launches:
-                    write_report(self._folder, history)
-        except OSError as error:
-            of_the_model, has_broken = self._why_it_broke(error), True
-        with self._chatter.waiting("Sending the last trials to the trackers"):
-            patience = min(_SECONDS_FOR_A_TRACKER, self._deadline - time.monotonic())
-            unsent = [
-                relay.finish(max(patience, 3) if self._goes_on() else 3) for relay in self._relays
-            ]
-        remarks = [remark for remark in dict.fromkeys((ending, of_the_model, *unsent)) if remark]
-        show_outcome(console, self._folder, history, remarks, time.monotonic() - self._started)
-        if self._plan.sweep.task_set.is_sample:
-            show_real_data_commands(console, self._options.space)
-        if self._is_interrupted:
-            return 130
-        return 1 if has_broken or winner_of(history) is None else 0
-
-    def _train(self) -> Coordinator | None:
-        """None if it was stopped while it waited for the first machine."""
-        self._catch_signals()
-        launches = self._ledger.history.launches
-        # `auto` keeps its first meaning, so that other hardware continues the same trials.
-        coordinator = self._begin(launches[-1].auto_precision) if launches else None
-        if coordinator and not coordinator.has_work():
-            return coordinator
-        with ExitStack() as stack:
-            with self._chatter.waiting("Starting Ray"):
-                options, terminal = self._options, self._chatter.console.file
-                cluster = stack.enter_context(
-                    connect(options.address, options.ray_dashboard, terminal)
-                )
-            self._catch_signals()  # Ray has put its own handler in place
-            allocation = self._settle_in(cluster)
-            if coordinator is None:
-                self._reminded = time.monotonic()
-                if (precision := cluster.best_precision(allocation, self._wait)) is None:
-                    return None
-                coordinator = self._begin(precision)
-            self._run_trials(coordinator, allocation)
-        return coordinator
-
-    def _settle_in(self, cluster: Cluster) -> Allocation:
-        console, now, most = self._chatter.console, cluster.nodes(), cluster.nodes_at_most()
-        allocation = _allocate(self._plan, most or with_room(now, self._plan.sweep.workers))
-        cluster.require_shared(self._folder.manifest)
-        dashboard = cluster.dashboard or "off" + (" (see --ray-dashboard)" * cluster.is_embedded)
-        console.print(f"Ray's dashboard: {dashboard}", soft_wrap=True)
-        if not cluster.is_embedded:
-            growth = f", and can grow to {_size(most)}" if most else ", and may grow"
-            growth *= most != now
-            console.print(f"The cluster has {_size(now)}{growth}.")
-            console.print(f"Trials run {describe_trials(self._plan, allocation)}.")
-        return allocation
-
-    def _begin(self, auto_precision: str) -> Coordinator:
-        self._ledger.append(launch_record(self._plan, self._options.command_line, auto_precision))
-        return Coordinator(self._plan, self._folder, self._ledger, auto_precision)
-
-    def _run_trials(self, coordinator: Coordinator, allocation: Allocation) -> None:
-        from orchestrator.engine.tuning import run_trials  # only now may Ray be imported
-
-        for relay in self._relays:
-            relay.start()
-        with ProgressView(self._chatter.console, coordinator, self._deadline) as view:
-
-            def goes_on() -> bool:
-                view.update()
-                seconds_left = self._deadline - time.monotonic()
-                coordinator.queue.reserve_time(seconds_left, allocation.concurrent)
-                return self._goes_on()
-
-            if self._goes_on():
-                run_trials(coordinator, allocation, goes_on)
-
-    def _goes_on(self) -> bool:
-        return not self._is_interrupted and time.monotonic() < self._deadline
-
-    def _wait(self) -> bool:
-        if (now := time.monotonic()) - self._reminded > _SECONDS_BETWEEN_REMINDERS:
-            self._reminded = now
-            gone = duration(now - self._started)
-            self._chatter.console.print(
-                f"Waiting for a machine with room for a worker, {gone} gone"
-            )
-        return self._goes_on()
-
-    def _catch_signals(self) -> None:
-        """The first one stops between two records; a second Ctrl-C stops at once."""
-
-        def interrupt(*_: object) -> None:
-            self._is_interrupted = True
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, interrupt)
-
-    def _why_it_ended(self, coordinator: Coordinator | None) -> str | None:
-        sweep, tried = self._plan.sweep, len(self._ledger.history.configs)
-        if self._is_interrupted:
-            return "Interrupted. The same command continues the run."
-        if coordinator and coordinator.stop_reason:
-            return f"{coordinator.stop_reason}\nsweep.log has the traceback. The same command tries again."
-        if coordinator is None or coordinator.has_work():
-            has_test = any(task.test for task in self._plan.tasks.values())
-            waiting = " Test files are scored once it has finished." * has_test
-            return f"The time limit ended the run. The same command continues it.{waiting}"
-        if coordinator.queue.is_cut_short:
-            return "The search ended early, to confirm in time. The same command continues it."
-        if sweep.space and (coordinator.queue.is_exhausted or tried < (sweep.search.trials or 0)):
-            return f"The space is used up: it has {counted(tried, 'different configuration')}."
-        return None
-
-    def _why_it_broke(self, error: Exception) -> str:
-        if is_disk_full(error):
-            return (
-                f"The disk of {self._folder.root} is full. All finished work is intact: free some "
-                "space, and the same command continues the run."
-            )
-        traceback.print_exception(error)  # into the log
-        return f"The run broke: {describe(error)}\nThe same command continues it."
 
 
 def _allocate(plan: Plan, nodes: list[Node]) -> Allocation:
@@ -257,6 +165,153 @@ def _allocate(plan: Plan, nodes: list[Node]) -> Allocation:
     return allocate(plan.sweep.workers, nodes, plan.trials, worker_memory(weight_bytes))
 
 
-def _size(nodes: list[Node]) -> str:
-    cpus, gpus = sum(node.cpus for node in nodes), sum(node.gpus for node in nodes)
-    return f"{counted(cpus, 'CPU')} and {counted(gpus, 'GPU')} on {counted(len(nodes), 'node')}"
+class _RayExecutor:
+    def __init__(self, request: SweepRequest, display: Display) -> None:
+        self._request, self._display = request, display
+
+    def known_nodes(self) -> list[Node] | None:
+        return None if self._request.address else [this_machine()]
+
+    @contextmanager
+    def connect(self, plan: Plan, folder: RunFolder) -> Iterator[Allocation]:
+        request, display = self._request, self._display
+        with connect(request.address, request.ray_dashboard, display.terminal) as self._cluster:
+            now, most = self._cluster.nodes(), self._cluster.max_nodes()
+            allocation = _allocate(plan, most or with_room(now, plan.sweep.workers))
+            self._cluster.require_shared(folder.manifest)
+            show_cluster(display.console, self._cluster, now, most, plan, allocation)
+            yield allocation
+
+    def best_precision(
+        self, allocation: Allocation, keep_waiting: Callable[[], bool]
+    ) -> str | None:
+        return self._cluster.best_precision(allocation, keep_waiting)
+
+    def run_trials(
+        self, coordinator: Coordinator, allocation: Allocation, should_continue: Callable[[], bool]
+    ) -> None:
+        from orchestrator.engine.tuning import run_trials  # only now may Ray be imported
+
+        run_trials(coordinator, allocation, should_continue)
+
+
+class _Launch:
+    def __init__(
+        self,
+        request: SweepRequest,
+        plan: Plan,
+        folder: RunFolder,
+        ledger: Ledger,
+        display: Display,
+        executor: Executor,
+    ) -> None:
+        self._request, self._plan, self._folder, self._ledger = request, plan, folder, ledger
+        self._display, self._executor = display, executor
+        self._trackers = [TrackerSync(name, folder) for name in plan.sweep.track]
+        limit = plan.sweep.search.time or math.inf
+        self._deadline = request.started + limit - min(_SHUTDOWN_SECONDS, limit / 2)
+
+    def run(self) -> Outcome:
+        plan, folder, history = self._plan, self._folder, self._ledger.history
+        error: Exception | None = None
+        try:
+            coordinator = self._train()
+            is_finished = coordinator is not None and not coordinator.has_work()
+            notes = [self._why_it_ended(coordinator)]
+        except InputError:
+            raise
+        except LeaseLost as lost:  # so nothing more may be written
+            return Outcome(plan, folder, history, False, lost, [f"Stopped: {lost}."])
+        except Exception as raised:
+            error, is_finished, notes = raised, False, [self._explain(raised)]
+        try:
+            with self._display.waiting("Writing the results"):
+                notes.append(collect(folder, self._ledger, plan, is_finished))
+                if history.launches:
+                    write_report(folder, history)
+        except OSError as raised:
+            error = error or raised
+            notes.append(self._explain(raised))
+        with self._display.waiting("Sending the last trials to the trackers"):
+            for tracker in self._trackers:
+                seconds = min(_MAX_TRACKER_SECONDS, self._deadline - time.monotonic())
+                notes.append(tracker.finish(max(seconds, 3) if self._should_continue() else 3))
+        different = [note for note in dict.fromkeys(notes) if note]
+        return Outcome(plan, folder, history, is_finished, error, different)
+
+    def _train(self) -> Coordinator | None:
+        """None if it was stopped while it waited for the first machine."""
+        launches = self._ledger.history.launches
+        # `precision: auto` keeps its first meaning, so other hardware continues the same trials.
+        coordinator = self._begin(launches[-1].auto_precision) if launches else None
+        if coordinator and not coordinator.has_work():
+            return coordinator
+        with ExitStack() as stack:
+            with self._display.waiting("Starting Ray"):
+                allocation = stack.enter_context(self._executor.connect(self._plan, self._folder))
+            if coordinator is None:
+                self._reminded = time.monotonic()
+                precision = self._executor.best_precision(allocation, self._keep_waiting)
+                if precision is None:
+                    return None
+                coordinator = self._begin(precision)
+            self._run_trials(coordinator, allocation)
+        coordinator.raise_if_trials_keep_failing()
+        return coordinator
+
+    def _begin(self, auto_precision: str) -> Coordinator:
+        self._ledger.append(launch_record(self._plan, [*self._request.command], auto_precision))
+        return Coordinator(self._plan, self._folder, self._ledger, auto_precision)
+
+    def _run_trials(self, coordinator: Coordinator, allocation: Allocation) -> None:
+        for tracker in self._trackers:
+            tracker.start()
+        with ProgressView(self._display.console, coordinator, self._deadline) as view:
+
+            def should_continue() -> bool:
+                view.update()
+                seconds_left = self._deadline - time.monotonic()
+                coordinator.queue.reserve_time(seconds_left, allocation.concurrent)
+                return self._should_continue()
+
+            if self._should_continue():
+                self._executor.run_trials(coordinator, allocation, should_continue)
+
+    def _should_continue(self) -> bool:
+        return not self._display.is_interrupted and time.monotonic() < self._deadline
+
+    def _keep_waiting(self) -> bool:
+        if (now := time.monotonic()) - self._reminded > _SECONDS_BETWEEN_REMINDERS:
+            self._reminded, elapsed = now, duration(now - self._request.started)
+            self._display.console.print(f"Waiting for a machine to run on, {elapsed} elapsed")
+        return self._should_continue()
+
+    def _why_it_ended(self, coordinator: Coordinator | None) -> str | None:
+        sweep, tried = self._plan.sweep, len(self._ledger.history.configs)
+        if self._display.is_interrupted:
+            return "Interrupted. The same command continues the run."
+        if coordinator is None or coordinator.has_work():
+            has_test = any(task.test for task in self._plan.tasks.values())
+            waiting = " Test files are scored once it has finished." * has_test
+            return f"The time limit ended the run. The same command continues it.{waiting}"
+        if coordinator.queue.is_cut_short:
+            return (
+                "The search ended early, to leave time for search.confirm's seeds. "
+                "The same command continues it."
+            )
+        if sweep.space and tried < (sweep.search.trials or sweep.budget):
+            return (
+                f"The space has only {counted(tried, 'different configuration')}; all were tried."
+            )
+        return None
+
+    def _explain(self, error: Exception) -> str:
+        if isinstance(error, TrialsKeepFailing):
+            return f"{error}\nsweep.log has the traceback. The same command tries again."
+        if is_disk_full(error):
+            return (
+                f"The disk of {self._folder.root} is full. All finished work is intact: free some "
+                "space, and the same command continues the run."
+            )
+        traceback.print_exception(error)  # into the log
+        return f"An error stopped the run: {describe(error)}\nThe same command continues it."

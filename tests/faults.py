@@ -53,18 +53,17 @@ breaking("dies_once", lambda: is_first_time("death") and os.kill(os.getpid(), si
 breaking("fills_the_disk", fill_the_disk)
 
 
+TRAINED = weakref.WeakValueDictionary()  # the weights that are still in memory
+
+
 @OPTIMIZERS.register("logs_its_process")
 class LogsItsProcess(torch.optim.SGD):
     """A line for each trial and rank: the process, and what earlier trials have left in it."""
 
-    weights = weakref.WeakValueDictionary()
-
     def __init__(self, *arguments, **options):
         super().__init__(*arguments, **options)
         process = psutil.Process()
-        line = [process.pid, len(self.weights), process.num_fds(), process.memory_info().rss]
+        line = [process.pid, len(TRAINED), process.num_fds(), process.memory_info().rss]
         with (Path(os.environ["FAULTS"]) / f"rank-{distributed.get_rank()}").open("a") as file:
             print(*line, file=file)
-        self.weights.update(
-            {id(each): each for group in self.param_groups for each in group["params"]}
-        )
+        TRAINED.update({id(each): each for group in self.param_groups for each in group["params"]})

@@ -1,41 +1,51 @@
-"""Sweeps without Ray: the real coordinator and ledger, with trials run one at a time in here."""
+"""Sweeps without Ray: `launch`, with an executor that runs one trial at a time in this process."""
 
-from contextlib import suppress
+from contextlib import ExitStack, nullcontext, suppress
+from unittest.mock import patch
 
 from support import CPU
 
 from mtmodel.distributed import Worker
 from mtmodel.tasks.metrics import metric_for
-from mtmodel.training.loop import Training
 from mtmodel.training.reports import Diverged, EpochReport
 from mtmodel.training.trial_folder import Predictions
-from orchestrator.plan.plan import make_plan
-from orchestrator.run.collector import collect
-from orchestrator.run.folder import choose_folder, read_past_run
+from orchestrator.launch import SweepRequest, launch
+from orchestrator.plan.resources import Allocation
 from orchestrator.run.ledger import Ledger
-from orchestrator.run.setup import launch_record, prepare_folder
 from orchestrator.schedule.coordinator import Coordinator
-from orchestrator.spec.sweep import load_sweep
-from orchestrator.views.report.page import write_report
 
 
 class Killed(Exception):
     pass
 
 
+class InProcess:
+    """The executor. `work` is given the coordinator."""
+
+    def __init__(self, work):
+        self._work = work
+
+    def known_nodes(self):
+        return None
+
+    def connect(self, plan, folder):
+        return nullcontext(Allocation(per_trial=1, cpus=1, gpus=0, concurrent=1))
+
+    def best_precision(self, allocation, keep_waiting):
+        return "fp32"
+
+    def run_trials(self, coordinator, allocation, should_continue):
+        self._work(coordinator)
+
+
 class OfflineSweep:
+    """Each call of `train` or `mock` is one launch. It sets `plan`, `history` and `outcome`."""
+
     def __init__(self, file, *overrides, out="run", plugins=()):
-        self.plan = make_plan(
-            load_sweep(str(file), overrides, plugin_files=plugins, read_run=read_past_run)
+        self.request = SweepRequest(
+            str(file), overrides, plugins=plugins, out=out, command=["test"]
         )
-        self.folder = choose_folder(out, "unused", self.plan.definition())
-        self.folder.claim(self.plan.definition())
-        prepare_folder(self.folder, self.plan)
-        ledger = self.ledger = Ledger(self.folder.ledger)
-        ledger.append(launch_record(self.plan, ["test"], "fp32"))
-        self.history = ledger.history
-        self.coordinator = Coordinator(self.plan, self.folder, ledger, "fp32")
-        self.trained = []  # each trial that this launch started
+        self.trained = []  # each trial that it started
 
     def points(self):
         return [config.point for config in self.history.configs.values()]
@@ -45,16 +55,18 @@ class OfflineSweep:
 
         With `predict`, they are its predictions for each task, and the scores follow from those.
         """
-        while len(self.trained) != trials and (assignment := self.coordinator.next_trial()):
-            self.trained.append(assignment.trial)
-            for epoch in range(assignment.epochs_done + 1, assignment.config.epochs + 1):
-                if not self.mock_epoch(assignment, epoch, score_of, predict):
-                    break
-        return self
+
+        def work():
+            while len(self.trained) != trials and (assignment := self._next_trial()):
+                for epoch in range(assignment.epochs_done + 1, assignment.config.epochs + 1):
+                    if not self.mock_epoch(assignment, epoch, score_of, predict):
+                        break
+
+        return self._launch(work, skipped=["collect", "write_report"])  # there is no real model
 
     def mock_epoch(self, assignment, epoch, score_of, predict=None):
         trial, files = self.history.trials[assignment.trial], assignment.checkpoints
-        settings = self.history.configs[trial.config].settings | {"seed": trial.seed}
+        settings = self.history.settings_of(trial)
         if (score := score_of(settings, epoch)) is None:
             self.coordinator.trial_broke(trial.id, "diverged", "not finite")
             return False
@@ -70,29 +82,20 @@ class OfflineSweep:
         return self.coordinator.epoch_ended(trial.id, EpochReport(epoch, dev, {}, {}, 0, []))
 
     def train(self, epochs=None, report=False):
-        """Real training, and the collector; with `epochs`, as if killed after so many."""
+        """Real training; with `epochs`, as if killed after so many."""
+
+        def work():
+            with suppress(Killed):
+                while assignment := self._next_trial():
+                    inputs = self.plan.trial_inputs[assignment.encoder]
+                    try:
+                        assignment.train(inputs, Worker(CPU), self)
+                    except Diverged as error:
+                        self.coordinator.trial_broke(assignment.trial, "diverged", str(error))
+
         self._epochs_left = epochs
-        with suppress(Killed):
-            while assignment := self.coordinator.next_trial():
-                self.trained.append(assignment.trial)
-                trial_inputs = self.plan.trial_inputs[assignment.encoder]
-                worker = Worker(CPU)
-                try:
-                    Training(
-                        assignment.config,
-                        trial_inputs,
-                        worker,
-                        assignment.checkpoints,
-                        self,
-                        assignment.features,
-                    ).run(assignment.epochs_done)
-                except Diverged as error:
-                    self.coordinator.trial_broke(assignment.trial, "diverged", str(error))
-        is_finished = not self.coordinator.has_work()
-        self.remark = collect(self.folder, self.ledger, self.plan, is_finished)
-        if report:
-            write_report(self.folder, self.history)
-        return self
+        # The report's plots take longer than these trials.
+        return self._launch(work, skipped=[] if report else ["write_report"])
 
     def progress(self, epochs_done):
         pass
@@ -102,3 +105,38 @@ class OfflineSweep:
             raise Killed  # between the checkpoint and its record
         self._epochs_left = self._epochs_left and self._epochs_left - 1
         return self.coordinator.epoch_ended(self.trained[-1], report)
+
+    def _next_trial(self):
+        if assignment := self.coordinator.next_trial():
+            self.trained.append(assignment.trial)
+        return assignment
+
+    def _launch(self, work, skipped):
+        def run(coordinator):
+            self.coordinator, self.plan = coordinator, coordinator.plan
+            self.history = coordinator.history
+            work()
+
+        with ExitStack() as stack:
+            for name in skipped:
+                stack.enter_context(patch(f"orchestrator.launch.{name}", return_value=None))
+            outcome = self.outcome = launch(self.request, executor=InProcess(run))
+        if outcome.error:
+            raise outcome.error
+        self.plan, self.folder, self.history = outcome.plan, outcome.folder, outcome.history
+        return self
+
+
+class ManualSweep(OfflineSweep):
+    """For tests that call the coordinator themselves. `train` and `mock` keep that one."""
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        super()._launch(lambda: None, skipped=["collect", "write_report"])
+        ledger = Ledger(self.folder.ledger)
+        self.history = ledger.history
+        self.coordinator = Coordinator(self.plan, self.folder, ledger, "fp32")
+
+    def _launch(self, work, skipped):
+        work()
+        return self

@@ -16,6 +16,7 @@ from mtmodel.common.storage import Location
 from mtmodel.config.plugins import Plugin
 from mtmodel.config.resolved import TrialConfig
 from mtmodel.config.settings import VARIANTS
+from mtmodel.inference.layout import ENCODER_FILE, HEADS_FILE, SETTINGS_FILE
 from mtmodel.inference.model_card import model_card
 from mtmodel.nn.encoders.pretrained import Architecture
 from mtmodel.nn.encoders.tokenizer import load_tokenizer
@@ -28,9 +29,6 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
 FORMAT_VERSION = 1
-SETTINGS_FILE = "settings.json"
-_ENCODER_FILE = "model.safetensors"  # in transformers' names
-_HEADS_FILE = "heads.safetensors"
 _PLUGINS = "plugins"
 _ENCODER = "encoder."
 _FINAL_NORM = "encoder.final_norm."  # of pre-norm minBERT; transformers has no name for it
@@ -108,12 +106,12 @@ def export_model(
         for name in list(tensors)
         if name.startswith(_ENCODER) and not name.startswith(_FINAL_NORM)
     }
-    with (folder / _ENCODER_FILE).writing() as path:
+    with (folder / ENCODER_FILE).writing() as path:
         named = description.encoder.to_checkpoint(encoder)
         save_tensors(named, Location.of(path), {"format": "pt"})
         for file in [settings, *folder.children()]:
             file.delete()
-    save_tensors(tensors, folder / _HEADS_FILE)
+    save_tensors(tensors, folder / HEADS_FILE)
     for file in [*encoder_files.children(), *(encoder_files / _PLUGINS).children()]:
         if file.name != _PLUGINS:
             name = str(file).removeprefix(f"{encoder_files}/")
@@ -135,9 +133,9 @@ def load_model(
     config = dataclasses.replace(config, precision=precision or config.precision)
     model = MultiTaskModel(config, description.encoder)
     try:
-        encoder = description.encoder.from_checkpoint(load_tensors(folder / _ENCODER_FILE)[0])
+        encoder = description.encoder.from_checkpoint(load_tensors(folder / ENCODER_FILE)[0])
         named = {_ENCODER + name: tensor for name, tensor in encoder.items()}
-        model.load_state_dict(named | load_tensors(folder / _HEADS_FILE)[0])
+        model.load_state_dict(named | load_tensors(folder / HEADS_FILE)[0])
     except (FileNotFoundError, SafetensorError, RuntimeError) as error:
         raise InputError(
             f"{folder} is not whole ({describe(error)}). Copy or export it again."

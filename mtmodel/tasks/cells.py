@@ -19,7 +19,7 @@ _WHOLE_WITH_ZEROS = re.compile(r"(-?\d+)(\.0+|,00?)")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
 _MARKS = {"1": True, "true": True, "yes": True, "x": True, "0": False, "false": False, "no": False}
 _MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "<na>")
-_NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?", re.IGNORECASE)
+NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?", re.IGNORECASE)
 _QUOTED = re.compile(r"'([^']*)'|\"([^\"]*)\"")
 _ROWS_TO_TELL_A_HEADER = 10
 
@@ -78,7 +78,7 @@ def _refuse_header(column: list[str], table: Table) -> None:
 def _one(cells: set[str]) -> dict[str, tuple[str, ...] | None]:
     """Among numbers, NA is how R and Excel write a missing one; among words it is a label."""
     missing = {cell for cell in cells if cell.lower() in _MISSING}
-    are_numbers = all(_NUMBER.fullmatch(cell) for cell in cells - missing if cell)
+    are_numbers = all(NUMBER.fullmatch(cell) for cell in cells - missing if cell)
     return {
         cell: None if not cell or (are_numbers and cell in missing) else (cell,) for cell in cells
     }

@@ -14,11 +14,11 @@ from mtmodel.nn.encoders.tokenizer import TOKENIZER_FILES, load_tokenizer
 from mtmodel.tasks.rows import hash_of
 from mtmodel.tasks.task import Split, Task, require_usable
 from mtmodel.tasks.tokens import tokenise_texts
+from orchestrator.cli.output import OutputRedirect
 from orchestrator.spec import shipped
 from orchestrator.spec.task_set import read_task_set
 from orchestrator.spec.trial_keys import DEFAULTS
 from orchestrator.views.terminal.console import counted
-from orchestrator.views.terminal.output import OutputRedirect
 from orchestrator.views.terminal.reading_view import reading_notes
 
 if TYPE_CHECKING:

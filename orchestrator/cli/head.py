@@ -5,8 +5,8 @@ import signal
 import time
 from contextlib import suppress
 
+from orchestrator.cli.output import OutputRedirect
 from orchestrator.engine.head import local_head
-from orchestrator.views.terminal.output import OutputRedirect
 
 
 def run(options: argparse.Namespace) -> int:

@@ -40,11 +40,10 @@ def _run(
     arguments = sys.argv[1:] if arguments is None else arguments
     options = parser.parse_args(arguments)
     options.command_line, options.started = [*program, *arguments], time.monotonic()
-    module = "launch" if options.command == "sweep" else f"cli.{options.command}"
     try:
         if options.command in ("dashboard", "head") or vars(options).get("ray_dashboard"):
             _require_dashboards()
-        return int(importlib.import_module(f"orchestrator.{module}").run(options))
+        return int(importlib.import_module(f"orchestrator.cli.{options.command}").run(options))
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

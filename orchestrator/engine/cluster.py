@@ -5,9 +5,10 @@ Ray reads its switches when it is imported, so nothing here imports it at the to
 
 import math
 import os
+import signal
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -22,31 +23,33 @@ from orchestrator.plan.resources import Allocation, Node
 
 @dataclass(frozen=True)
 class Cluster:
-    is_embedded: bool
+    is_private: bool
     dashboard: str | None  # its address, and how to get in
 
     def nodes(self) -> list[Node]:
         """Those that are up."""
         return [_as_node(node["Resources"]) for node in _alive()]
 
-    def nodes_at_most(self) -> list[Node] | None:
-        """Those that an autoscaler may bring, or else those that are up; None if it won't tell."""
-        limits = [] if self.is_embedded else autoscaler_limits()
+    def max_nodes(self) -> list[Node] | None:
+        """The most that the cluster can grow to. None if its autoscaler does not say."""
+        limits = [] if self.is_private else autoscaler_limits()
         if limits is None:
             return None
         both = self.nodes(), list(map(_as_node, limits))
         return max(both, key=lambda nodes: (sum(node.cpus for node in nodes), len(nodes)))
 
-    def best_precision(self, allocation: Allocation, wait: Callable[[], bool]) -> str | None:
-        """Asked of a machine that can train, which may have to start first; None if `wait` ends."""
+    def best_precision(
+        self, allocation: Allocation, keep_waiting: Callable[[], bool]
+    ) -> str | None:
+        """Asks a node that can train, which may have to start first. None if we stop waiting."""
         import ray
 
-        if self.is_embedded:
+        if self.is_private:
             return best_precision(allocation.gpus > 0)
         ask = ray.remote(num_cpus=allocation.cpus, num_gpus=allocation.gpus, max_calls=1)
         answer = ask(best_precision).remote(allocation.gpus > 0)
         while not ray.wait([answer], timeout=0.5)[0]:
-            if not wait():
+            if not keep_waiting():
                 return None
         return str(ray.get(answer))
 
@@ -94,17 +97,22 @@ def _as_node(resources: Any) -> Node:
 
 
 @contextmanager
-def connect(address: str | None, wants_dashboard: bool, terminal: IO[str]) -> Iterator[Cluster]:
-    if address is not None:
-        with _existing(address) as dashboard:
-            yield Cluster(is_embedded=False, dashboard=dashboard)
-        return
-    # Port 0 is any free one; a dashboard that is off must not hold the usual port either.
-    with private_ray(
-        None, terminal, include_dashboard=wants_dashboard, dashboard_port=0
-    ) as private:
-        dashboard = private.dashboard and f"{private.dashboard} (token in {private.token_file})"
-        yield Cluster(is_embedded=True, dashboard=dashboard)
+def connect(
+    address: str | None, wants_dashboard: bool, terminal: IO[str] | None
+) -> Iterator[Cluster]:
+    handler = signal.getsignal(signal.SIGTERM)
+    with ExitStack() as stack:
+        if address is not None:
+            dashboard = stack.enter_context(_existing(address))
+        else:
+            # Port 0 is any free one; a dashboard that is off must not hold the usual port either.
+            private = stack.enter_context(
+                private_ray(None, terminal, include_dashboard=wants_dashboard, dashboard_port=0)
+            )
+            dashboard = private.dashboard and f"{private.dashboard} (token in {private.token_file})"
+        if signal.getsignal(signal.SIGTERM) != handler:  # `ray.init` replaces the caller's
+            signal.signal(signal.SIGTERM, handler)
+        yield Cluster(is_private=address is None, dashboard=dashboard)
 
 
 @contextmanager

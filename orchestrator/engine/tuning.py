@@ -161,7 +161,8 @@ class _Supervisor(tune.Callback):
             for trial_id, cause in self._stalls.stalled(time.monotonic()).items():
                 self._give_up(self._attempts[trial_id], Failure("error", cause))
             self._reservations.release_those_of_dead_actors()
-            if not self._should_continue() or self._coordinator.stop_reason:
+            self._coordinator.raise_if_trials_keep_failing()
+            if not self._should_continue():
                 raise _Abort
 
     def on_trial_complete(

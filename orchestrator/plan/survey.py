@@ -13,7 +13,6 @@ from orchestrator.spec.space import Choice, Dimension, Values
 from orchestrator.spec.sweep import Sweep
 
 _SURVEYED_POINTS = 1000
-_SURVEYED_BASES = 32
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ def survey_space(sweep: Sweep, resolve: Callable[[Values], Resolved]) -> Survey:
 
 
 def survey_ablation(sweep: Sweep, resolve_arm: Callable[[Values], list[Resolved]]) -> Survey:
-    """It refuses an arm that is impossible on every base that it could get."""
+    """Refuses an arm that is impossible on every base that it could have."""
     ablation = sweep.ablation
     assert ablation
     distinct: dict[str, Resolved] = {}
@@ -58,25 +57,25 @@ def survey_ablation(sweep: Sweep, resolve_arm: Callable[[Values], list[Resolved]
         distinct.update({each.config_id: each for each in found})
         return tuple(each.config_id for each in found)
 
-    bases: list[Values] = [{}]
     sides = {candidates({})}
-    for step, arms in ablation.steps.items():
-        reached = []
-        for arm, settings in arms.items():
-            possible = []
-            for base in reversed(bases):  # the plainest last, as its reason is the one to tell
+    possible: list[tuple[str, Values]] = []  # of this step: an arm, and a base that it can have
+
+    def may_win(step: str, base: Values) -> list[str]:
+        return ["", *(arm for arm, own in possible if own is base)]
+
+    for step, bases in ablation.walk(may_win):
+        possible.clear()
+        for arm, settings in ablation.steps[step].items():
+            found, reasons = [], []
+            for base in bases:
                 try:
-                    possible.append((candidates(base | settings), base | settings))
+                    found.append(candidates(base | settings))
+                    possible.append((arm, base))
                 except ImpossibleSettings as error:
-                    reason = error
-            if not possible:
-                raise InputError(f"ablation.steps.{step}.{arm}: {reason}")
-            sides.add(possible[-1][0])
-            reached += [changes for _, changes in possible]
-        if ablation.carry == "better":
-            bases = bases[:1] + (bases[1:] + reached)[-_SURVEYED_BASES:]
-        else:
-            bases = [bases[0] | arms.get(ablation.carry.get(step, ""), {})]
+                    reasons.append(error)
+            if not found:
+                raise InputError(f"ablation.steps.{step}.{arm}: {reasons[0]}")
+            sides.add(found[0])
     tuning = {config for side in sides if len(side) > 1 for config in side}
     count = len({config for side in sides for config in side})
     return Survey(

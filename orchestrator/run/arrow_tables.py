@@ -36,7 +36,7 @@ def effects_table(history: History) -> pa.Table:
         **dict.fromkeys(("tasks", "tuned", "base_tuned", "configs", "base_configs"), _TEXT),
         "is_carried": pa.bool_(),
     }
-    return as_table(history.effects, types)
+    return as_table([each.to_row() for each in history.effects], types)
 
 
 def as_table(rows: Sequence[Row], types: Mapping[str, Any] | None = None) -> pa.Table:

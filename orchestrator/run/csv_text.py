@@ -5,8 +5,9 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
+from mtmodel.tasks.cells import NUMBER
+
 _FORMULA = re.compile(r"\s*[=+\-@].*\w|[\t\r]", re.DOTALL)
-_NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?", re.IGNORECASE)
 
 
 def csv_bytes(header: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
@@ -18,7 +19,7 @@ def csv_bytes(header: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
 
 
 def is_formula(cell: object) -> bool:
-    return isinstance(cell, str) and bool(_FORMULA.match(cell)) and not _NUMBER.fullmatch(cell)
+    return isinstance(cell, str) and bool(_FORMULA.match(cell)) and not NUMBER.fullmatch(cell)
 
 
 def _as_text(cell: object) -> object:

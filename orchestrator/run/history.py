@@ -6,6 +6,7 @@ from typing import Any
 
 from orchestrator.run.records import (
     Broke,
+    Effect,
     Judged,
     Launched,
     Proposed,
@@ -82,7 +83,7 @@ class History:
     launches: list[Launched] = field(default_factory=list)
     configs: dict[str, Config] = field(default_factory=dict)  # in the order proposed
     trials: dict[str, Trial] = field(default_factory=dict)
-    effects: list[dict[str, Any]] = field(default_factory=list)
+    effects: list[Effect] = field(default_factory=list)
     tested: Tested | None = None
     faults: list[Broke] = field(default_factory=list)  # of machines; their trials went on
 

@@ -1,6 +1,5 @@
 """The run's truth: numbered records, one to a file, written once and never changed."""
 
-import dataclasses
 import json
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,7 +8,7 @@ from datetime import datetime
 from mtmodel.common.errors import InputError
 from mtmodel.common.storage import Location
 from orchestrator.run.history import History
-from orchestrator.run.records import KINDS, Record
+from orchestrator.run.records import KINDS, Record, from_fields, to_fields
 
 _KIND_OF = {record: kind for kind, record in KINDS.items()}
 
@@ -43,7 +42,7 @@ class Ledger:
         fields = {
             "kind": _KIND_OF[type(record)],
             "time": now.timestamp(),
-            **dataclasses.asdict(record),
+            **to_fields(record),
         }
         self._next_file().write_bytes(json.dumps(fields, allow_nan=False).encode())
         self._records += 1
@@ -53,7 +52,7 @@ class Ledger:
         try:
             fields = json.loads(content)
             kind, time = KINDS[fields.pop("kind")], datetime.fromtimestamp(fields.pop("time"))
-            self.history.apply(kind(**fields), time)
+            self.history.apply(from_fields(kind, fields), time)
         except (ValueError, KeyError, TypeError) as error:
             raise self._damage() from error
         self._records += 1

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mtmodel.common.errors import InputError
 from mtmodel.common.storage import Location
+from mtmodel.inference.layout import HEADS_FILE, SETTINGS_FILE
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History, Trial
 from orchestrator.run.ranking import rank_configs, score_of, winner_of
@@ -56,7 +57,7 @@ def find_model(name: str | Path) -> Location:
         history = folder.history()
         if not _is_model(folder.best) or (winner := winner_of(history)) is None:
             raise InputError(f"{folder.root} has no best/ yet. `mtsweep export` writes its leader.")
-        origin = json.loads((folder.best / "settings.json").read_bytes())["origin"]["trial"]
+        origin = json.loads((folder.best / SETTINGS_FILE).read_bytes())["origin"]["trial"]
         if origin not in [each.id for each in history.configs[winner.config].trials.values()]:
             raise InputError(
                 f"{folder.best} is from an earlier leader of this run. Name that folder to use it, "
@@ -67,7 +68,7 @@ def find_model(name: str | Path) -> Location:
 
 
 def _is_model(folder: Location) -> bool:
-    return (folder / "settings.json").exists() and (folder / "heads.safetensors").exists()
+    return (folder / SETTINGS_FILE).exists() and (folder / HEADS_FILE).exists()
 
 
 def export_trial(folder: RunFolder, trial: Trial, target: Location) -> None:

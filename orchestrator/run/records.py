@@ -1,11 +1,20 @@
 """The ledger's records. docs/run-folder.md describes them: they are part of the format."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
+
+from orchestrator.stats.verdict import Verdict
 
 Status = Literal["running", "complete", "pruned", "diverged", "failed"]
 # Why a trial is trained: to be ranked, to choose an arm's tuned settings, or on a fresh seed.
 Role = Literal["ranked", "tuning", "confirm"]
+_SEPARATORS = {
+    "tasks": ",",
+    "configs": ",",
+    "base_configs": ",",
+    "tuned": " / ",
+    "base_tuned": " / ",
+}
 
 
 @dataclass(frozen=True)
@@ -68,11 +77,41 @@ class Broke:
     cause: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class Effect(Verdict):
+    """A verdict, and what was compared. The lists are empty for an arm that was not run."""
+
+    step: str
+    arm: str
+    tasks: list[str] = field(default_factory=list)  # those in the score
+    tuned: list[str] = field(default_factory=list)  # such as "lr=0.1"; two if the halves disagree
+    base_tuned: list[str] = field(default_factory=list)
+    configs: list[str] = field(default_factory=list)  # likewise
+    base_configs: list[str] = field(default_factory=list)
+    is_carried: bool = False
+
+    def to_row(self) -> dict[str, Any]:
+        """As the ledger and effects.parquet hold it, with each list as one text."""
+        row = asdict(self)
+        return row | {
+            key: separator.join(row[key]) if self.tasks else None
+            for key, separator in _SEPARATORS.items()
+        }
+
+    @staticmethod
+    def from_row(row: dict[str, Any]) -> "Effect":
+        lists: dict[str, Any] = {
+            key: row[key].split(separator) if row.get(key) else []
+            for key, separator in _SEPARATORS.items()
+        }
+        return Effect(**row | lists)
+
+
 @dataclass(frozen=True)
 class Judged:
     """An ablation's effects so far. It replaces the one before it."""
 
-    effects: list[dict[str, Any]]
+    effects: list[Effect]
 
 
 @dataclass(frozen=True)
@@ -93,3 +132,15 @@ KINDS: dict[str, type[Record]] = {
     "judged": Judged,
     "tested": Tested,
 }
+
+
+def to_fields(record: Record) -> dict[str, Any]:
+    if isinstance(record, Judged):
+        return {"effects": [each.to_row() for each in record.effects]}
+    return asdict(record)
+
+
+def from_fields(kind: type[Record], fields: dict[str, Any]) -> Record:
+    if kind is Judged:
+        return Judged(list(map(Effect.from_row, fields["effects"])))
+    return kind(**fields)

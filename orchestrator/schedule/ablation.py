@@ -1,9 +1,10 @@
-"""Walks an ablation's steps: which trials they need, and what the finished ones say."""
+"""Which trials an ablation needs, and what the finished ones say about each arm."""
 
+import dataclasses
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,27 +13,26 @@ from mtmodel.tasks.metrics import metric_for
 from orchestrator.plan.plan import Plan
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.ledger import Ledger
-from orchestrator.run.records import Judged, Proposed
+from orchestrator.run.records import Effect, Judged, Proposed
 from orchestrator.schedule.trial_queue import Attempts, TrialQueue, TrialRequest, make_proposal
 from orchestrator.spec.space import Values, label
-from orchestrator.stats.effects import SCORE, Comparison, Family, Seed, compare
+from orchestrator.stats.effects import Comparison, Family, Seed, compare
 from orchestrator.stats.halves import HALVES, DevSet, SplitHalfScores
 from orchestrator.stats.score import ScoreFormula
+from orchestrator.stats.verdict import SCORE
 
-Rows = list[dict[str, Any]]
+T = TypeVar("T")
 
 
-@dataclass
-class _Match:
-    """An arm and its base."""
+@dataclass(frozen=True)
+class _ArmState:
+    """How far the comparison of an arm with its base has come."""
 
-    step: str
-    arm: str
-    tasks: list[str] = field(default_factory=list)
-    is_base: bool = False
-    is_open: bool = False  # it waits for trials
+    effect: Effect  # all but the verdict; or a note on why there can be none
+    tasks: list[str] = field(default_factory=list)  # those that both sides train
+    equals_base: bool = False
+    is_pending: bool = False  # it waits for trials
     comparison: Comparison | None = None
-    details: dict[str, Any] = field(default_factory=dict)
 
 
 class AblationQueue(TrialQueue):
@@ -50,140 +50,146 @@ class AblationQueue(TrialQueue):
             )
             for name, task in plan.tasks.items()
         }
-        self._memory: dict[str, Any] = {}
+        self._cache: dict[str, Any] = {}
         # A verdict never goes back to fewer seeds than it has had.
-        seeds, judged = plan.sweep.seeds, (row.get("seeds", 0) for row in ledger.history.effects)
+        seeds, judged = plan.sweep.seeds, (each.seeds or 0 for each in ledger.history.effects)
         self._seeds = range(seeds[0], seeds[0] + max([len(seeds), *judged]))
         self.trial_ended()
 
+    def has_work(self) -> bool:
+        return self.next_due() is not None
+
     def next_due(self) -> TrialRequest | None:
-        return next(filter(self._attempts.is_due, self._wanted.values()), None)
+        return next(filter(self._attempts.is_due, self._requests.values()), None)
 
     def trials_unstarted(self) -> float:
-        unknown = max(self._plan.trials - len(self._wanted), 0) * (not self._knows_all)
-        return unknown + sum(map(self._attempts.is_due, self._wanted.values()))
+        unknown = max(self._plan.trials - len(self._requests), 0) * (not self._knows_all_trials)
+        return unknown + sum(map(self._attempts.is_due, self._requests.values()))
 
     def trial_ended(self) -> None:
-        self._wanted: dict[tuple[str, int], TrialRequest] = {}
-        self._knows_all = True
-        ablation, base = self._ablation, Values()
-        matches: list[_Match] = []
-        rows: Rows = []
-        for step, arms in ablation.steps.items():
-            own = [self._match(step, arm, base, base | settings) for arm, settings in arms.items()]
-            if ablation.carry != "better":
-                matches += own
-                base = base | arms.get(ablation.carry.get(step, ""), {})
-                continue
-            if any(match.is_open for match in own):
-                self._knows_all = False
-                break
-            # A verdict that is acted on must be final, so each step has its own share of errors.
-            judged = _judge(own, len(arms) / len(ablation.arms))
-            carried = self._best_of(judged, base)
-            rows += [row | {"is_carried": row["arm"] == carried} for row in judged]
-            base = base | arms.get(carried, {})
-        if ablation.carry != "better":
-            path = ablation.carry
-            rows = [r | {"is_carried": path.get(r["step"]) == r["arm"]} for r in _judge(matches, 1)]
-        if (rows := self._with_earlier(rows)) != self._ledger.history.effects:
-            self._ledger.append(Judged(rows))
+        self._requests: dict[tuple[str, int], TrialRequest] = {}
+        self._knows_all_trials = True
+        ablation = self._ablation
+        states: dict[str, list[_ArmState]] = {}
+        effects: list[Effect] = []
+        carried = {} if ablation.carry == "better" else ablation.carry
 
-    def _with_earlier(self, rows: Rows) -> Rows:
-        """While more seeds train, an arm keeps its verdict from fewer, unless its base changes."""
+        def pick_winner(step: str, base: Values) -> list[str]:
+            if any(each.is_pending for each in states[step]):
+                self._knows_all_trials = False
+                return []
+            # A verdict that is acted on must be final, so each step gets its own share of alpha.
+            judged = _judge(states[step], len(states[step]) / len(ablation.arms))
+            effects.extend(judged)
+            carried[step] = self._best_arm(judged, base)
+            return [carried[step]]
+
+        for step, (base,) in ablation.walk(pick_winner):
+            states[step] = [self._arm_state(step, arm, base) for arm in ablation.steps[step]]
+        if ablation.carry != "better":
+            effects = _judge([each for own in states.values() for each in own], 1)
+        effects = [dataclasses.replace(e, is_carried=carried.get(e.step) == e.arm) for e in effects]
+        if (effects := self._with_earlier(effects)) != self._ledger.history.effects:
+            self._ledger.append(Judged(effects))
+
+    def _with_earlier(self, effects: list[Effect]) -> list[Effect]:
+        """While more seeds train, an arm keeps its earlier verdict, unless its base has changed."""
         earlier, merged = self._ledger.history.effects, []
         for step, arms in self._ablation.steps.items():
-            new, old = ([row for row in each if row["step"] == step] for each in (rows, earlier))
+            new, old = ([e for e in each if e.step == step] for each in (effects, earlier))
             for arm in arms:
-                own, former = ([row for row in each if row["arm"] == arm] for each in (new, old))
+                own, former = ([e for e in each if e.arm == arm] for each in (new, old))
                 merged += own or former
-            carried = [{row["arm"] for row in each if row["is_carried"]} for each in (new, old)]
+            carried = [{e.arm for e in each if e.is_carried} for each in (new, old)]
             if self._ablation.carry == "better" and new and carried[0] != carried[1]:
                 earlier = []
         return merged
 
-    def _best_of(self, rows: Rows, base: Values) -> str:
-        """An arm that leaves out a task has been judged on fewer, so it is never carried."""
-        better = [row for row in rows if row["metric"] == SCORE and row["verdict"] == "better"]
-        whole = [
-            row for row in better if row["tasks"] == ",".join(self._candidates(base)[0].scored_on)
-        ]
-        return str(max(whole, key=lambda row: row["delta"])["arm"]) if whole else ""
+    def _best_arm(self, effects: list[Effect], base: Values) -> str:
+        """Empty if none beats the base. An arm that leaves out a scored task is never carried."""
+        tasks = self._candidates(base)[0].scored_on
+        better = [e for e in effects if (e.metric, e.verdict, e.tasks) == (SCORE, "better", tasks)]
+        return max(better, key=lambda each: each.delta or 0).arm if better else ""
 
-    def _match(self, step: str, arm: str, base: Values, changed: Values) -> _Match:
-        match = _Match(step, arm)
+    def _arm_state(self, step: str, arm: str, base: Values) -> _ArmState:
+        """Also requests the trials that the comparison needs."""
+
+        def not_run(reason: object) -> _ArmState:
+            return _ArmState(Effect(step=step, arm=arm, note=f"not run: {reason}"))
+
         try:
-            sides = [self._candidates(base), self._candidates(changed)]
-        except ImpossibleSettings as error:  # on the base that the ladder has come to
-            match.details["note"] = f"not run: {error}"
-            return match
+            changes = self._ablation.steps[step][arm]
+            sides = [self._candidates(base), self._candidates(base | changes)]
+        except ImpossibleSettings as error:  # together with the arms carried so far
+            return not_run(error)
         trained = [self._plan.sweep.tasks_of(side[0].settings) for side in sides]
-        match.tasks = [task for task in trained[0] if task in trained[1]]
-        formula = self._plan.formula.over(match.tasks)
+        tasks = [task for task in trained[0] if task in trained[1]]
+        formula = self._plan.formula.over(tasks)
         if not formula.terms:
-            match.details["note"] = "not run: it shares no scored task with its base"
-            return match
-        match.is_base = [each.config for each in sides[0]] == [each.config for each in sides[1]]
+            return not_run("it shares no scored task with its base")
+        equals_base = _ids(sides[0]) == _ids(sides[1])
         chosen = [self._tuned(side, formula) for side in sides]
-        if any(self._has_failed_tuning(side) for side in sides):
-            match.details["note"] = "not run: a tuning trial failed; the next launch tries again"
-            return match
-        seeds = self._seeds
+        if any(map(self._has_failed_tuning, sides)):
+            return not_run("a tuning trial failed; the next launch tries again")
         ended = [
-            self._want(TrialRequest(p, s, "ranked")) for side in chosen for p in side for s in seeds
+            self._request(TrialRequest(proposal, seed, "ranked"))
+            for side in chosen
+            for proposal in side
+            for seed in self._seeds
         ]
-        match.is_open = not all(chosen) or not all(ended)
-        if match.is_open:
-            return match
-        match.details["tasks"] = ",".join(formula.terms)
-        for prefix, side in zip(("base_", ""), chosen, strict=True):
-            match.details[f"{prefix}configs"] = ",".join(dict.fromkeys(p.config for p in side))
-            match.details[f"{prefix}tuned"] = " / ".join(dict.fromkeys(map(self._tuning_of, side)))
-        match.comparison = self._remembered(
-            ["comparison", [p.config for side in chosen for p in side], match.is_base],
-            lambda: self._compare(chosen, match, formula),
+        if not all(chosen) or not all(ended):
+            return _ArmState(Effect(step=step, arm=arm), tasks, equals_base, is_pending=True)
+        comparison = self._cached(
+            ["comparison", *map(_ids, chosen), equals_base],
+            lambda: self._compare(chosen, tasks, formula, equals_base),
         )
-        if match.comparison is None:
-            match.details["note"] = "no seed has a result on both sides"
-        return match
+        effect = Effect(
+            step=step,
+            arm=arm,
+            note=None if comparison else "no seed has a result on both sides",
+            tasks=list(formula.terms),
+            base_configs=list(dict.fromkeys(_ids(chosen[0]))),
+            configs=list(dict.fromkeys(_ids(chosen[1]))),
+            base_tuned=self._tuned_values(chosen[0]),
+            tuned=self._tuned_values(chosen[1]),
+        )
+        return _ArmState(effect, tasks, equals_base, comparison=comparison)
 
     def _compare(
-        self, chosen: list[list[Proposed]], match: _Match, formula: ScoreFormula
+        self, sides: list[list[Proposed]], tasks: list[str], formula: ScoreFormula, is_base: bool
     ) -> Comparison | None:
         pairs: list[tuple[Seed, Seed]] = []
         for seed in self._seeds:
             base, arm = (
-                [trial for proposal in side if (trial := self._split_half(proposal, seed))]
-                for side in chosen
+                [scores for proposal in side if (scores := self._scores(proposal, seed))]
+                for side in sides
             )
-            if len(base) == len(arm) == len(HALVES):  # a failure says nothing of the settings
+            if len(base) == len(arm) == len(HALVES):  # a failure says nothing about the settings
                 pairs.append((base, arm))
-        return compare(pairs, match.tasks, formula, self._dev, match.is_base) if pairs else None
+        return compare(pairs, tasks, formula, self._dev, is_base) if pairs else None
 
     def _tuned(self, candidates: list[Proposed], formula: ScoreFormula) -> list[Proposed]:
-        """For each half, the candidate that the other half prefers; none while that is open."""
+        """For each dev half, the candidate that is best on the other. Empty until that is known."""
         if len(candidates) == 1:
             return candidates * len(HALVES)
         seed = self._plan.sweep.tuning_seed
-        ended = [self._want(TrialRequest(each, seed, "tuning")) for each in candidates]
+        ended = [self._request(TrialRequest(each, seed, "tuning")) for each in candidates]
         if not all(ended):
-            self._knows_all = False
+            self._knows_all_trials = False
             return []
 
         def choose() -> list[Proposed]:
-            trials = [self._split_half(each, seed) or SplitHalfScores([]) for each in candidates]
+            trials = [self._scores(each, seed) or SplitHalfScores([]) for each in candidates]
             scores = [[each.best_score(formula, 1 - half) for each in trials] for half in HALVES]
             return [candidates[int(np.argmax(own))] for own in scores]
 
-        key = ["choice", [each.config for each in candidates], [*formula.terms]]
-        return list(self._remembered(key, choose))
+        return self._cached(["choice", _ids(candidates), [*formula.terms]], choose)
 
     def _has_failed_tuning(self, candidates: list[Proposed]) -> bool:
-        """Without that candidate, this side would have had a smaller budget."""
-        wanted = [TrialRequest(each, self._plan.sweep.tuning_seed, "tuning") for each in candidates]
-        trials = [
-            self._attempts.trial_of(each) for each in wanted if self._attempts.has_ended(each)
-        ]
+        """Then this side had fewer candidates than the other, which would be unfair."""
+        attempts, seed = self._attempts, self._plan.sweep.tuning_seed
+        requests = [TrialRequest(each, seed, "tuning") for each in candidates]
+        trials = [attempts.trial_of(each) for each in requests if attempts.has_ended(each)]
         return len(candidates) > 1 and any(each and each.status == "failed" for each in trials)
 
     def _candidates(self, changes: Values) -> list[Proposed]:
@@ -191,42 +197,56 @@ class AblationQueue(TrialQueue):
             points = self._plan.ablation_points(changes)
             return [make_proposal(self._plan, point, self._precision) for point in points]
 
-        return list(self._remembered(["candidates", changes], propose))
+        return self._cached(["candidates", changes], propose)
 
-    def _tuning_of(self, proposal: Proposed) -> str:
+    def _tuned_values(self, chosen: list[Proposed]) -> list[str]:
         keys = [each.key for each in self._ablation.tuned]
-        return " ".join(f"{key}={label(proposal.point[key])}" for key in keys)
+        texts = (" ".join(f"{key}={label(each.point[key])}" for key in keys) for each in chosen)
+        return list(dict.fromkeys(texts)) if keys else []
 
-    def _want(self, wanted: TrialRequest) -> bool:
-        """Whether it has ended."""
-        self._wanted.setdefault((wanted.proposal.config, wanted.seed), wanted)
-        return self._attempts.has_ended(wanted)
+    def _request(self, request: TrialRequest) -> bool:
+        """Whether that trial has ended."""
+        self._requests.setdefault((request.proposal.config, request.seed), request)
+        return self._attempts.has_ended(request)
 
-    def _split_half(self, proposal: Proposed, seed: int) -> SplitHalfScores | None:
+    def _scores(self, proposal: Proposed, seed: int) -> SplitHalfScores | None:
+        """None if the trial failed."""
         trial = self._ledger.history.configs[proposal.config].trials[seed]
         if trial.status != "complete":
             return SplitHalfScores([]) if trial.status == "diverged" else None
-        files = self._folder.trial(trial.id)
-        epochs = [files.predictions(each.epoch) for each in trial.epochs]
-        return SplitHalfScores.of(
-            [{task: own[task].values for task in own} for own in epochs], self._dev
-        )
 
-    def _remembered(self, key: object, make: Callable[[], Any]) -> Any:
-        """A trial that has ended does not change within a launch."""
-        if (text := json.dumps(key, sort_keys=True)) not in self._memory:
-            self._memory[text] = make()
-        return self._memory[text]
+        def load() -> SplitHalfScores:
+            files = self._folder.trial(trial.id)
+            epochs = [files.predictions(each.epoch) for each in trial.epochs]
+            return SplitHalfScores.of(
+                [{task: own[task].values for task in own} for own in epochs], self._dev
+            )
+
+        return self._cached(["scores", trial.id], load)
+
+    def _cached(self, key: object, make: Callable[[], T]) -> T:
+        """Safe, as a trial that has ended does not change within a launch."""
+        if (text := json.dumps(key, sort_keys=True)) not in self._cache:
+            self._cache[text] = make()
+        value: T = self._cache[text]
+        return value
 
 
-def _judge(matches: list[_Match], share: float) -> Rows:
-    """The rows of those that have ended; the open ones count in the family all the same."""
-    real = [each for each in matches if (each.is_open or each.comparison) and not each.is_base]
-    family = Family(len(real), sum(len(each.tasks) for each in real), share)
-    judged = iter(family.judge([each.comparison for each in matches if each.comparison]))
-    return [
-        {"step": match.step, "arm": match.arm} | row | match.details
-        for match in matches
-        if not match.is_open
-        for row in (next(judged) if match.comparison else [{"metric": SCORE, "verdict": "unclear"}])
+def _ids(proposals: Sequence[Proposed]) -> list[str]:
+    return [each.config for each in proposals]
+
+
+def _judge(arms: list[_ArmState], alpha_share: float) -> list[Effect]:
+    """The effects of the arms that have ended. Pending ones still count in Holm's correction."""
+    tested = [
+        each for each in arms if (each.is_pending or each.comparison) and not each.equals_base
     ]
+    family = Family(len(tested), sum(len(each.tasks) for each in tested), alpha_share)
+    verdicts = iter(family.judge([each.comparison for each in arms if each.comparison]))
+    effects = []
+    for arm in arms:
+        if arm.comparison:
+            effects += [dataclasses.replace(arm.effect, **vars(each)) for each in next(verdicts)]
+        elif not arm.is_pending:
+            effects.append(arm.effect)
+    return effects

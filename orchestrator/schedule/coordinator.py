@@ -16,10 +16,14 @@ from orchestrator.schedule.ablation import AblationQueue
 from orchestrator.schedule.assignment import Assignment
 from orchestrator.schedule.retention import Retention
 from orchestrator.schedule.search import SearchQueue
-from orchestrator.schedule.trial_queue import Attempts, TrialQueue, TrialRequest
+from orchestrator.schedule.trial_queue import Attempts, TrialQueue
 
 _SAME_ERRORS_TO_STOP = 4
 _VARYING_PARTS = re.compile(r"\S*[/\d]\S*")  # paths, ids and numbers
+
+
+class TrialsKeepFailing(RuntimeError):
+    pass
 
 
 class Coordinator:
@@ -35,7 +39,7 @@ class Coordinator:
         self._first_trials: list[str] | None = None if has_results else []
         for of_an_encoder in folder.features.children():
             of_an_encoder.discard_partial_files()
-        self._retention = Retention(folder, self.history, plan.sweep.search, self._settings_of)
+        self._retention = Retention(folder, self.history, plan.sweep.search, self._describe)
         self.queue: TrialQueue = (
             AblationQueue(plan, folder, ledger, self._attempts, auto_precision)
             if plan.sweep.ablation
@@ -43,12 +47,14 @@ class Coordinator:
         )
 
     def has_work(self) -> bool:
-        return bool(self.running) or self._next_due() is not None
+        return bool(self.running) or self.queue.has_work()
 
     def next_trial(self) -> Assignment | None:
         """None if there is nothing to start now; a running trial may yet lead to more."""
-        if self._identical_failures() or (due := self._next_due()) is None:
+        if self._identical_failures() or (due := self.queue.next_due()) is None:
             return None
+        if due.proposal.config not in self.history.configs:
+            self._ledger.append(due.proposal)
         resolved = self.plan.resolve(due.proposal.settings, self._auto_precision, due.seed)
         trial_id, config, earlier = resolved.trial_id, resolved.config, self._attempts.trial_of(due)
         done = len(earlier.epochs) if earlier and self._retention.can_resume(earlier) else 0
@@ -113,12 +119,6 @@ class Coordinator:
         del self.running[trial_id]
         self.waiting.discard(trial_id)
 
-    def _next_due(self) -> TrialRequest | None:
-        due = self.queue.next_due()
-        if due and due.proposal.config not in self.history.configs:
-            self._ledger.append(due.proposal)
-        return due
-
     def _status_after(self, trial: Trial, epoch: int, score: float) -> Status:
         if epoch == trial.planned_epochs:
             return "complete"
@@ -150,13 +150,14 @@ class Coordinator:
         are_identical = len(causes) == 1 and len({trial.config for trial in failed}) > 1
         return failed if are_identical and len(failed) >= _SAME_ERRORS_TO_STOP else []
 
-    @property
-    def stop_reason(self) -> str | None:
-        """Why the sweep cannot go on. A trial that still runs may yet show that it can."""
-        failed = [] if self.running else self._identical_failures()
-        return f"The first {len(failed)} trials failed alike: {failed[0].cause}" if failed else None
+    def raise_if_trials_keep_failing(self) -> None:
+        """Not while a trial is running, as that one may yet succeed."""
+        if not self.running and (failed := self._identical_failures()):
+            raise TrialsKeepFailing(
+                f"The first {len(failed)} trials all failed with this error: {failed[0].cause}"
+            )
 
-    def _settings_of(self, trial: Trial) -> bytes:
+    def _describe(self, trial: Trial) -> bytes:
         assert trial.best
         settings = self.history.settings_of(trial)
         origin = {

@@ -15,10 +15,17 @@ class SearchQueue(TrialQueue):
     def __init__(self, plan: Plan, history: History, attempts: Attempts, precision: str) -> None:
         self._plan, self._sweep, self._history, self._attempts = plan, plan.sweep, history, attempts
         self._proposer = Proposer(plan, precision)
-        # Those with a seed that has not ended, so that a look costs the same in a long run.
-        known = [result_of(each, history) for each in history.configs.values()][: plan.sweep.budget]
+        known = [result_of(each, history) for each in history.configs.values()]
+        known = known[: plan.sweep.budget]
+        # Configurations with a seed still to end. Only these are scanned, so long runs stay fast.
         self._open = [each.config.proposal for each in sorted(known, key=by_searched_score)]
         self._confirming: list[TrialRequest] | None = None
+        self._is_exhausted = False
+
+    def has_work(self) -> bool:
+        seeds = [seed for proposal in self._open for seed in self._seeds_of(proposal)]
+        requests = seeds + (self._fresh_seeds() if self._confirming is None else self._confirming)
+        return self._unproposed() > 0 or any(map(self._attempts.is_due, requests))
 
     def next_due(self) -> TrialRequest | None:
         for proposal in list(self._open):
@@ -27,12 +34,11 @@ class SearchQueue(TrialQueue):
                 return due
             if all(map(self._attempts.has_ended, seeds)):
                 self._open.remove(proposal)
-        is_proposing = not self.is_exhausted and not self.is_cut_short
-        if is_proposing and len(self._history.configs) < self._sweep.budget:
+        if self._unproposed():
             if new := self._proposer.propose(self._history):
                 self._open.append(new)
                 return self._seeds_of(new)[0]
-            self.is_exhausted = True
+            self._is_exhausted = True
         if self._open:
             return None
         if self._confirming is None:
@@ -46,13 +52,11 @@ class SearchQueue(TrialQueue):
         latest = itertools.islice(reversed(self._history.trials.values()), 50)
         longest = max((each.seconds for each in latest if each.status == "complete"), default=0)
         rounds = -(-self._plan.confirmed * len(sweep.confirm_seeds) // concurrent)
-        is_proposing = len(self._history.configs) < self._plan.configurations
-        self.is_cut_short = is_proposing and seconds_left < longest * (
-            rounds + len(sweep.seeds) + 1
-        )
+        seconds_needed = longest * (rounds + len(sweep.seeds) + 1)
+        self.is_cut_short = self._unproposed() > 0 and seconds_left < seconds_needed
 
     def trials_unstarted(self) -> float:
-        """Later trials are taken to be pruned as often as those before them."""
+        """Assumes that later trials are pruned as often as earlier ones."""
         sweep, is_due = self._sweep, self._attempts.is_due
         if self._confirming is not None:
             return sum(map(is_due, self._confirming))
@@ -61,14 +65,17 @@ class SearchQueue(TrialQueue):
         length = statistics.fmean([1.0, *(len(t.epochs) / t.planned_epochs for t in ended)])
         survival = statistics.fmean([1.0, *(trial.status == "complete" for trial in ended)])
         more_seeds = (len(sweep.seeds) - 1) * (survival if sweep.search.prunes else 1.0)
-        unproposed = max(self._plan.configurations - len(firsts), 0)
-        unproposed *= not self.is_exhausted and not self.is_cut_short
-        left = unproposed * (length + more_seeds)
+        left = self._unproposed() * (length + more_seeds)
         for proposal in self._open:
             first, *others = self._seeds_of(proposal)
             may_earn_more = not others and not self._attempts.has_ended(first)
             left += length * is_due(first) + sum(map(is_due, others)) + more_seeds * may_earn_more
         return left + self._plan.confirmed * len(sweep.confirm_seeds)
+
+    def _unproposed(self) -> int:
+        if self._is_exhausted or self.is_cut_short:
+            return 0
+        return max(self._plan.configurations - len(self._history.configs), 0)
 
     def _seeds_of(self, proposal: Proposed) -> list[TrialRequest]:
         sweep = self._sweep

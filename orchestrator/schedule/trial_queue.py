@@ -1,4 +1,4 @@
-"""What a run still wants trained: the part that searches and ablations have in common."""
+"""The trials that a run still needs: what searches and ablations have in common."""
 
 from dataclasses import dataclass
 
@@ -23,7 +23,7 @@ def make_proposal(plan: Plan, point: Values, auto_precision: str) -> Proposed:
 
 
 class Attempts:
-    """The trials that this launch has started. Those that failed in an earlier one are due."""
+    """What this launch has started. A trial that failed in an earlier launch is due again."""
 
     def __init__(self, history: History) -> None:
         self._history = history
@@ -45,8 +45,11 @@ class Attempts:
 
 
 class TrialQueue:
-    is_exhausted = False  # the space has no other configuration
-    is_cut_short = False  # to leave time for the fresh seeds
+    is_cut_short = False  # it stopped proposing, to leave time for search.confirm's seeds
+
+    def has_work(self) -> bool:
+        """Whether `next_due` would find a trial. It changes nothing."""
+        raise NotImplementedError
 
     def next_due(self) -> TrialRequest | None:
         """None if there is nothing to start now; a running trial may yet lead to more."""
@@ -57,7 +60,7 @@ class TrialQueue:
         raise NotImplementedError
 
     def reserve_time(self, seconds_left: float, concurrent: int) -> None:
-        """Propose no more if what has to come last needs the time that is left."""
+        """Stop proposing if the confirming seeds need the time that is left."""
 
     def trial_ended(self) -> None:
-        """Called after each one's last record."""
+        """Called after each trial's last record."""

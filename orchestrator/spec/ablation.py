@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -18,6 +18,7 @@ from orchestrator.spec.trial_keys import KeyChecker, value_in_effect
 KEYS = ("carry", "tune", "steps")
 MAX_CANDIDATES = 100
 POINTS_IN_A_RANGE = 5
+_MAX_BASES = 32
 _NOT_TUNED = ("encoder", "train_tasks", "paced_by")
 
 
@@ -47,6 +48,28 @@ class Ablation:
     @property
     def arms(self) -> list[Values]:
         return [arm for step in self.steps.values() for arm in step.values()]
+
+    def walk(
+        self, winners: Callable[[str, Values], list[str]]
+    ) -> Iterator[tuple[str, list[Values]]]:
+        """Each step with its possible bases, which are the settings of the arms carried so far.
+
+        With `carry: better`, `winners(step, base)` is asked after each step for the arms that may
+        be carried on. "" keeps the base, and an empty list ends the walk.
+        """
+        bases: list[Values] = [{}]
+        for step, arms in self.steps.items():
+            yield step, bases
+            bases = [
+                base | arms.get(arm, {})
+                for base in bases
+                for arm in (
+                    winners(step, base) if self.carry == "better" else [self.carry.get(step, "")]
+                )
+            ]
+            if not bases:
+                return
+            bases = bases[:1] + bases[1:][-_MAX_BASES:]
 
     def candidates(self, settings: Values) -> list[Values]:
         """The values of the tuned keys that are tried with these settings."""

@@ -2,20 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
 from orchestrator.stats.halves import DevSet, SplitHalfScores, cross_fitted, score_measure
 from orchestrator.stats.intervals import ALPHA, Difference, holm
 from orchestrator.stats.score import ScoreFormula
+from orchestrator.stats.verdict import SCORE, Verdict
 
-SCORE = "score"
 Seed = Sequence[SplitHalfScores]  # the trial to score on each half
 
 
 @dataclass(frozen=True)
-class Effect:
+class MetricChange:
     metric: str  # the score, or a task
     base: float
     value: float
@@ -25,7 +25,7 @@ class Effect:
 
 @dataclass(frozen=True)
 class Comparison:
-    effects: list[Effect]  # the score's first
+    effects: list[MetricChange]  # the score's first
     seeds: int
     diverged: int
     base_diverged: int
@@ -43,10 +43,10 @@ def compare(
     sides = [[cross_fitted(seed, tasks, formula, dev) for seed in pair] for pair in pairs]
     blocks = {task: len(np.unique(dev[task].blocks)) for task in tasks}
 
-    def effect(metric: str, measures: np.ndarray, count: int, is_error: bool) -> Effect:
+    def effect(metric: str, measures: np.ndarray, count: int, is_error: bool) -> MetricChange:
         base, arm = measures[:, 0], measures[:, 1]
         difference = Difference.of(arm - base, count) if len(pairs) > 1 else None
-        return Effect(
+        return MetricChange(
             metric, float(base[:, 0].mean()), float(arm[:, 0].mean()), difference, is_error
         )
 
@@ -63,14 +63,14 @@ def compare(
 
 @dataclass(frozen=True)
 class Family:
-    """Comparisons whose false verdicts are bounded together: on the score, and apart on tasks."""
+    """Comparisons that share one error rate. Scores are one family, and tasks a second."""
 
     arms: int
     arm_tasks: int  # pairs of an arm and a task
     share: float = 1.0  # of the study's error rate
 
-    def judge(self, comparisons: Sequence[Comparison]) -> list[list[dict[str, Any]]]:
-        """Each comparison's rows of effects.parquet, but for their names."""
+    def judge(self, comparisons: Sequence[Comparison]) -> list[list[Verdict]]:
+        """For each comparison, the verdict on the score and then on each task."""
         real = [each for each in comparisons if not each.is_base]
         adjusted: dict[int, tuple[float, float]] = {}  # by an effect's id: its p, and its level
         for part, size in ((slice(1), self.arms), (slice(1, None), self.arm_tasks)):
@@ -82,17 +82,21 @@ class Family:
             if len(each.effects) == 2:  # the one task is the score, and has the same verdict
                 adjusted[id(each.effects[1])] = adjusted[id(each.effects[0])]
         return [
-            [_row(each, effect, *adjusted.get(id(effect), (1.0, ALPHA))) for effect in each.effects]
+            [
+                _verdict(each, effect, *adjusted.get(id(effect), (1.0, ALPHA)))
+                for effect in each.effects
+            ]
             for each in comparisons
         ]
 
 
-def _row(comparison: Comparison, effect: Effect, p: float, level: float) -> dict[str, Any]:
+def _verdict(comparison: Comparison, effect: MetricChange, p: float, level: float) -> Verdict:
     delta, difference = effect.value - effect.base, effect.difference
     margin = difference.margin(ALPHA) if difference else None
     is_gain = (delta > 0) != effect.is_error
     more_diverged = comparison.diverged - comparison.base_diverged
-    verdict, note = "unclear", None
+    verdict: Literal["better", "worse", "unclear"] = "unclear"
+    note = None
     if comparison.is_base:
         note = "the same as the base"
     elif difference is None:
@@ -103,18 +107,18 @@ def _row(comparison: Comparison, effect: Effect, p: float, level: float) -> dict
         note = "the side that is ahead diverges more often"
     else:
         verdict = "better" if is_gain else "worse"
-    return {
-        "metric": effect.metric,
-        "delta": delta,
-        "low": None if margin is None else delta - margin,
-        "high": None if margin is None else delta + margin,
-        "p": p if difference else None,
-        "verdict": verdict,
-        "note": note,
-        "base": effect.base,
-        "value": effect.value,
-        "p_raw": difference.p if difference else None,
-        "seeds": comparison.seeds,
-        "diverged": comparison.diverged,
-        "base_diverged": comparison.base_diverged,
-    }
+    return Verdict(
+        metric=effect.metric,
+        delta=delta,
+        low=None if margin is None else delta - margin,
+        high=None if margin is None else delta + margin,
+        p=p if difference else None,
+        verdict=verdict,
+        note=note,
+        base=effect.base,
+        value=effect.value,
+        p_raw=difference.p if difference else None,
+        seeds=comparison.seeds,
+        diverged=comparison.diverged,
+        base_diverged=comparison.base_diverged,
+    )

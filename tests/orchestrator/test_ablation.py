@@ -1,11 +1,12 @@
 """Studies from their files to their verdicts, with predictions of a known quality."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from offline import OfflineSweep
+from offline import ManualSweep, OfflineSweep
 
 import mtsweep
 from mtmodel.common.errors import InputError
@@ -45,30 +46,30 @@ def run(file, *overrides, skill=skill_of, diverges=lambda settings: False, **opt
 
 
 def verdicts(sweep):
-    return {row["arm"]: row for row in sweep.history.effects if row["metric"] == "score"}
+    return {row.arm: row for row in sweep.history.effects if row.metric == "score"}
 
 
 def test_a_ladder_carries_the_best_better_arm_on_shared_seeds(sweep_file):
     sweep = run(sweep_file(LADDER))
     rows = verdicts(sweep)
-    assert {arm: row["verdict"] for arm, row in rows.items()} == {
+    assert {arm: row.verdict for arm, row in rows.items()} == {
         "same": "unclear",
         "max": "better",
         "mean": "better",
         "deep": "unclear",
         "wide": "worse",
     }
-    assert [arm for arm, row in rows.items() if row["is_carried"]] == ["mean"]
-    assert rows["deep"]["base_configs"] == rows["mean"]["configs"]
+    assert [arm for arm, row in rows.items() if row.is_carried] == ["mean"]
+    assert rows["deep"].base_configs == rows["mean"].configs
     same = rows["same"]
-    assert (same["delta"], same["low"], same["p"], same["note"]) == (
+    assert (same.delta, same.low, same.p, same.note) == (
         0,
         0,
         1,
         "the same as the base",
     )
-    assert "settle" in rows["deep"]["note"]
-    assert rows["mean"]["p"] > rows["mean"]["p_raw"]
+    assert "settle" in rows["deep"].note
+    assert rows["mean"].p > rows["mean"].p_raw
     assert Counter(trial.seed for trial in sweep.history.trials.values()) == dict.fromkeys(
         range(5), 5
     )
@@ -77,7 +78,7 @@ def test_a_ladder_carries_the_best_better_arm_on_shared_seeds(sweep_file):
 @pytest.mark.parametrize(("carry", "pooling"), [("never", "cls"), ("{pooling: max}", "max")])
 def test_one_base_and_a_forced_path(sweep_file, carry, pooling):
     sweep = run(sweep_file(LADDER), f"ablation.carry={carry}", "search.seeds=2")
-    deep = sweep.history.configs[verdicts(sweep)["deep"]["configs"]]
+    deep = sweep.history.configs[verdicts(sweep)["deep"].configs[0]]
     assert deep.settings["pooling"] == pooling
     assert len(sweep.trained) == sweep.plan.trials == 10
 
@@ -87,24 +88,24 @@ def test_twin_arms_are_trained_once_and_show_the_same(sweep_file):
     sweep = run(sweep_file(LADDER), f"ablation.steps={steps}", "search.seeds=3")
     rows = verdicts(sweep)
     assert len(sweep.trained) == 9
-    assert rows["x"] | {"arm": "twin"} == rows["twin"]
+    assert replace(rows["x"], arm="twin") == rows["twin"]
     board = mtsweep.load_run("run").leaderboard.to_pylist()
     assert [(row["seeds"], row["std"] > 0) for row in board] == [(3, True)] * 3
 
 
 def test_set_beats_an_arm(sweep_file):
     rows = verdicts(run(sweep_file(LADDER), "trial.pooling=max", "search.seeds=2"))
-    assert {rows[arm]["note"] for arm in ("same", "max", "mean")} == {"the same as the base"}
+    assert {rows[arm].note for arm in ("same", "max", "mean")} == {"the same as the base"}
 
 
 def test_one_seed_gives_no_verdict_and_more_seeds_add_only_their_own_trials(sweep_file):
     file = sweep_file(LADDER)
     first = run(file, "search.seeds=1", "ablation.carry=never")
-    assert {(row["verdict"], row["low"], row["p"]) for row in first.history.effects} == {
+    assert {(row.verdict, row.low, row.p) for row in first.history.effects} == {
         ("unclear", None, None)
     }
     more = run(file, "search.seeds=4", "ablation.carry=never")
-    assert (len(more.trained), verdicts(more)["mean"]["verdict"]) == (15, "better")
+    assert (len(more.trained), verdicts(more)["mean"].verdict) == (15, "better")
 
 
 def test_a_study_that_is_stopped_again_and_again_ends_as_the_unbroken_one(sweep_file):
@@ -127,13 +128,13 @@ def test_diverged_seeds_count_against_their_arm_and_are_shown(sweep_file, capsys
     rows = verdicts(
         run(sweep_file(LADDER), "ablation.steps.head=null", "search.seeds=12", diverges=diverges)
     )
-    assert (rows["max"]["verdict"], rows["max"]["diverged"], rows["max"]["value"]) == (
+    assert (rows["max"].verdict, rows["max"].diverged, rows["max"].value) == (
         "worse",
         12,
         0,
     )
-    assert rows["mean"]["p"] < 0.05 and rows["mean"]["delta"] > 0
-    assert (rows["mean"]["verdict"], rows["mean"]["diverged"]) == ("unclear", 1)
+    assert rows["mean"].p < 0.05 and rows["mean"].delta > 0
+    assert (rows["mean"].verdict, rows["mean"].diverged) == ("unclear", 1)
     main(["results", "run"])
     assert "1 of 12 seeds of the arm diverged" in capsys.readouterr().out
 
@@ -152,10 +153,10 @@ def test_tuning_each_arm_undoes_a_verdict_that_only_the_rate_caused(sweep_file):
         )
 
     file = sweep_file(OPTIMIZERS)
-    assert verdicts(run(file, skill=skill, out="unfair"))["sgd"]["verdict"] == "worse"
+    assert verdicts(run(file, skill=skill, out="unfair"))["sgd"].verdict == "worse"
     fair = run(file, "ablation.tune.lr=[0.001, 0.01, 0.1]", skill=skill)
     row = verdicts(fair)["sgd"]
-    assert (row["verdict"], row["tuned"], row["base_tuned"]) == ("unclear", "lr=0.1", "lr=0.001")
+    assert (row.verdict, row.tuned, row.base_tuned) == ("unclear", ["lr=0.1"], ["lr=0.001"])
     roles = Counter((trial.role, trial.seed < 5) for trial in fair.history.trials.values())
     assert roles == {("tuning", False): 6, ("ranked", True): 10}
     assert [row["seeds"] for row in mtsweep.load_run("run").leaderboard.to_pylist()[:2]] == [5, 5]
@@ -163,11 +164,11 @@ def test_tuning_each_arm_undoes_a_verdict_that_only_the_rate_caused(sweep_file):
 
 def test_a_failed_tuning_trial_gives_no_verdict_until_it_has_been_trained(sweep_file):
     file, tune = sweep_file(OPTIMIZERS), "ablation.tune.lr=[0.001, 0.1]"
-    sweep = OfflineSweep(file, tune)
+    sweep = ManualSweep(file, tune)
     sweep.coordinator.trial_broke(sweep.coordinator.next_trial().trial, "failed", "lost")
     row = verdicts(sweep.mock(lambda *_: 0, predict=lambda s, e, task: task.dev.targets))["sgd"]
-    assert (row["verdict"], "a tuning trial failed" in row["note"]) == ("unclear", True)
-    assert verdicts(run(file, tune))["sgd"]["seeds"] == 5
+    assert (row.verdict, "a tuning trial failed" in row.note) == ("unclear", True)
+    assert verdicts(run(file, tune))["sgd"].seeds == 5
 
 
 @pytest.mark.parametrize("carry", ["better", "never"])
@@ -191,7 +192,7 @@ def test_a_setting_tuned_on_one_half_is_scored_on_the_other(sweep_file):
         sweep_file(OPTIMIZERS), "ablation.tune.lr=[0.001, 0.1]", "trial.train_tasks=[sts]"
     )
     row = verdicts(sweep.mock(lambda *_: 0, predict=predict))["sgd"]
-    assert (row["tuned"], row["value"]) == ("lr=0.1 / lr=0.001", 0)
+    assert (row.tuned, row.value) == (["lr=0.1", "lr=0.001"], 0)
 
 
 @pytest.mark.parametrize(
@@ -235,7 +236,7 @@ def test_a_single_task_arm_is_compared_on_its_task_at_equal_examples(sweep_file)
 def test_an_arm_that_the_ladder_makes_impossible_is_reported(sweep_file):
     steps = "{a: {x: {pooling: mean, sampling: annealed}}, b: {surgery: {balancing: pcgrad}}}"
     row = verdicts(run(sweep_file(LADDER), f"ablation.steps={steps}"))["surgery"]
-    assert "not run: balancing: pcgrad needs" in row["note"]
+    assert "not run: balancing: pcgrad needs" in row.note
 
 
 @pytest.mark.parametrize(

@@ -247,7 +247,7 @@ def test_a_plugin_trains_counts_in_the_id_and_runs_only_when_named(
     )
     documented_plugin.write_text(documented_plugin.read_text().replace("** 2", "** 3"))
     with pytest.raises(mtsweep.InputError, match=r"plug-in mine\.py: hash"):
-        OfflineSweep(file, plugins=[documented_plugin])
+        OfflineSweep(file, plugins=[documented_plugin]).train()
     assert (
         OfflineSweep(file, plugins=[documented_plugin], out="other").train().trained
         != sweep.trained

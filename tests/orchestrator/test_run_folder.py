@@ -86,12 +86,16 @@ def test_a_trial_whose_checkpoint_is_gone_starts_over(sweep_file):
 
 def test_a_named_folder_refuses_other_settings_and_says_what_changed(sweep_file):
     file = sweep_file()
-    OfflineSweep(file)
-    OfflineSweep(file, "search.seeds=2", "workers.per_trial=2", "trial.pooling=mean")
+
+    def launch(*overrides, **options):
+        OfflineSweep(file, *overrides, **options).mock(None, trials=0)
+
+    launch()
+    launch("search.seeds=2", "workers.per_trial=2", "trial.pooling=mean")
     with pytest.raises(InputError, match=r"trial.lr: 0.01 -> 0.5"):
-        OfflineSweep(file, "trial.lr=0.5")
+        launch("trial.lr=0.5")
     with pytest.raises(InputError, match="holds other files"):
-        OfflineSweep(file, out=".")
+        launch(out=".")
 
 
 def test_the_default_folder_is_numbered_for_other_settings(tmp_path, monkeypatch):

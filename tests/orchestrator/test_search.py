@@ -1,9 +1,10 @@
 import math
 import statistics
 from collections import Counter
+from pathlib import Path
 
 import pytest
-from offline import OfflineSweep
+from offline import ManualSweep, OfflineSweep
 
 from orchestrator.run.ranking import rank_configs, winner_of
 from orchestrator.schedule.forecast import Forecast
@@ -43,7 +44,14 @@ def test_a_small_space_is_used_up_without_repeats_or_impossible_points(sweep_fil
     )
     sweep = OfflineSweep(file).mock(by_lr)
     assert len(sweep.trained) == sweep.plan.configurations == 4
-    assert sweep.coordinator.queue.is_exhausted
+    assert sweep.outcome.is_finished and "only 4 different" in sweep.outcome.notes[0]
+
+
+def test_asking_for_work_proposes_nothing(sweep_file):
+    sweep = ManualSweep(sweep_file(LR_RANGE))
+    records = sorted(Path("run/ledger").iterdir())
+    assert sweep.coordinator.has_work() and not sweep.history.configs
+    assert sorted(Path("run/ledger").iterdir()) == records
 
 
 def test_impossible_points_cost_no_budget(sweep_file):
@@ -141,7 +149,7 @@ def test_configurations_rank_by_their_mean_and_lucky_survivors_rank_below(sweep_
 
 def test_a_failed_trial_is_tried_again_by_the_next_launch_only(sweep_file):
     file = sweep_file()
-    coordinator = OfflineSweep(file).coordinator
+    coordinator = ManualSweep(file).coordinator
     trial = coordinator.next_trial().trial
     coordinator.trial_broke(trial, "failed", "out of memory")
     assert not coordinator.has_work()
@@ -172,7 +180,7 @@ def test_extending_a_run_starts_from_its_winner(sweep_file, tmp_path):
 
 
 def test_time_left_follows_the_pace_so_far(sweep_file):
-    sweep = OfflineSweep(
+    sweep = ManualSweep(
         sweep_file("space: {lr: [0.1, 0.2, 0.3]}\nsearch: {method: grid, seeds: 2}")
     )
     forecast = Forecast(sweep.coordinator)

@@ -91,7 +91,7 @@ def test_for_an_error_less_is_better():
         for _ in range(4)
     ]
     ((score, task),) = Family(1, 1).judge([compare(pairs, ["task"], formula, dev)])
-    assert (score["delta"] > 0 > task["delta"], score["verdict"], task["verdict"]) == (
+    assert (score.delta > 0 > task.delta, score.verdict, task.verdict) == (
         True,
         "better",
         "better",

@@ -5,13 +5,14 @@ import gc
 import itertools
 import shutil
 import weakref
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from offline import OfflineSweep
+from offline import ManualSweep, OfflineSweep
 from support import distance, saved_weights
 
 import mtsweep
@@ -20,6 +21,7 @@ from orchestrator.cli import main
 from orchestrator.plan.estimate import disk_need
 from orchestrator.run.ledger import Ledger
 from orchestrator.run.tables import trial_rows
+from orchestrator.schedule.coordinator import TrialsKeepFailing
 from orchestrator.schedule.stalls import StallWatch
 from orchestrator.spec.space import Choice, Range, Space
 
@@ -50,7 +52,7 @@ def test_only_the_best_models_stay_and_every_trial_keeps_its_results(sweep_file)
 
 
 def test_of_two_seeds_that_tie_the_ranked_one_keeps_its_model(sweep_file):
-    sweep = OfflineSweep(sweep_file("trial: {epochs: 1}\nsearch: {seeds: 2}"))
+    sweep = ManualSweep(sweep_file("trial: {epochs: 1}\nsearch: {seeds: 2}"))
     first, second = sweep.coordinator.next_trial(), sweep.coordinator.next_trial()
     for assignment in (second, first):
         sweep.mock_epoch(assignment, 1, lambda *_: 0.5)
@@ -97,7 +99,7 @@ def test_a_save_that_finds_the_disk_full_leaves_the_earlier_checkpoint(sweep_fil
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr("mtmodel.training.checkpoints.save_file", fill)
         OfflineSweep(file).train()
-    sweep = OfflineSweep(file)
+    sweep = ManualSweep(file)
     assert sweep.coordinator.next_trial().epochs_done == 1
     OfflineSweep(file).train()
     OfflineSweep(file, out="unbroken").train()
@@ -117,12 +119,14 @@ def test_a_winner_whose_best_seed_was_not_kept_exports_another_and_says_so(sweep
     sweep = OfflineSweep(sweep_file("search: {seeds: 2}")).train()
     shutil.rmtree(f"run/trials/{holders().pop()}")
     shutil.rmtree("run/best")
-    assert "model is gone" in OfflineSweep(sweep_file("search: {seeds: 2}")).train().remark
-    assert sweep.remark is None
+    assert (
+        "model is gone" in OfflineSweep(sweep_file("search: {seeds: 2}")).train().outcome.notes[0]
+    )
+    assert sweep.outcome.notes == []
 
 
 def test_a_fault_of_the_machine_is_retried_from_the_checkpoint_but_not_for_ever(sweep_file):
-    sweep = OfflineSweep(sweep_file("workers: {retries: 2}"))
+    sweep = ManualSweep(sweep_file("workers: {retries: 2}"))
     coordinator, starts = sweep.coordinator, []
     while assignment := coordinator.next_trial():
         starts.append(assignment.epochs_done)
@@ -140,21 +144,24 @@ def test_a_fault_of_the_machine_is_retried_from_the_checkpoint_but_not_for_ever(
 
 @pytest.mark.parametrize(("causes", "failed"), [(["no /a/1", "no /bc"], 4), (["this", "that"], 20)])
 def test_the_same_error_in_the_first_trials_stops_the_sweep(sweep_file, causes, failed):
-    sweep, turns = OfflineSweep(sweep_file(TWENTY)), itertools.cycle(causes)
+    sweep, turns = ManualSweep(sweep_file(TWENTY)), itertools.cycle(causes)
     while assignment := sweep.coordinator.next_trial():
         sweep.coordinator.trial_broke(assignment.trial, "failed", next(turns))
     assert len(sweep.history.trials) == failed
-    assert ("failed alike: no /a/1" in (sweep.coordinator.stop_reason or "")) == (failed == 4)
+    with pytest.raises(TrialsKeepFailing, match="error: no /a/1") if failed == 4 else nullcontext():
+        sweep.coordinator.raise_if_trials_keep_failing()
     assert len(OfflineSweep(sweep_file(TWENTY)).mock(by_lr).trained) == 20
 
 
 def test_alike_errors_of_staggered_trials_stop_it_too(sweep_file):
-    coordinator, running = OfflineSweep(sweep_file(TWENTY)).coordinator, []
-    while not coordinator.stop_reason:
-        while len(running) < 2 and (assignment := coordinator.next_trial()):
-            running.append(assignment.trial)
-            coordinator.note_progress(assignment.trial, 0.5)
-        coordinator.trial_broke(running.pop(0), "failed", "out of memory")
+    coordinator, running = ManualSweep(sweep_file(TWENTY)).coordinator, []
+    with pytest.raises(TrialsKeepFailing):
+        while True:
+            while len(running) < 2 and (assignment := coordinator.next_trial()):
+                running.append(assignment.trial)
+                coordinator.note_progress(assignment.trial, 0.5)
+            coordinator.trial_broke(running.pop(0), "failed", "out of memory")
+            coordinator.raise_if_trials_keep_failing()
     assert len(coordinator.history.trials) == 5
 
 
@@ -189,7 +196,7 @@ def test_the_leader_stays_while_more_seeds_are_trained(sweep_file):
 
 
 def test_a_leader_with_a_failed_seed_keeps_its_model_for_the_next_launch(sweep_file):
-    sweep = OfflineSweep(sweep_file(GRID), "search.seeds=2").mock(by_lr, trials=6)
+    sweep = ManualSweep(sweep_file(GRID), "search.seeds=2").mock(by_lr, trials=6)
     sweep.coordinator.trial_broke(sweep.coordinator.next_trial().trial, "failed", "lost")
     sweep.mock(by_lr)
     assert leader() == 0.8
@@ -198,7 +205,7 @@ def test_a_leader_with_a_failed_seed_keeps_its_model_for_the_next_launch(sweep_f
 
 
 def test_a_time_limit_leaves_room_for_the_fresh_seeds(sweep_file):
-    sweep = OfflineSweep(sweep_file(GRID), "search.confirm=1").mock(by_lr, trials=2)
+    sweep = ManualSweep(sweep_file(GRID), "search.confirm=1").mock(by_lr, trials=2)
     sweep.history.trials[sweep.trained[0]].seconds = 10
     for seconds_left, is_cut_short in ((60, False), (40, True)):
         sweep.coordinator.queue.reserve_time(seconds_left, concurrent=1)
@@ -207,7 +214,7 @@ def test_a_time_limit_leaves_room_for_the_fresh_seeds(sweep_file):
 
 
 def test_failed_trials_keep_their_state_but_only_a_few(sweep_file):
-    sweep = OfflineSweep(sweep_file(TWENTY))
+    sweep = ManualSweep(sweep_file(TWENTY))
     while assignment := sweep.coordinator.next_trial():
         sweep.mock_epoch(assignment, 1, by_lr)
         sweep.coordinator.trial_broke(assignment.trial, "failed", "out of memory")
@@ -216,7 +223,7 @@ def test_failed_trials_keep_their_state_but_only_a_few(sweep_file):
 
 def test_twelve_trials_leave_no_model_in_memory_even_if_one_runs_out(sweep_file, monkeypatch):
     sweep, weights, alive = (
-        OfflineSweep(sweep_file(TWENTY), "search.trials=12", "trial.epochs=1"),
+        ManualSweep(sweep_file(TWENTY), "search.trials=12", "trial.epochs=1"),
         [],
         [],
     )
@@ -264,10 +271,10 @@ def test_any_order_of_events_ends_with_the_budget_and_no_repeat(sweep_file, meth
         "space: {lr: [0.1, 0.2, 0.3], head_layers: [1, 2]}\nworkers: {retries: 99}\n"
         f"search: {{method: {method}, trials: 5, seeds: 2, pruner: asha, keep: 1}}"
     )
-    sweep, running = OfflineSweep(file), []
+    sweep, running = ManualSweep(file), []
     for event in events:
         if event == "relaunch":
-            sweep, running = OfflineSweep(file), []
+            sweep, running = ManualSweep(file), []
         elif event == "start":
             running += filter(None, [sweep.coordinator.next_trial()])
         elif running:

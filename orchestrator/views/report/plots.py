@@ -77,11 +77,11 @@ def effects(history: History) -> str:
         for axes, metric in zip(canvas.axes, metrics, strict=True):
             axes.axvline(0, color="#444", linewidth=0.8)
             for row in history.effects:
-                if row["metric"] == metric and row.get("delta") is not None:
-                    (colour, marker), place = _VERDICTS[row["verdict"]], arms.index(arm_name(row))
-                    if row["low"] is not None:
-                        axes.plot([row["low"], row["high"]], [place] * 2, color=colour, linewidth=2)
-                    axes.plot(row["delta"], place, marker, color=colour, markersize=6)
+                if row.metric == metric and row.delta is not None:
+                    (colour, marker), place = _VERDICTS[row.verdict], arms.index(arm_name(row))
+                    if row.low is not None and row.high is not None:
+                        axes.plot([row.low, row.high], [place] * 2, color=colour, linewidth=2)
+                    axes.plot(row.delta, place, marker, color=colour, markersize=6)
             axes.set(title=_title(metric, history), ylim=(len(arms) - 0.5, -0.5))
             axes.set_yticks(range(len(arms)), list(map(_short, arms)))
             axes.xaxis.set_major_locator(MaxNLocator(4))

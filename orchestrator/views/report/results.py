@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from itertools import zip_longest
 
 from mtmodel.tasks.metrics import metric_for
 from orchestrator.run.history import History
 from orchestrator.run.ranking import ConfigResult, winner_of, winners_test_scores
+from orchestrator.run.records import Effect
 from orchestrator.run.tables import has_fresh_seeds, searched_keys, tasks_of
 from orchestrator.views.report.text_table import TextTable
 from orchestrator.views.terminal.console import counted, number, setting, short_key
@@ -46,33 +47,33 @@ def arm_names(history: History) -> dict[str, str]:
     """For each configuration that an ablation has compared, the first arm that had it."""
     names: dict[str, str] = {}
     for row in history.effects:
-        for side, name in (("base_", "base"), ("", arm_name(row))):
-            configs, tuned = row.get(f"{side}configs", ""), row.get(f"{side}tuned", "")
-            for config, values in zip(configs.split(","), tuned.split(" / "), strict=False):
+        sides = ("base", row.base_configs, row.base_tuned), (arm_name(row), row.configs, row.tuned)
+        for name, configs, tuned in sides:
+            for config, values in zip_longest(configs, tuned):
                 names.setdefault(config, f"{name} ({values})" if values else name)
     return names
 
 
-def arm_name(effect: dict[str, Any]) -> str:
-    return f"{effect['step']}: {effect['arm']}"
+def arm_name(effect: Effect) -> str:
+    return f"{effect.step}: {effect.arm}"
 
 
-def score_effects(history: History) -> list[dict[str, Any]]:
-    return [row for row in history.effects if row["metric"] == "score"]
+def score_effects(history: History) -> list[Effect]:
+    return [row for row in history.effects if row.metric == "score"]
 
 
 def effects_table(history: History) -> TextTable:
     """A row for each arm."""
     tasks = tasks_of(history)
-    by_task = {(row["step"], row["arm"], row["metric"]): row for row in history.effects}
+    by_task = {(row.step, row.arm, row.metric): row for row in history.effects}
     rows = []
     for row in score_effects(history):
-        own = (by_task.get((row["step"], row["arm"], task)) for task in tasks)
+        own = (by_task.get((row.step, row.arm, task)) for task in tasks)
         rows.append(
             [
-                *(row["step"], row["arm"], signed(row.get("delta")), interval(row)),
-                *(p_value(row.get("p")), row["verdict"]),
-                *(signed(each["delta"]) + _MARKS[each["verdict"]] if each else "-" for each in own),
+                *(row.step, row.arm, signed(row.delta), interval(row)),
+                *(p_value(row.p), row.verdict),
+                *(signed(each.delta) + _MARKS[each.verdict] if each else "-" for each in own),
                 "; ".join(_remarks(row, history)),
             ]
         )
@@ -83,29 +84,29 @@ def signed(value: float | None) -> str:
     return "-" if value is None else f"{value:+.4f}"
 
 
-def interval(effect: dict[str, Any]) -> str:
-    has_one = effect.get("low") is not None
-    return f"{signed(effect['low'])} to {signed(effect['high'])}" if has_one else "-"
+def interval(effect: Effect) -> str:
+    has_one = effect.low is not None
+    return f"{signed(effect.low)} to {signed(effect.high)}" if has_one else "-"
 
 
 def p_value(value: float | None) -> str:
     return "-" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
-def _remarks(row: dict[str, Any], history: History) -> Iterator[str]:
-    if row.get("note"):
-        yield row["note"]
-    if row["is_carried"]:
+def _remarks(row: Effect, history: History) -> Iterator[str]:
+    if row.note:
+        yield row.note
+    if row.is_carried:
         yield "carried on"
-    if row.get("tasks") and row["tasks"].split(",") != list(history.launch.terms):
-        yield f"on {row['tasks']} only"
-    if row.get("tuned"):
-        yield f"tuned to {row['tuned']}, its base to {row['base_tuned']}"
-    for key, side in (("diverged", "the arm"), ("base_diverged", "its base")):
-        if row.get(key):
-            yield f"{row[key]} of {row['seeds']} seeds of {side} diverged"
-    if row.get("seeds") and row["seeds"] != len(history.launch.seeds):
-        yield f"from {counted(row['seeds'], 'seed')}"
+    if row.tasks and row.tasks != list(history.launch.terms):
+        yield f"on {','.join(row.tasks)} only"
+    if row.tuned:
+        yield f"tuned to {' / '.join(row.tuned)}, its base to {' / '.join(row.base_tuned)}"
+    for count, side in ((row.diverged, "the arm"), (row.base_diverged, "its base")):
+        if count:
+            yield f"{count} of {row.seeds} seeds of {side} diverged"
+    if row.seeds and row.seeds != len(history.launch.seeds):
+        yield f"from {counted(row.seeds, 'seed')}"
 
 
 def footnotes(history: History) -> Iterator[str]:

@@ -8,8 +8,9 @@ from rich.console import Console
 from rich.table import Table
 
 from mtmodel.nn.pairs import make_pair
+from orchestrator.engine.cluster import Cluster
 from orchestrator.plan.plan import Plan
-from orchestrator.plan.resources import Allocation
+from orchestrator.plan.resources import Allocation, Node
 from orchestrator.run.folder import RunFolder
 from orchestrator.spec.durations import duration
 from orchestrator.spec.trial_keys import DEFAULTS
@@ -40,7 +41,7 @@ def show_plan(
     folder: RunFolder,
     allocation: Allocation | None,
     costs: Costs,
-    whole: bool,
+    verbose: bool,
 ) -> None:
     sweep = plan.sweep
     given = {key: value for key, value in sweep.trial.items() if not sweep.space.always_sets(key)}
@@ -50,14 +51,14 @@ def show_plan(
         if key not in sweep.trial and not sweep.space.always_sets(key)
     }
     sections = {
-        "tasks": [sweep.task_set.reference, *_tasks(plan, whole)],
+        "tasks": [sweep.task_set.reference, *_tasks(plan, verbose)],
         "fixed": [settings(given)] if given else [],
-        "defaults": [settings(unset)] if whole else [],
+        "defaults": [settings(unset)] if verbose else [],
         "space": [f"{short_key(key)}: {text}" for key, text in sweep.space.describe().items()],
         "steps": list(_steps(plan)),
         "search": [_search(plan)],
         "score": [str(plan.formula)],
-        "trials": [describe_trials(plan, allocation)] if allocation else [],
+        "trials": [_trials(plan, allocation)] if allocation else [],
         "cost": list(_costs(plan, costs)),
         "folder": [place(folder.root) + (" (continuing it)" if folder.is_run() else "")],
         "watch": [_dashboards(folder)],
@@ -80,7 +81,28 @@ def show_plan(
     console.print()
 
 
-def describe_trials(plan: Plan, allocation: Allocation) -> str:
+def show_cluster(
+    console: Console,
+    cluster: Cluster,
+    now: list[Node],
+    most: list[Node] | None,
+    plan: Plan,
+    allocation: Allocation,
+) -> None:
+    dashboard = cluster.dashboard or "off" + (" (see --ray-dashboard)" * cluster.is_private)
+    console.print(f"Ray's dashboard: {dashboard}", soft_wrap=True)
+    if not cluster.is_private:
+        growth = f", and can grow to {_size(most)}" if most else ", and may grow"
+        console.print(f"The cluster has {_size(now)}{growth * (most != now)}.")
+        console.print(f"Trials run {_trials(plan, allocation)}.")
+
+
+def _size(nodes: list[Node]) -> str:
+    cpus, gpus = sum(node.cpus for node in nodes), sum(node.gpus for node in nodes)
+    return f"{counted(cpus, 'CPU')} and {counted(gpus, 'GPU')} on {counted(len(nodes), 'node')}"
+
+
+def _trials(plan: Plan, allocation: Allocation) -> str:
     strategy = plan.sweep.execution.strategy
     return str(allocation) + (
         "" if (strategy, allocation.per_trial) == ("ddp", 1) else f", {strategy}"
@@ -94,11 +116,11 @@ def _dashboards(folder: RunFolder) -> str:
     )
 
 
-def _tasks(plan: Plan, whole: bool) -> Iterator[str]:
+def _tasks(plan: Plan, verbose: bool) -> Iterator[str]:
     for name, task in plan.tasks.items():
         sizes = f"{len(task.train):,} train and {len(task.dev):,} dev rows"
         yield f"{name}: {sizes}, {task.spec.metric_name}"
-        for split in task.splits.values() if whole else ():
+        for split in task.splits.values() if verbose else ():
             yield f"  {split.source.name}: {split.source.dialect}"
 
 

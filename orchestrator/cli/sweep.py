@@ -1,0 +1,50 @@
+"""`mtsweep sweep`."""
+
+import argparse
+import signal
+import time
+from pathlib import Path
+
+from orchestrator.cli.output import OutputRedirect
+from orchestrator.launch import SweepRequest, dry_run, launch
+from orchestrator.run.ranking import winner_of
+from orchestrator.views.terminal.outcome_view import show_outcome, show_real_data_commands
+
+
+class _Terminal(OutputRedirect):
+    def run_opened(self, log: Path) -> None:
+        super().run_opened(log)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._interrupt)
+
+    def _interrupt(self, *_: object) -> None:
+        """The first signal stops the sweep between two records, a second Ctrl-C at once."""
+        self.is_interrupted = True
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def run(options: argparse.Namespace) -> int:
+    request = SweepRequest(
+        options.space,
+        overrides=options.set,
+        tasks=options.tasks,
+        data_dir=options.data_dir,
+        plugins=options.plugin,
+        out=options.out,
+        address=options.address,
+        ray_dashboard=options.ray_dashboard,
+        command=options.command_line,
+        started=options.started,
+    )
+    with _Terminal() as terminal:
+        if options.dry_run:
+            dry_run(request, terminal)
+            return 0
+        outcome = launch(request, terminal)
+        seconds = time.monotonic() - request.started
+        show_outcome(terminal.console, outcome.folder, outcome.history, outcome.notes, seconds)
+        if outcome.plan.sweep.task_set.is_sample:
+            show_real_data_commands(terminal.console, request.space)
+    if terminal.is_interrupted:
+        return 130
+    return 1 if outcome.error or winner_of(outcome.history) is None else 0

@@ -1,0 +1,25 @@
+"""What a comparison concludes. In a file of its own, so that reading a run imports no SciPy."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+SCORE = "score"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """On one metric of one arm. docs/ablations.md explains the fields."""
+
+    metric: str = SCORE  # or a task
+    delta: float | None = None
+    low: float | None = None
+    high: float | None = None
+    p: float | None = None
+    verdict: Literal["better", "worse", "unclear"] = "unclear"
+    note: str | None = None
+    base: float | None = None
+    value: float | None = None
+    p_raw: float | None = None
+    seeds: int | None = None
+    diverged: int | None = None
+    base_diverged: int | None = None
