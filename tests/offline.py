@@ -1,8 +1,12 @@
 """Sweeps without Ray: `launch`, with an executor that runs one trial at a time in this process."""
 
 from contextlib import ExitStack, nullcontext, suppress
+from pathlib import Path
 from unittest.mock import patch
 
+import pyarrow.parquet as pq
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
 from support import CPU
 
 from mtmodel.distributed import Worker
@@ -13,6 +17,27 @@ from orchestrator.launch import SweepRequest, launch
 from orchestrator.plan.resources import Allocation
 from orchestrator.run.ledger import Ledger
 from orchestrator.schedule.coordinator import Coordinator
+
+TWENTY = """
+space: {lr: {low: 1e-3, high: 0.9}}
+search: {method: random, trials: 20, pruner: none, keep: 2}
+"""
+
+SEEDED = hypothesis_settings(
+    derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+
+
+def by_lr(settings, epoch):
+    return settings["lr"] + settings["seed"] / 1000
+
+
+def trials_with_weights():
+    return {file.parent.name for file in Path("run/trials").glob("*/*.safetensors")}
+
+
+def results(folder="run"):
+    return pq.read_table(f"{folder}/results.parquet").to_pylist()
 
 
 class Killed(Exception):

@@ -1,4 +1,4 @@
-"""Sends what libraries and child processes print to a log file, and keeps the terminal for us."""
+"""Sends what libraries and child processes print to a log file, leaving the terminal to mtsweep."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""What a cluster's autoscaler may bring. Ray has no call for it, so the head is asked directly."""
+"""How far a cluster can scale. Ray has no API for it, so we read the autoscaler's own file."""
 
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ NodeResources = list[dict[str, float]]  # each node's resources
 
 
 def autoscaler_limits() -> NodeResources | None:
-    """Empty for a cluster of a fixed size; None if the autoscaler runs apart, as KubeRay's does."""
+    """Empty for a cluster of fixed size. None if the autoscaler is not on the head (KubeRay)."""
     import ray
 
     port = ray.get_runtime_context().gcs_address.rpartition(":")[2]
@@ -39,7 +39,7 @@ def _read_on_the_head(port: str) -> NodeResources | None:
 
 
 def limits_of(config: dict[str, Any]) -> NodeResources | None:
-    """From a cluster launcher's file. The largest nodes first, where its total is the limit."""
+    """From a cluster launcher's file. If `max_workers` caps the total, the largest nodes count."""
     kinds, most = (
         config.get("available_node_types"),
         config.get("max_workers", _MOST_NODES_OF_A_KIND),
@@ -51,7 +51,7 @@ def limits_of(config: dict[str, Any]) -> NodeResources | None:
         for name, kind in kinds.items()
         for _ in range(kind.get("max_workers", 0 if name == config["head_node_type"] else most))
     ]
-    if not all("CPU" in each for each in workers):  # left for the nodes to find out
+    if not all("CPU" in each for each in workers):  # the file leaves it to the nodes to detect them
         return None
     workers.sort(key=lambda each: (each.get("GPU", 0), each["CPU"]), reverse=True)
     return [kinds[config["head_node_type"]].get("resources", {}), *workers[:most]]

@@ -1,6 +1,6 @@
 """A Ray to run on: the user's, or a private one that lives as long as the sweep.
 
-Ray reads its switches when it is imported, so nothing here imports it at the top.
+Ray reads its environment variables when it is imported, so nothing here imports it at the top.
 """
 
 import math
@@ -24,10 +24,10 @@ from orchestrator.plan.resources import Allocation, Node
 @dataclass(frozen=True)
 class Cluster:
     is_private: bool
-    dashboard: str | None  # its address, and how to get in
+    dashboard: str | None  # its address, and where its token is
 
     def nodes(self) -> list[Node]:
-        """Those that are up."""
+        """The nodes that are up."""
         return [_as_node(node["Resources"]) for node in _alive()]
 
     def max_nodes(self) -> list[Node] | None:
@@ -132,13 +132,13 @@ def _existing(address: str) -> Iterator[str | None]:
 
     try:
         host, _, port = address.rpartition(":")
-        if port.isdecimal():  # Ray would go on trying for a quarter of an hour
+        if port.isdecimal():  # Ray would keep retrying for 15 minutes
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
         context = ray.init(address=address)
     except Exception as error:
         reason = str(error).strip().partition("\n")[0]
         raise InputError(
-            f"no Ray cluster took the connection at {address}: {reason}\nCheck the address and "
+            f"could not connect to a Ray cluster at {address}: {reason}\nCheck the address and "
             "the token, or leave out --address and RAY_ADDRESS to run on this machine."
         ) from error
     try:

@@ -9,7 +9,7 @@ from pathlib import Path
 from orchestrator.engine.private_ray import PrivateRay, private_ray
 from orchestrator.spec.workspace import HOME_VARIABLE
 
-# Ray's clients rewrite the usual spelling to the machine's outward address, where we don't listen.
+# Ray's clients rewrite 127.0.0.1 to the machine's outward address, where we don't listen.
 LOOPBACK_HOST = "[::ffff:127.0.0.1]"
 
 

@@ -1,4 +1,4 @@
-"""A process that outlives a private Ray's owner, however that ends, and clears up after it."""
+"""A process that cleans up a private Ray once its owner has exited or been killed."""
 
 import shutil
 import subprocess
@@ -16,7 +16,7 @@ _SECONDS_OF_QUIET = 0.3  # a dying raylet may still start a worker
 
 @contextmanager
 def janitor(folder: str, terminal: IO[str] | None) -> Iterator[dict[str, str]]:
-    """Afterwards, the folder is gone, and every process that was started with these variables."""
+    """Yields environment variables. Later it kills all that have them, and deletes `folder`."""
     # In a session of its own, as Ctrl-C and `kill` often go to a whole group.
     line = [sys.executable, "-P", __file__, folder]
     with subprocess.Popen(
@@ -25,7 +25,7 @@ def janitor(folder: str, terminal: IO[str] | None) -> Iterator[dict[str, str]]:
         try:
             yield {_MARK: folder, "SPT_NOENV": "1"}  # or Ray's process titles overwrite the mark
         finally:
-            own.communicate(b"in order")
+            own.communicate(b"clean exit")
 
 
 def _marked(folder: str) -> Iterator[psutil.Process]:
@@ -47,5 +47,5 @@ def _clean_up(folder: str) -> None:
 if __name__ == "__main__":
     was_clean_exit = sys.stdin.read()  # ends when the owner closes it, or dies
     _clean_up(sys.argv[1])
-    if not was_clean_exit:  # Ray ends its driver without a word when its node dies
+    if not was_clean_exit:  # when its node dies, Ray exits the driver with no message
         print("mtsweep or its Ray was killed. The same command continues.")

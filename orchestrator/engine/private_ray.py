@@ -1,6 +1,6 @@
 """A Ray on this machine that listens on loopback, contacts no one and leaves no process behind.
 
-Ray reads its switches when it is imported, so nothing here imports it at the top.
+Ray reads its environment variables when it is imported, so nothing here imports it at the top.
 """
 
 import os
@@ -23,7 +23,7 @@ SWITCHES = {
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name: the node is 127.0.0.1
 
 _CODE = Path(__file__).resolve().parents[2]
-_LONGEST_TEMP_FOLDER = 20  # Ray's sockets lie deep below it, and their paths hold 107 bytes
+_LONGEST_TEMP_FOLDER = 20  # Ray's sockets go deep inside it; a socket's path has 107 bytes
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def private_ray(
         os.environ["RAY_AUTH_TOKEN_PATH"] = str(token_file)
         import ray
 
-        # Whatever a killed process leaves in its temporary folder goes with ours.
+        # So that the temporary files of killed processes are deleted with our folder.
         folders = {"RAY_TMPDIR": scratch, "TMPDIR": scratch}
         home = {"HOME": str(_temporary_home(Path(scratch) / "home"))}
         usual, tempfile.tempdir = tempfile.tempdir, scratch
@@ -58,7 +58,7 @@ def private_ray(
             with _environment(mark | folders | home), chdir(_CODE), _any_port_for_the_agent():
                 context = ray.init(address="local", **options)
             port = int(ray.get_runtime_context().gcs_address.rpartition(":")[2])
-            # Jobs look here for their cluster, and else take any that runs on this machine.
+            # Without this file, jobs would connect to any Ray that runs on this machine.
             (Path(scratch) / "ray" / "ray_current_cluster").write_text(f"127.0.0.1:{port}")
             dashboard = context.dashboard_url if options.get("include_dashboard") else None
             yield PrivateRay(port, dashboard and f"http://{dashboard}", token_file)
@@ -69,9 +69,9 @@ def private_ray(
 
 @contextmanager
 def _any_port_for_the_agent() -> Iterator[None]:
-    """Its usual port is fixed, and of two Rays on a machine only the first could take jobs.
+    """The dashboard agent's port is fixed, so a second Ray on a machine could take no jobs.
 
-    `ray.init` has no option for it.
+    `ray.init` has no option to change it.
     """
     from ray._private.parameter import RayParams
 
@@ -90,7 +90,7 @@ def ensure_token(file: Path) -> Path:
 
 
 def _temporary_home(folder: Path) -> Path:
-    """The user's home, by links, with one file more.
+    """Links to everything in the user's home, plus ray_bootstrap_config.yaml.
 
     Without that file Ray asks three cloud metadata addresses where it runs, usage stats on or off.
     """

@@ -104,7 +104,7 @@ class Plan:
 
     @property
     def configurations(self) -> int:
-        """How many the run will have tried at its end, as far as can be told."""
+        """How many the finished run will have tried; an upper bound for a large space."""
         return self.survey.configurations
 
     @property
@@ -113,7 +113,7 @@ class Plan:
 
     @property
     def trials(self) -> int:
-        """If none is pruned, and both halves of the dev rows tune alike."""
+        """Assuming that none is pruned, and that both dev halves pick the same tuned values."""
         return self.survey.trials + self.confirmed * len(self.sweep.confirm_seeds)
 
     def definition(self) -> dict[str, str]:

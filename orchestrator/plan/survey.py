@@ -17,7 +17,7 @@ _SURVEYED_POINTS = 1000
 
 @dataclass(frozen=True)
 class Survey:
-    is_whole: bool  # else it is a sample
+    is_exhaustive: bool  # else it is a sample
     distinct: list[Resolved]
     impossible: list[str]  # the different reasons
     configurations: int
@@ -26,15 +26,17 @@ class Survey:
 
 def survey_space(sweep: Sweep, resolve: Callable[[Values], Resolved]) -> Survey:
     rng = random.Random(0)
-    is_whole = sweep.space.size() <= _SURVEYED_POINTS
+    is_exhaustive = sweep.space.size() <= _SURVEYED_POINTS
 
     def pick(name: str, dimension: Dimension) -> Any:
         if isinstance(dimension, Choice):
             return rng.choice(dimension.values)
         value = rng.uniform(dimension.low, dimension.high)
-        return round(value) if dimension.is_whole else value
+        return round(value) if dimension.is_integer else value
 
-    points = sweep.space.grid() if is_whole else (sweep.space.draw(pick) for _ in itertools.count())
+    points = (
+        sweep.space.grid() if is_exhaustive else (sweep.space.draw(pick) for _ in itertools.count())
+    )
     distinct, impossible = {}, {}
     for point in itertools.islice(points, _SURVEYED_POINTS):
         try:
@@ -42,8 +44,10 @@ def survey_space(sweep: Sweep, resolve: Callable[[Values], Resolved]) -> Survey:
             distinct[resolved.config_id] = resolved
         except ImpossibleSettings as error:
             impossible[str(error)] = True
-    count = int(min(sweep.budget, len(distinct) if is_whole else math.inf))
-    return Survey(is_whole, [*distinct.values()], [*impossible], count, count * len(sweep.seeds))
+    count = int(min(sweep.budget, len(distinct) if is_exhaustive else math.inf))
+    return Survey(
+        is_exhaustive, [*distinct.values()], [*impossible], count, count * len(sweep.seeds)
+    )
 
 
 def survey_ablation(sweep: Sweep, resolve_arm: Callable[[Values], list[Resolved]]) -> Survey:

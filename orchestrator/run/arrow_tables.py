@@ -1,4 +1,4 @@
-"""The run's tables with their columns' types, which hold when all values are missing."""
+"""The run's tables in Arrow. Types are fixed, so that an all-null column keeps its type."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -16,7 +16,7 @@ from orchestrator.run.tables import leaderboard_rows
 
 
 def collect(folder: RunFolder, ledger: Ledger, plan: Plan, is_finished: bool) -> str | None:
-    """What the user should know of best/, if anything."""
+    """Returns a warning if best/ does not hold the winner's best seed."""
     history = ledger.history
     if is_finished:
         folder.features.delete()
@@ -24,7 +24,7 @@ def collect(folder: RunFolder, ledger: Ledger, plan: Plan, is_finished: bool) ->
     winner, kept = winner_of(history), kept_winner(folder, history)
     if kept:
         export_trial(folder, kept, folder.best)
-        if is_finished:  # a passing leader's test score could sway what the user tries next
+        if is_finished:  # an early test score could influence what the user tries next
             _test(folder, ledger, plan, kept.id)
     if winner is None or winner is kept:
         return None

@@ -1,4 +1,4 @@
-"""CSV in which a spreadsheet takes no text for a formula."""
+"""CSV with text escaped, so that a spreadsheet never runs it as a formula."""
 
 import csv
 import io

@@ -64,7 +64,7 @@ class RunFolder:
 
     def definition(self) -> dict[str, str]:
         if not self.is_run():
-            raise InputError(f"{self.root} is no run folder: it has no run.json.")
+            raise InputError(f"{self.root} is not a run folder: it has no run.json.")
         try:
             manifest = json.loads(self.manifest.read_bytes())
             if manifest["format_version"] > FORMAT_VERSION:
@@ -74,7 +74,7 @@ class RunFolder:
             raise InputError(f"{self.manifest} is damaged. Restore it, or give --out.") from error
 
     def history(self) -> History:
-        self.definition()  # refuses what is no run, or too new
+        self.definition()  # raises if this is not a run, or its format is too new
         return Ledger(self.ledger).history
 
     def mismatch(self, definition: Mapping[str, str]) -> str | None:

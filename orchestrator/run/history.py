@@ -1,4 +1,4 @@
-"""The state of a run, as the ledger's records add up to it."""
+"""The state of a run, rebuilt from the ledger's records."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -36,7 +36,7 @@ class Trial:
 
     @property
     def best(self) -> Scored | None:
-        """The one epoch that its score, task scores and weights come from; the first of equals."""
+        """The epoch that its score, task scores and weights come from. The earliest wins a tie."""
         if self.status in ("diverged", "failed"):
             return None
         return self.best_until(self.planned_epochs)
@@ -59,7 +59,7 @@ class Config:
     began: datetime
     latest: datetime  # of the last record on any of its trials
     trials: dict[int, Trial] = field(default_factory=dict)  # by seed
-    memo: dict[str, Any] = field(default_factory=dict)  # derived from it; a record clears it
+    memo: dict[str, Any] = field(default_factory=dict)  # cached results; a new record clears it
 
     @property
     def id(self) -> str:
@@ -85,7 +85,7 @@ class History:
     trials: dict[str, Trial] = field(default_factory=dict)
     effects: list[Effect] = field(default_factory=list)
     tested: Tested | None = None
-    faults: list[Broke] = field(default_factory=list)  # of machines; their trials went on
+    faults: list[Broke] = field(default_factory=list)  # of machines; their trials were retried
 
     @property
     def launch(self) -> Launched:

@@ -22,7 +22,7 @@ def is_kept(folder: RunFolder, trial: Trial) -> bool:
 
 
 def kept_winner(folder: RunFolder, history: History) -> Trial | None:
-    """A configuration that wins only after more seeds may have lost its earlier seeds' models."""
+    """The winner's best seed that still has a model. Others may have been deleted."""
     winner = winner_of(history)
     seeds = history.configs[winner.config].trials.values() if winner else []
     return max((each for each in seeds if is_kept(folder, each)), key=score_of, default=None)
@@ -64,7 +64,7 @@ def find_model(name: str | Path) -> Location:
                 "or write the present leader with `mtsweep export`."
             )
         return folder.best
-    raise InputError(f"{folder.root} is neither a run folder nor a whole exported model.")
+    raise InputError(f"{folder.root} is neither a run folder nor a complete exported model.")
 
 
 def _is_model(folder: Location) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from orchestrator.run.history import Config, History, Trial
 from orchestrator.run.records import Scored
 
-# A score from fewer epochs, or from the lucky seeds alone, is not put before a whole one.
+# A score from fewer epochs, or from only the surviving seeds, ranks below a complete one.
 _ORDER = ("complete", "partial", "pruned", "tuning", "running", "diverged", "failed")
 
 
@@ -18,10 +18,10 @@ class ConfigResult:
     config: Config
     status: str
     counted: list[Scored]  # the best epoch of each seed in the mean
-    confirming: list[Scored]  # those of its fresh seeds, once those are complete
+    confirming: list[Scored]  # the same for search.confirm's fresh seeds, once all are complete
     best_trial: Trial | None  # of the complete ones
     is_comparable: bool  # its score is over all the tasks of the formula
-    has_all_seeds: bool  # it lacks no seed, but for those that a later launch has added
+    has_all_seeds: bool  # not counting seeds that a later launch has added
 
     @property
     def is_ranked(self) -> bool:
@@ -48,7 +48,7 @@ class ConfigResult:
 
 
 def rank_trials(history: History) -> list[Trial]:
-    """Those that have ended."""
+    """The trials that have ended."""
 
     def place(trial: Trial) -> tuple[object, ...]:
         scored_on = history.configs[trial.config].scored_on
@@ -60,7 +60,7 @@ def rank_trials(history: History) -> list[Trial]:
 def rank_configs(history: History) -> list[ConfigResult]:
     ranking = (result_of(each, history) for each in history.configs.values())
     searched = sorted(ranking, key=by_searched_score)
-    # Until the search's leader has had its fresh seeds, the others' would be an unfair lead.
+    # Confirmed scores count only once the search's current leader has one too.
     fresh = [t for each in searched[:1] for t in each.config.trials.values() if t.role == "confirm"]
     is_current = any(trial.status == "diverged" for trial in fresh) or (
         fresh and searched[0].confirmed is not None
@@ -86,7 +86,7 @@ def winner_of(history: History) -> Trial | None:
 
 
 def winners_test_scores(history: History) -> dict[str, float]:
-    """None are shown for a configuration that has since lost the lead."""
+    """Empty if the configuration that was tested is no longer the winner."""
     tested, winner = history.tested, winner_of(history)
     if tested and winner and history.trials[tested.trial].config == winner.config:
         return dict(tested.scores)

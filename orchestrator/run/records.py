@@ -51,12 +51,12 @@ class Started:
     role: Role
     epochs: int  # frozen ones included
     frozen_epochs: int
-    epochs_done: int  # it goes on from this epoch's checkpoint
+    epochs_done: int  # it resumes from this epoch's checkpoint
 
 
 @dataclass(frozen=True)
 class Scored:
-    """Written after the epoch's checkpoint, which counts only from then on."""
+    """Written after the epoch's checkpoint. A checkpoint without this record is ignored."""
 
     trial: str
     epoch: int
@@ -67,13 +67,13 @@ class Scored:
     train_seconds: float
     constant: list[str]
     notes: dict[str, float]
-    status: Status  # in the same record, so that no crash can part a result from ASHA's decision
+    status: Status  # here, so that a result and ASHA's decision on it are written together
 
 
 @dataclass(frozen=True)
 class Broke:
     trial: str
-    status: Status  # still running after a fault of the machine, as it is tried again
+    status: Status  # "running" after a machine fault, since the trial is retried
     cause: str
 
 

@@ -1,4 +1,4 @@
-"""What each launch writes first, so that the run folder can be read with nothing else at hand."""
+"""What each launch writes first, so that the run folder can be read without the data files."""
 
 import dataclasses
 import importlib.metadata

@@ -59,7 +59,7 @@ def leaderboard_rows(history: History) -> list[Row]:
 
 
 def epoch_metrics(trial: Trial, epoch: Scored) -> dict[str, float]:
-    """One point of a trial's curves. Viewers show a curve's end, so one is the best so far."""
+    """One point of a trial's curves. `best_score` is for viewers that show only the last point."""
     return {
         "score": epoch.score,
         "best_score": max(each.score for each in trial.epochs[: epoch.epoch]),

@@ -16,12 +16,12 @@ def is_rung(fine_tuning_epoch: int, search: Search) -> bool:
 
 def survives(best_score: float, rung: int, others: Iterable[Trial], search: Search) -> bool:
     """Whether this score is in the top 1/reduction of all that have reached the rung."""
-    rivals = [
+    other_scores = [
         best.score
         for other in others
         if len(other.epochs) >= other.frozen_epochs + rung
-        and other.best is not None  # a trial that broke later sets no bar
+        and other.best is not None  # ignore trials that failed or diverged later
         and (best := other.best_until(other.frozen_epochs + rung))
     ]
-    places = math.ceil((len(rivals) + 1) / search.reduction)
-    return sum(score > best_score for score in rivals) < places
+    places = math.ceil((len(other_scores) + 1) / search.reduction)
+    return sum(score > best_score for score in other_scores) < places

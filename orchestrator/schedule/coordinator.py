@@ -31,14 +31,14 @@ class Coordinator:
         self.plan, self.history = plan, ledger.history
         self._folder, self._ledger, self._auto_precision = folder, ledger, auto_precision
         self.running: dict[str, float] = {}  # each trial's epochs done, with fractions
-        self.waiting: set[str] = set()  # those of them whose workers have not yet begun
+        self.waiting: set[str] = set()  # running trials that still wait for workers
         self._attempts = Attempts(self.history)
         self._faults: Counter[str] = Counter()  # of each trial, since its last epoch
-        # The first new trials, for as long as the run has no result at all.
+        # The trials started so far, until the run has its first result.
         has_results = any(trial.epochs for trial in self.history.trials.values())
         self._first_trials: list[str] | None = None if has_results else []
-        for of_an_encoder in folder.features.children():
-            of_an_encoder.discard_partial_files()
+        for encoder_features in folder.features.children():
+            encoder_features.discard_partial_files()
         self._retention = Retention(folder, self.history, plan.sweep.search, self._describe)
         self.queue: TrialQueue = (
             AblationQueue(plan, folder, ledger, self._attempts, auto_precision)
@@ -85,7 +85,7 @@ class Coordinator:
         self.waiting.discard(trial_id)
 
     def epoch_ended(self, trial_id: str, report: EpochReport) -> bool:
-        """Whether the trial goes on."""
+        """Whether the trial continues."""
         trial = self.history.trials[trial_id]
         score = self.plan.formula.over(report.dev)(report.dev)
         status = self._status_after(trial, report.epoch, score)
@@ -105,7 +105,7 @@ class Coordinator:
             self._after_record(self.history.trials[trial_id])
 
     def machine_failed(self, trial_id: str, cause: str) -> None:
-        """No fault of the trial's, as far as can be told, so it goes on from its checkpoint."""
+        """Probably not the trial's fault, so it is retried from its checkpoint."""
         if trial_id not in self.running:
             return
         self._faults[trial_id] += 1
@@ -143,7 +143,7 @@ class Coordinator:
             self.queue.trial_ended()
 
     def _identical_failures(self) -> list[Trial]:
-        """The first trials, if enough have failed, of several configurations, with one error."""
+        """The first trials, if enough of them, of several configurations, failed the same way."""
         first = (self.history.trials[trial] for trial in self._first_trials or ())
         failed = [trial for trial in first if trial.status == "failed"]
         causes = {_VARYING_PARTS.sub("", trial.cause or "") for trial in failed}

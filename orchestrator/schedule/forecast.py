@@ -15,12 +15,12 @@ class ProgressEstimate:
 
 
 class Forecast:
-    """Later trials are taken to run as fast as those before them."""
+    """Assumes that later trials run as fast as earlier ones."""
 
     def __init__(self, coordinator: Coordinator) -> None:
         self._coordinator = coordinator
         self._before = self._work_done()
-        self._first_step: tuple[float, float] | None = None  # start-up says nothing of the pace
+        self._first_step: tuple[float, float] | None = None  # its time and work, to skip start-up
 
     def at(self, now: float) -> ProgressEstimate:
         coordinator, done = self._coordinator, self._work_done()

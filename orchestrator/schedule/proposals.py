@@ -1,4 +1,4 @@
-"""The next configuration to try: one that is possible, and that the run has not met."""
+"""The next configuration to try: a valid one that the run has not tried yet."""
 
 import heapq
 from collections.abc import Iterator
@@ -18,10 +18,10 @@ from orchestrator.spec.space import Dimension, Values
 from orchestrator.spec.sweep import MAX_GRID
 from orchestrator.spec.trial_keys import value_in_effect
 
-_RANDOM_BEFORE_TPE = 6  # Optuna's 10 would leave TPE no say in a small search
-_TPE_DRAWS = 10  # TPE is drawn to what it has seen, so after these we look at random
+_RANDOM_BEFORE_TPE = 6  # Optuna's 10 would make a small search almost all random
+_TPE_DRAWS = 10  # TPE tends to repeat itself, so after this many repeats we draw at random
 _RANDOM_DRAWS = 300
-# TPE looks at so many, so that a proposal costs the same late in a long search.
+# TPE sees only this many configurations, so that proposals stay fast in a long search.
 _BEST_SEEN, _LATEST_SEEN = 25, 100
 
 
@@ -29,12 +29,12 @@ class Proposer:
     def __init__(self, plan: Plan, auto_precision: str) -> None:
         self._plan, self._sweep, self._auto_precision = plan, plan.sweep, auto_precision
         space = self._sweep.space
-        # One pass for the whole launch: a point that was no use once stays so.
+        # One pass for the whole launch: a point that was skipped once would be skipped again.
         self._grid = space.grid() if space.size() <= MAX_GRID else iter(())
         self._starts = self._distinct_starts()
 
     def propose(self, history: History) -> Proposed | None:
-        """None when the space is used up."""
+        """None when the space is exhausted."""
         for point in self._candidates(history):
             try:
                 proposal = make_proposal(self._plan, point, self._auto_precision)
@@ -80,7 +80,7 @@ class Proposer:
     def _distinct_starts(self) -> list[Values]:
         """The searched values of `start_from`'s best, and for TPE those of the file's `trial`.
 
-        So a search tries what the user would have run without it.
+        That way a search tries what the user would have run without it.
         """
         sweep = self._sweep
         starts: list[Values] = []

@@ -1,4 +1,4 @@
-"""Which files of a run stay on the disk: the best few models, and the state of what goes on."""
+"""Which files stay on the disk: the best few models, and unfinished trials' checkpoints."""
 
 from collections.abc import Callable
 
@@ -21,17 +21,17 @@ class Retention:
         self._settings_of = settings_of
         self._with_weights: dict[str, Trial] = {}  # ended trials that still have weights
         self._described: set[str] = set()
-        for trial in history.trials.values():  # a kill may have come between a record and this
+        for trial in history.trials.values():  # the last launch may have died before cleaning up
             folder.trial(trial.id).folder.discard_partial_files()
             self._delete_stale_files(trial)
         self._evict()
 
     def can_resume(self, trial: Trial) -> bool:
-        """Whether the last epoch's checkpoint is there, and what is needed of the earlier ones."""
+        """Whether the last epoch's checkpoint is there, with the best weights and predictions."""
         return all(file.exists() for file in self._weights(trial) + self._predictions(trial))
 
     def update(self, trial: Trial) -> None:
-        """After each of its records."""
+        """Call it after each of the trial's records."""
         self._delete_stale_files(trial)
         if trial.status != "running":
             self._folder.trial(trial.id).folder.discard_partial_files()
@@ -41,7 +41,7 @@ class Retention:
         files, weights = self._folder.trial(trial.id), self._weights(trial)
         self._with_weights.pop(trial.id, None)
         progress = files.progress_file
-        # One that is left from an earlier epoch is ignored, and replaced by the next.
+        # A progress file from an earlier epoch is harmless: it is ignored, then overwritten.
         extra = [progress] if trial.status in ("running", "failed") else [files.settings_file]
         files.keep_only([*weights, *extra, *self._predictions(trial)])
         if trial.status == "failed" and (progress.exists() or any(map(_exists, weights))):
@@ -70,7 +70,7 @@ class Retention:
         for trial in stored:
             files = self._folder.trial(trial.id)
             if trial.id in kept and trial.id not in self._described:
-                # Once in each launch, as labels and columns may have been spelt anew.
+                # Once in each launch, as labels and columns may have been renamed.
                 files.settings_file.write_bytes(self._settings_of(trial))
                 self._described.add(trial.id)
             elif trial.id not in kept and trial.id not in failed[-keep:]:
@@ -82,7 +82,7 @@ class Retention:
         return any(seed not in trials or trials[seed].status == "running" for seed in seeds)
 
     def _weights(self, trial: Trial) -> list[Location]:
-        """The best epoch's, and for a trial that may go on its last state."""
+        """The best epoch's weights, plus the last checkpoint if the trial may be resumed."""
         files, best = self._folder.trial(trial.id), trial.best_until(trial.planned_epochs)
         if best is None or trial.status in ("pruned", "diverged"):
             return []

@@ -13,7 +13,7 @@ class _LastProgress:
 
 
 class StallWatch:
-    """A trial that has yet to report is waiting for machines, which may take any time."""
+    """The clock starts at a trial's first heartbeat: waiting for machines has no time limit."""
 
     def __init__(self, timeout: float, workers: int) -> None:
         self._timeout, self._workers = timeout, workers
@@ -36,7 +36,7 @@ class StallWatch:
         }
 
     def _slowest(self, seen: _LastProgress) -> str:
-        """The others have gone on to the next point at which they wait for these."""
+        """The ranks with the fewest pulses. The others are waiting for them in a collective."""
         pulses = [seen.pulses.get(rank, -1) for rank in range(self._workers)]
         behind = [str(rank) for rank, count in enumerate(pulses) if count == min(pulses)]
         return f"rank {' and '.join(behind)}" if self._workers > 1 else "its worker"

@@ -1,4 +1,4 @@
-"""The Optuna study that a run's history amounts to."""
+"""An Optuna study, rebuilt from a run's history."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -22,7 +22,7 @@ optuna.logging.set_verbosity(optuna.logging.WARNING)
 def distribution_of(dimension: Dimension) -> BaseDistribution:
     if isinstance(dimension, Choice):
         return CategoricalDistribution([label(value) for value in dimension.values])
-    if dimension.is_whole:
+    if dimension.is_integer:
         return IntDistribution(int(dimension.low), int(dimension.high), dimension.log)
     return FloatDistribution(dimension.low, dimension.high, dimension.log)
 
@@ -31,7 +31,7 @@ def suggest(trial: optuna.Trial, name: str, dimension: Dimension) -> Any:
     if isinstance(dimension, Choice):
         values = {label(value): value for value in dimension.values}
         return values[trial.suggest_categorical(name, list(values))]
-    if dimension.is_whole:
+    if dimension.is_integer:
         return trial.suggest_int(name, int(dimension.low), int(dimension.high), log=dimension.log)
     return trial.suggest_float(name, dimension.low, dimension.high, log=dimension.log)
 

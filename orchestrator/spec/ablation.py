@@ -42,7 +42,7 @@ class Tuned:
 @dataclass(frozen=True)
 class Ablation:
     steps: dict[str, dict[str, Values]]  # each arm's settings
-    carry: Literal["better"] | dict[str, str]  # a forced path; an empty one keeps one base
+    carry: Literal["better"] | dict[str, str]  # or the arm to carry at each step; {} for never
     tuned: list[Tuned]
 
     @property
@@ -154,7 +154,7 @@ def _parse_tuned(key: str, raw: Any, checker: KeyChecker) -> Tuned | None:
             return Tuned(key, values, is_relative=False)
         case [Range(low=low, high=high, log=log) as whole]:
             points = (np.geomspace if log else np.linspace)(low, high, POINTS_IN_A_RANGE).tolist()
-            rounded = (round(each) if whole.is_whole else float(f"{each:.3g}") for each in points)
+            rounded = (round(each) if whole.is_integer else float(f"{each:.3g}") for each in points)
             return Tuned(key, list(dict.fromkeys(rounded)), is_relative=False)
     return None
 

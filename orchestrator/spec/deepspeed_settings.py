@@ -1,4 +1,4 @@
-"""A user's own DeepSpeed settings: those for speed, memory and logging pass, and no others."""
+"""A user's own DeepSpeed settings: only those for speed, memory and logging are allowed."""
 
 import importlib.util
 from pathlib import Path
@@ -63,7 +63,7 @@ def deepspeed_settings(document: Document, workers: Workers, beside: Path) -> di
     settings = {}
     for key, value in _without_auto(given).items():
         if key in _DECIDED_BY:
-            if not _leaves_it_to_us(value):
+            if not _is_switched_off(value):
                 document.complain(f"{_PLACE}.{key}", f"{_DECIDED_BY[key]} decides this. Remove it.")
         elif document.is_known(f"{_PLACE}.{key}", key, _PASSED):
             settings[key] = value
@@ -81,7 +81,7 @@ def _without_auto(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _leaves_it_to_us(value: Any) -> bool:
+def _is_switched_off(value: Any) -> bool:
     """An empty section, or one such as `fp16` that is not switched on."""
     if not isinstance(value, dict):
         return False

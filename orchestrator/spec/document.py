@@ -19,7 +19,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 @dataclass
 class Document:
-    """Problems are gathered, so that the user can mend them all at once."""
+    """Problems are gathered, so that the user can fix them all at once."""
 
     name: str
     data: Any = field(default_factory=dict)
@@ -65,7 +65,7 @@ class Document:
 
 
 def explain(error: ValidationError) -> list[tuple[str, str]]:
-    """Each field at fault, with pydantic's finding in plain words."""
+    """Each field at fault, with pydantic's message in plain words."""
     explained = []
     for fault in error.errors():
         given, context = fault["input"], fault.get("ctx", {})
@@ -103,7 +103,7 @@ def parse_document(content: bytes | str, name: str) -> Document:
         raise InputError(f"{name} is over the limit of {MAX_BYTES:,} bytes. Is it the right file?")
     document = Document(name)
     try:
-        _survey(YAML(typ="safe", pure=True).compose(content), document)
+        _index_keys(YAML(typ="safe", pure=True).compose(content), document)
         document.raise_problems()
         document.data = YAML(typ="safe", pure=True).load(content)  # YAML 1.2: 1e-5 is a number
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
@@ -116,7 +116,7 @@ def parse_document(content: bytes | str, name: str) -> Document:
     return document
 
 
-def _survey(root: Node | None, document: Document) -> None:
+def _index_keys(root: Node | None, document: Document) -> None:
     """Note each key's line, and refuse repeats and runaway aliases before anything is built."""
     waiting = [("", root)]
     for count, (prefix, node) in enumerate(waiting):

@@ -22,7 +22,7 @@ class Layers:
         self.document = Document(str(file), {section: {} for section in SECTIONS})
         self.bases: dict[str, Path] = {}  # the folder that each key's relative paths start from
         self.data_dir: Path | None = None  # of a run that is extended
-        self.pins: set[str] = set()  # the trial keys of --set, which beat an arm's
+        self.pins: set[str] = set()  # the trial keys of --set, which override an arm's
         self._add_file(file, chain=[])
         for override in overrides:
             self._add_override(override)
@@ -35,7 +35,7 @@ class Layers:
 
     def _add_file(self, file: Path, chain: list[Path]) -> None:
         if file.resolve() in chain:
-            raise InputError(f"{chain[-1]}: extends: leads back to {file}. Break the circle.")
+            raise InputError(f"{chain[-1]}: extends: forms a cycle with {file}. Remove one.")
         layer = read_document(file)
         if (parent := layer.data.pop("extends", None)) is not None:
             self._extend(str(parent), layer.where("extends"), [*chain, file.resolve()])
@@ -145,7 +145,7 @@ def _regroup(parts: list[str]) -> list[str]:
 
 
 def _pin(space: Mapping[str, Any], key: str, value: Any) -> dict[str, Any]:
-    """The space without `key`. What hangs on the pinned choice is still searched."""
+    """The space without `key`. Dimensions nested under the pinned value are still searched."""
     pinned: dict[str, Any] = {}
     for name, raw in space.items():
         has_branches = isinstance(raw, dict) and not is_range(raw)

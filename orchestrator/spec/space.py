@@ -17,7 +17,7 @@ class Range:
     log: bool
 
     @property
-    def is_whole(self) -> bool:
+    def is_integer(self) -> bool:
         return isinstance(self.low, int)
 
     def __contains__(self, value: object) -> bool:
@@ -120,7 +120,7 @@ def label(value: Any) -> str:
 def _size(dimension: Dimension) -> float:
     if isinstance(dimension, Choice):
         return sum(branch.size() for branch in dimension.branches)
-    return dimension.high - dimension.low + 1 if dimension.is_whole else math.inf
+    return dimension.high - dimension.low + 1 if dimension.is_integer else math.inf
 
 
 def _describe(dimension: Dimension) -> str:

@@ -24,7 +24,7 @@ from orchestrator.spec.trial_keys import DEFAULTS, KeyChecker
 
 MAX_GRID = 100_000
 STARTS_FROM_A_RUN = 3
-# Far from the ranked seeds, which more seeds in a later launch would otherwise run into.
+# Offsets from the first seed, large enough that raising search.seeds never reaches them.
 _TUNING_SEED, _CONFIRM_SEEDS = 1_000_000, 2_000_000
 
 
@@ -68,7 +68,7 @@ class Sweep:
         return list(settings.get("train_tasks") or self.task_set.specs)
 
     def values_of(self, key: str) -> list[Any]:
-        """Every value that a key without a range takes in some trial."""
+        """Every value that this key has in some trial. Not for keys with a range."""
         fixed = [] if self.space.always_sets(key) else [self.trial.get(key, DEFAULTS[key])]
         arms = self.ablation.arms if self.ablation else []
         return fixed + self.space.choices(key) + [arm[key] for arm in arms if key in arm]
@@ -111,7 +111,7 @@ def load_sweep(
         trial = _paced(trial, ablation, checker.tasks)
     starts = _starts(layers, search.start_from) if search.start_from else []
     deepspeed = deepspeed_settings(document, workers, layers.bases.get("workers.deepspeed", Path()))
-    # A launch that is shorter than the interval would lose all its training.
+    # A launch that is shorter than the interval would never save a checkpoint.
     interval = min(workers.checkpoint_every, (search.time or math.inf) / 10)
     execution = Execution(
         workers.strategy,
@@ -163,7 +163,9 @@ def _score(document: Document, raw: Any, tasks: Sequence[str]) -> str | dict[str
     for task, weight in raw.items():
         document.is_known(f"score.{task}", task, tasks, "task")
         if type(weight) not in (int, float) or not 0 < weight < math.inf:
-            document.complain(f"score.{task}", "a weight is above 0. To drop a task, leave it out.")
+            document.complain(
+                f"score.{task}", "a weight must be above 0. To drop a task, leave it out."
+            )
     return raw
 
 
@@ -192,7 +194,7 @@ def _check_ablation(document: Document, search: Search, space: Space) -> None:
 
 
 def _paced(trial: Values, ablation: Ablation, tasks: Sequence[str]) -> Values:
-    """Arms that train other tasks keep one pace, and so see the same rows of those they share."""
+    """Sets `paced_by`, so that arms with different tasks see the same rows of shared tasks."""
     sides = [trial, *(arm for arm in ablation.arms if "train_tasks" in arm)]
     trained = [side.get("train_tasks") or tasks for side in sides]
     every = [task for task in tasks if any(task in own for own in trained)]
@@ -200,7 +202,7 @@ def _paced(trial: Values, ablation: Ablation, tasks: Sequence[str]) -> Values:
 
 
 def _check_grid(document: Document, space: Space) -> None:
-    real = [each for each in space.everywhere() if isinstance(each, Range) and not each.is_whole]
+    real = [each for each in space.everywhere() if isinstance(each, Range) and not each.is_integer]
     for each in real:
         document.complain(
             "search.method",
@@ -216,7 +218,7 @@ def _check_grid(document: Document, space: Space) -> None:
 def _starts(layers: Layers, name: str) -> list[Values]:
     run = layers.find_run(name, layers.bases["search.start_from"])
     if run is None:
-        layers.document.complain("search.start_from", f"'{name}' is no run folder.")
+        layers.document.complain("search.start_from", f"'{name}' is not a run folder.")
         return []
     if not run.ranked:
         layers.document.complain("search.start_from", f"'{name}' has no complete trial yet.")

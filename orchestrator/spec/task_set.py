@@ -47,7 +47,7 @@ def read_task_set(file: Path, data_dir: Path | None) -> TaskSet:
                 str(name), "name a task with letters, digits, _ and -, a letter first."
             )
         elif name == "score":
-            document.complain(name, "is the name of the tasks' average. Name the task otherwise.")
+            document.complain(name, "is the name of the tasks' average. Rename the task.")
         elif spec := document.validate(TaskSpec, name, value):
             specs[name] = spec
     document.raise_problems()
@@ -55,7 +55,9 @@ def read_task_set(file: Path, data_dir: Path | None) -> TaskSet:
         raise InputError(f"{file} has no task. Add one with kind, text, label and train.")
     task_set = TaskSet(file.resolve(), data_dir and data_dir.expanduser().resolve(), specs)
     if task_set.data_dir and not task_set.data_dir.is_dir():
-        raise InputError(f"--data-dir {data_dir} is no folder. Name the one with the data files.")
+        raise InputError(
+            f"--data-dir {data_dir} is not a folder. Name the one with the data files."
+        )
     if data_dir and task_set.reference in ("sample", "hub"):
         raise InputError(
             f"--data-dir has no effect on the task set '{task_set.name}'. Add --tasks cs224n, "

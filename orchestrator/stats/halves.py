@@ -1,8 +1,8 @@
-"""A trial's results on the two halves of the dev rows, so that one half can choose for the other.
+"""A trial's results on the two halves of the dev rows, to select on one and score on the other.
 
-A *measure* is a vector: a value, and then how it moves when each block of dev rows is left out.
-Means and differences of measures are measures, and their squared moves add up to the jackknife's
-variance.
+A *measure* is a vector: a value, followed by its change when each block of dev rows is left out.
+Means and differences of measures are measures, and their squared changes add up to the
+jackknife's variance.
 """
 
 from collections.abc import Mapping, Sequence
@@ -28,7 +28,7 @@ class DevSet:
         return float(np.mean(self.blocks % 2 == half))
 
     def measure(self, predictions: np.ndarray, half: int) -> np.ndarray:
-        """Of the metric on this half's rows."""
+        """The metric's measure on this half's rows."""
         rows = self.blocks % 2 == half
         blocks = self.blocks[rows] // 2
         sums = self.metric.sums(predictions[rows], self.targets[rows], blocks, BLOCKS // 2)
@@ -66,7 +66,7 @@ class SplitHalfScores:
         return max(self.scores(formula, half), default=-np.inf)
 
     def held_out(self, formula: ScoreFormula, half: int) -> Measures:
-        """This half's measures, at the epoch that the other half likes best."""
+        """This half's measures, at the epoch that scores best on the other half."""
         return self.epochs[int(np.argmax(self.scores(formula, 1 - half)))][half]
 
 

@@ -1,4 +1,4 @@
-"""From paired differences to an interval and a p-value that know both seed and dev-set noise."""
+"""From paired differences to an interval and a p-value that cover seed and dev-set noise."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from scipy import optimize, special
 
 ALPHA = 0.05
-_MAX_SUGGESTED = 50  # seeds, or times the dev rows
+_MAX_SUGGESTED = 50  # seeds, or multiples of the dev rows, that `remedy` proposes
 _SMALLEST_P = 1e-12
 
 
@@ -19,12 +19,12 @@ class Difference:
     seeds: int
     between_seeds: float  # the variance of one seed's difference, as seen
     between_rows: float  # the variance that other dev rows would bring, the same for every seed
-    within_seeds: float  # the part of `between_seeds` that is each seed's luck with single rows
+    within_seeds: float  # the part of `between_seeds` that is due to seed-by-row noise
     row_df: int
 
     @staticmethod
     def of(differences: np.ndarray, blocks: int) -> "Difference":
-        """From a measure for each of two seeds or more; `blocks` is how many hold any row."""
+        """From a measure for each of two seeds or more; `blocks` counts the non-empty ones."""
         values, moves, seeds = differences[:, 0], differences[:, 1:], len(differences)
         within = float(moves.var(axis=0, ddof=1).sum())
         rows = max(float(np.square(moves.mean(axis=0)).sum()) - within / seeds, 0.0)
@@ -32,7 +32,7 @@ class Difference:
         return Difference(float(values.mean()), seeds, between, rows, within, max(blocks - 2, 1))
 
     def margin(self, alpha: float, seeds: int | None = None, more_rows: int = 1) -> float:
-        """Half the interval's width; or as it would be with these seeds, or times the rows.
+        """Half the interval's width, optionally with more seeds or `more_rows` times the rows.
 
         Each variance gets the t quantile of its own degrees of df, as in Banerjee's interval.
         Satterthwaite's pooling is too confident whenever a few seeds happen to agree.

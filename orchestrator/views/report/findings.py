@@ -53,7 +53,7 @@ def dev_noise(
     history: History,
     dev: dict[str, DevRows],
 ) -> float:
-    """Half the 95% interval that other dev rows alone would give the gap between the two."""
+    """The 95% margin of the gap between two configurations, from dev-set noise alone."""
     formula = history.formula
     sets = {
         task: DevSet(
@@ -91,7 +91,7 @@ def best_so_far(history: History) -> list[tuple[float, float]]:
 
 
 def rows_seen(named: list[tuple[str, ConfigResult]], history: History) -> TextTable:
-    """For the configurations that differ in it, from one seed of each."""
+    """Training rows seen per task, from one seed. Configurations with equal counts share a row."""
     data, names = history.launch.data, defaultdict(list)
     for name, result in named:
         if trial := result.best_trial:
@@ -138,7 +138,7 @@ class Errors:
 
 
 def worst_errors(trial: Trial, folder: RunFolder, dev: dict[str, DevRows]) -> list[Errors]:
-    """Wrong and surest; for a regression, furthest off; for several labels, most of them wrong."""
+    """The most confident mistakes; the largest errors of a regression; the most wrong labels."""
     assert trial.best
     found = []
     for task, predictions in folder.trial(trial.id).predictions(trial.best.epoch).items():

@@ -114,10 +114,10 @@ def footnotes(history: History) -> Iterator[str]:
     metrics = ", ".join(f"{task}: {each['metric']}" for task, each in launch.data.items())
     yield f"score = {history.formula}, on dev, at each trial's best epoch ({metrics})"
     if has_fresh_seeds(history):
-        yield "confirmed = the mean over fresh seeds, which ranks; it is still chosen on dev."
+        yield "confirmed = the mean dev score over fresh seeds. It decides the ranking."
     if tested := winners_test_scores(history):
         scores = ", ".join(f"{task} {number(value)}" for task, value in tested.items())
-        yield f"The winner's model on test, which had no say in any choice: {scores}"
+        yield f"The winner's test scores (not used for any choice): {scores}"
     statuses = Counter(trial.status for trial in history.trials.values())
     names = {"running": "unfinished"}
     tally = ", ".join(f"{count} {names.get(status, status)}" for status, count in statuses.items())
@@ -128,6 +128,6 @@ def footnotes(history: History) -> Iterator[str]:
     for task in winner.best.constant if winner and winner.best else ():
         is_correlation = metric_for(launch.data[task]["metric"], False).is_correlation
         rule = ", which counts as a correlation of 0" if is_correlation else ""
-        yield f"Warning: the winner predicts the same for every dev row of {task}{rule}."
+        yield f"Warning: the winner makes the same prediction for every dev row of {task}{rule}."
     if launch.tasks == "sample":
-        yield "These scores are from the model-written, model-labelled sample: they show nothing."
+        yield "The sample data is model-written and model-labelled: draw no conclusions from it."

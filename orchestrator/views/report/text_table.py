@@ -1,4 +1,4 @@
-"""A table of text, and its spellings. Its cells stay text in each of them."""
+"""A table as aligned text, Markdown or LaTeX, with its cells escaped for each."""
 
 from dataclasses import dataclass
 

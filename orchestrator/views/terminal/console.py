@@ -11,13 +11,13 @@ from mtmodel.common.storage import Location
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """A reader such as `head` that leaves is no reason to stop training."""
+        """Keep training when a reader such as `head` closes the pipe."""
         self.quiet = True
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
 
 def make_console(file: IO[str]) -> Console:
-    """Users' text is never markup, and away from a terminal no line is wrapped."""
+    """Users' text is never markup, and lines are wrapped only on a terminal."""
     width = (os.get_terminal_size(file.fileno()).columns or 80) if file.isatty() else 10_000
     return _Console(file=file, width=width, markup=False, highlight=False, emoji=False)
 

@@ -128,9 +128,9 @@ def _steps(plan: Plan) -> Iterator[str]:
     if ablation := plan.sweep.ablation:
         yield from (f"{step}: {', '.join(arms)}" for step, arms in ablation.steps.items())
         if ablation.carry == "better":
-            yield "A better arm is carried on."
+            yield "An arm that beats its base becomes the next step's base."
         elif ablation.carry:
-            yield f"Carried on: {settings(ablation.carry)}"
+            yield f"Carried into the next step's base: {settings(ablation.carry)}"
         for each in ablation.tuned:
             values = ", ".join(map(setting, each.values))
             yield f"Each arm tunes {short_key(each.key)}: {'times ' * each.is_relative}{values}"
@@ -168,8 +168,11 @@ def _notes(plan: Plan) -> Iterator[str]:
             yield f"{name}: max_length cuts up to {counted(cut, 'row')}."
         if name not in plan.formula.terms:
             yield f"{name} is not in the score."
-    yield from (f"Skipped as impossible: {reason}" for reason in survey.impossible[:_MOST_LISTED])
-    if survey.is_whole and plan.configurations < (sweep.search.trials or 0):
+    yield from (
+        f"Skipped, as these settings do not combine: {reason}"
+        for reason in survey.impossible[:_MOST_LISTED]
+    )
+    if survey.is_exhaustive and plan.configurations < (sweep.search.trials or 0):
         yield f"The space has only {counted(plan.configurations, 'different configuration')}."
     if sweep.search.method == "grid" and sweep.budget < sweep.space.size():
         yield f"search.trials stops the grid before the end of its {sweep.space.size():,} points."
@@ -177,19 +180,19 @@ def _notes(plan: Plan) -> Iterator[str]:
         yield "With one seed, every verdict is unclear."
     if sweep.starts:
         yield (
-            f"The best {len(sweep.starts)} of {sweep.search.start_from} go first. Where their "
-            "values lie outside this space, others are drawn."
+            f"The best {len(sweep.starts)} configurations of {sweep.search.start_from} are tried "
+            "first. Values of theirs outside this space are replaced by random ones."
         )
 
 
 def _most_rows_cut(plan: Plan, task: str) -> int:
-    framings = {
+    layouts = {
         (each.encoder, make_pair(each.config.tasks[task].pair).together, each.config.max_length)
         for each in plan.survey.distinct
         if task in each.config.tasks
     }
     counts = [0]
-    for encoder, together, max_length in sorted(framings, key=lambda each: each[2])[:8]:
+    for encoder, together, max_length in sorted(layouts, key=lambda each: each[2])[:8]:
         tokens = plan.trial_inputs[encoder].tokens[task]
         counts.append(
             sum(part.rows_cut(together, max_length) for part in (tokens.train, tokens.dev))

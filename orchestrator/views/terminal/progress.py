@@ -30,7 +30,7 @@ class ProgressView:
             console=console,
             auto_refresh=False,
             transient=True,
-            redirect_stdout=False,  # they lead to the log
+            redirect_stdout=False,  # both already go to the log
             redirect_stderr=False,
         )
 
@@ -62,7 +62,7 @@ class ProgressView:
             trial = self._coordinator.history.trials[trial_id]
             outcome = trial.cause or number(trial.best.score if trial.best else None)
             if trial.status == "running":
-                outcome = "a fault of the machine; it goes on from its checkpoint"
+                outcome = "machine fault; retrying from its checkpoint"
             epochs = f"{len(trial.epochs)}/{trial.planned_epochs} epochs"
             line = f"{trial.id}  {trial.status:8}  {epochs}  {outcome}  {self._settings(trial)}"
             style = {"complete": "", "pruned": "dim"}.get(trial.status, "red")
@@ -90,7 +90,7 @@ class ProgressView:
             parts.append(f"best {number(ranking[0].score)}")
         if coordinator.waiting:
             parts.append(f"{len(coordinator.waiting)} waiting for workers")
-        parts.append(f"{duration(now - self._started)} gone")
+        parts.append(f"{duration(now - self._started)} elapsed")
         if estimate.seconds_left is not None:
             parts.append(f"about {duration(min(estimate.seconds_left, self._deadline - now))} left")
         return ", ".join(parts)

@@ -50,4 +50,6 @@ def _show_effects(console: Console, table: TextTable) -> None:
     console.print(lines[0], style="bold")
     for line, row in zip(lines[1:], table.rows, strict=True):
         console.print(line, style=_STYLES.get(row[_VERDICT], ""))
-    console.print("\nEach arm against its base, on held-out dev halves; p has Holm's correction.")
+    console.print(
+        "\nEach arm minus its base, on held-out halves of the dev rows. p is Holm-corrected."
+    )

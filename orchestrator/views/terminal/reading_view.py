@@ -1,4 +1,4 @@
-"""What the user must know of how a file was read."""
+"""Warnings about how a data file was read."""
 
 from collections.abc import Iterator
 

@@ -46,7 +46,7 @@ class TrackerSync:
                 self._send_new(ledger.history)
                 self._problem = None
             except Exception as error:
-                # Only the kind: a client's message can quote a URL with a password in it.
+                # Only the error's type: a client's message can quote a URL with a password in it.
                 self._problem = describe(error).partition(":")[0]
             self._ending.wait(_POLL_SECONDS)
 

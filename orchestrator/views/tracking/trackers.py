@@ -24,7 +24,7 @@ class TrackedTrial:
 
 def _send_to_mlflow(trial: TrackedTrial) -> None:
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # we try again ourselves
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # TrackerSync retries
     from mlflow import MlflowClient
     from mlflow.entities import Metric, Param
 
@@ -60,7 +60,7 @@ def _send_to_wandb(trial: TrackedTrial) -> None:
         name=trial.id,
         config=trial.settings,
         reinit="create_new",
-        # The driver's machine, code and output say nothing of the trial.
+        # The driver's machine, code and output are not the trial's.
         settings=wandb.Settings(
             console="off",
             silent=True,

@@ -83,6 +83,7 @@ def no_hub():
         yield bound.getsockname()[1]
 
 
+@pytest.mark.slow
 def test_the_hub_set_downloads_once_and_then_needs_no_hub(dry_run, hub, no_hub):
     for port in (hub, no_hub):
         done = dry_run(port, "--tasks", "hub")
@@ -91,6 +92,7 @@ def test_the_hub_set_downloads_once_and_then_needs_no_hub(dry_run, hub, no_hub):
             assert sizes in done.stdout
 
 
+@pytest.mark.slow
 def test_a_hub_out_of_reach_is_a_clear_error(dry_run, no_hub):
     done = dry_run(no_hub, "--tasks", "hub")
     assert done.returncode == 2
@@ -98,6 +100,7 @@ def test_a_hub_out_of_reach_is_a_clear_error(dry_run, no_hub):
     assert "SetFit/sst5" in line and "out of reach" in line and "--tasks sample" in line
 
 
+@pytest.mark.slow
 def test_a_misspelt_encoder_is_a_clear_error(dry_run, hub):
     done = dry_run(hub, "--set", "trial.encoder=no/such-model")
     assert done.returncode == 2

@@ -1,24 +1,18 @@
 """The command as users run it, on real Ray."""
 
 import ipaddress
-import json
 import os
 import pty
 import signal
-import subprocess
-import sys
 import time
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
-import pyarrow.parquet as pq
 import pytest
-from offline import OfflineSweep
+from offline import OfflineSweep, results
 from support import distance, run_sweep, saved_weights
 from watched import Watched, records
-
-from orchestrator.cli import main
 
 PRUNED_GRID = """
 trial: {dropout: 0, encoder_dropout: 0, optimizer: sgd, sampling: proportional}
@@ -26,10 +20,6 @@ space: {lr: [0.03, 0.3]}
 search: {method: grid, pruner: asha}
 score: {sts: 1}
 """
-
-
-def results(folder="run"):
-    return {row["trial"]: row for row in pq.read_table(f"{folder}/results.parquet").to_pylist()}
 
 
 def test_a_two_worker_sweep_is_private_prunes_and_equals_one_worker(sweep_file):
@@ -59,6 +49,7 @@ def test_a_two_worker_sweep_is_private_prunes_and_equals_one_worker(sweep_file):
     assert distance(saved_weights("run/best"), saved_weights("alone/best")) < 1e-5
 
 
+@pytest.mark.slow
 def test_ctrl_c_and_a_time_limit_both_leave_a_run_that_continues(sweep_file, tmp_path):
     file = sweep_file(
         "trial: {epochs: 40}\nspace: {lr: [1e-2, 1e-3, 1e-4]}\nsearch: {method: grid}"
@@ -86,6 +77,7 @@ def test_ctrl_c_and_a_time_limit_both_leave_a_run_that_continues(sweep_file, tmp
     assert (status, records("scored")) == (0, 3 * 40)
 
 
+@pytest.mark.slow
 def test_a_time_limit_stops_running_trials_and_a_terminal_shows_live_progress(sweep_file):
     file = sweep_file(
         "trial: {batch_size: 1}\nspace: {epochs: [1, 1000]}\nsearch: {method: grid, time: 65s}"
@@ -104,6 +96,7 @@ def test_a_time_limit_stops_running_trials_and_a_terminal_shows_live_progress(sw
     assert Path("run/best/model.safetensors").exists()
 
 
+@pytest.mark.slow
 def test_when_every_trial_diverges_the_exit_status_is_1(sweep_file, tmp_path):
     file = sweep_file("trial: {optimizer: sgd, lr: 1e25, clip: null}")
     done = run_sweep(file, "--tasks", "sample", cwd=tmp_path)
@@ -111,48 +104,3 @@ def test_when_every_trial_diverges_the_exit_status_is_1(sweep_file, tmp_path):
     assert "1 diverged" in done.stdout and "No trial completed" in done.stdout
     assert "model-written" in done.stdout and "--tasks hub" in done.stdout
     assert not (tmp_path / "runs" / "study-sample" / "best").exists()
-
-
-def imports_of(*arguments):
-    """Run `mtsweep` in a new process; its exit status, its output and what it imported."""
-    script = (
-        "import sys; from orchestrator.cli import main; status = main(sys.argv[1:]);"
-        "print(*sys.modules, file=open('modules', 'w'), flush=True); sys.exit(status)"
-    )
-    done = subprocess.run(
-        [sys.executable, "-c", script, *map(str, arguments)], capture_output=True, text=True
-    )
-    return done, Path("modules").read_text().split()
-
-
-def test_bad_input_exits_2_before_ray_is_imported(sweep_file):
-    done, modules = imports_of("sweep", sweep_file("trial: {lr: fast}"))
-    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
-    assert "ray" not in modules and "transformers" not in modules
-
-
-def test_a_dry_run_prints_the_plan_and_writes_nothing(sweep_file):
-    file = sweep_file(
-        "trial: {max_length: 20}\nspace: {balancing: [sum, pcgrad], sampling: [joint, annealed]}"
-    )
-    done, modules = imports_of("sweep", file, "--dry-run")
-    for expected in (
-        "sst: 67 train and 41 dev",
-        "3 configurations",
-        "needs sampling: joint",
-        "cuts",
-        "MB of disk",
-        "for 3 trials",
-    ):
-        assert expected in done.stdout
-    assert (done.returncode, "ray" in modules, Path("runs").exists()) == (0, False, False)
-
-
-def test_results_reads_a_run_without_torch_or_ray(sweep_file):
-    file = sweep_file("space: {lr: [0.25, 0.75]}\nsearch: {method: grid}")
-    OfflineSweep(file).mock(lambda settings, epoch: settings["lr"])
-    done, modules = imports_of("results", "run", "--json")
-    assert [row["score"] for row in json.loads(done.stdout)] == [0.75, 0.25]
-    assert not {"torch", "ray", "optuna"} & set(modules)
-    assert "score = (sst + para + sts) / 3" in imports_of("results", "run")[0].stdout
-    assert main(["results", "nowhere"]) == 2

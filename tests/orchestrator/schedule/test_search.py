@@ -1,23 +1,32 @@
+"""Which configurations a search tries."""
+
 import math
 import statistics
 from collections import Counter
 from pathlib import Path
 
 import pytest
-from offline import ManualSweep, OfflineSweep
+from offline import ManualSweep, OfflineSweep, by_lr
 
-from orchestrator.run.ranking import rank_configs, winner_of
-from orchestrator.schedule.forecast import Forecast
+from orchestrator.run.ranking import winner_of
+
+GRID = "space: {lr: [0.1, 0.2, 0.3, 0.9, 0.8]}\nsearch: {method: grid, keep: 1}"
+
+
+def test_a_time_limit_leaves_room_for_the_fresh_seeds(sweep_file):
+    sweep = ManualSweep(sweep_file(GRID), "search.confirm=1").mock(by_lr, trials=2)
+    sweep.history.trials[sweep.trained[0]].seconds = 10
+    for seconds_left, is_cut_short in ((60, False), (40, True)):
+        sweep.coordinator.queue.reserve_time(seconds_left, concurrent=1)
+        assert sweep.coordinator.queue.is_cut_short == is_cut_short
+    assert [each.role for each in sweep.mock(by_lr).history.trials.values()][2:] == ["confirm"] * 3
+
 
 LR_RANGE = "space: {lr: {low: 1e-6, high: 1, log: true}}\n"
 
 
 def peak_at_1e_4(settings, epoch):
     return 1 - abs(math.log10(settings["lr"]) + 4) / 10
-
-
-def by_lr(settings, epoch):
-    return settings["lr"]
 
 
 def statuses(sweep):
@@ -91,69 +100,11 @@ def test_a_continued_search_is_the_unbroken_one(sweep_file, method):
     assert reseeded.points()[1:] != unbroken.points()[1:]
 
 
-def test_asha_keeps_the_top_share_of_those_that_reached_a_rung(sweep_file):
-    file = sweep_file(
-        "trial: {epochs: 5, frozen_epochs: 2}\nspace: {lr: [0.5, 0.4, 0.6, 0.55, 0.1, 0.7]}\n"
-        "search: {method: grid, pruner: asha, grace: 2, reduction: 2, seeds: 2}"
-    )
-    configs = OfflineSweep(file).mock(by_lr).history.configs.values()
-    epochs = [[len(trial.epochs) for trial in config.trials.values()] for config in configs]
-    # The rungs are fine-tuning epochs 2 and 4, after 2 frozen ones. Survivors get seed two.
-    assert epochs == [[7, 7], [4], [7, 7], [7, 7], [4], [7, 7]]
-
-
-def test_a_trial_is_never_pruned_at_its_last_epoch(sweep_file):
-    file = sweep_file(
-        "trial: {epochs: 1}\nspace: {lr: [0.9, 0.1]}\nsearch: {method: grid, pruner: asha}"
-    )
-    assert statuses(OfflineSweep(file).mock(by_lr)) == ["complete", "complete"]
-
-
 def test_more_seeds_add_only_the_new_trials(sweep_file):
     file = sweep_file("space: {lr: [0.1, 0.2]}\nsearch: {method: grid}")
     OfflineSweep(file).mock(by_lr)
     sweep = OfflineSweep(file, "search.seeds=3").mock(by_lr)
     assert [sweep.history.trials[trial].seed for trial in sweep.trained] == [1, 2, 1, 2]
-
-
-def test_the_best_epoch_counts_not_the_last(sweep_file):
-    curves = {0.1: [0.6, 0.8, 0.5], 0.2: [0.6, 0.7, 0.7]}
-    file = sweep_file("space: {lr: [0.2, 0.1]}\nsearch: {method: grid}")
-    sweep = OfflineSweep(file).mock(lambda settings, epoch: curves[settings["lr"]][epoch - 1])
-    best = winner_of(sweep.history).best
-    assert (best.epoch, best.score, best.dev["sts"]) == (2, pytest.approx(0.8), 0.8)
-
-
-def test_configurations_rank_by_their_mean_and_lucky_survivors_rank_below(sweep_file):
-    scores = {0.1: [0.9, 0.1], 0.2: [0.5, 0.7], 0.3: [0.99, None], 0.4: [None, None]}
-    file = sweep_file("space: {lr: [0.4, 0.3, 0.1, 0.2]}\nsearch: {method: grid, seeds: 2}")
-
-    def score_of(settings, epoch):
-        return (
-            1.0
-            if settings["lr"] == 0.4 and epoch == 1
-            else scores[settings["lr"]][settings["seed"]]
-        )
-
-    history = OfflineSweep(file).mock(score_of).history
-    ranked = [(each.config.point["lr"], each.status, each.score) for each in rank_configs(history)]
-    assert ranked == [
-        (0.2, "complete", pytest.approx(0.6)),
-        (0.1, "complete", pytest.approx(0.5)),
-        (0.3, "partial", pytest.approx(0.99)),
-        (0.4, "diverged", None),
-    ]
-    assert rank_configs(history)[0].spread == pytest.approx(statistics.stdev([0.5, 0.7]))
-    assert winner_of(history).seed == 1
-
-
-def test_a_failed_trial_is_tried_again_by_the_next_launch_only(sweep_file):
-    file = sweep_file()
-    coordinator = ManualSweep(file).coordinator
-    trial = coordinator.next_trial().trial
-    coordinator.trial_broke(trial, "failed", "out of memory")
-    assert not coordinator.has_work()
-    assert OfflineSweep(file).mock(by_lr).trained == [trial]
 
 
 @pytest.mark.parametrize("method", ["tpe", "random", "grid"])
@@ -177,15 +128,3 @@ def test_extending_a_run_starts_from_its_winner(sweep_file, tmp_path):
     (tmp_path / "again.yaml").write_text("extends: run")
     again = OfflineSweep("again.yaml", out="again").mock(by_lr)
     assert again.trained == [winner_of(earlier.history).id]
-
-
-def test_time_left_follows_the_pace_so_far(sweep_file):
-    sweep = ManualSweep(
-        sweep_file("space: {lr: [0.1, 0.2, 0.3]}\nsearch: {method: grid, seeds: 2}")
-    )
-    forecast = Forecast(sweep.coordinator)
-    assert (forecast.at(0).left, forecast.at(0).seconds_left) == (6, None)
-    sweep.mock(by_lr, trials=1)
-    forecast.at(100)
-    sweep.mock(by_lr, trials=3)
-    assert forecast.at(120).seconds_left == pytest.approx(30)

@@ -114,7 +114,7 @@ def test_one_comparison_keeps_its_level_where_simpler_tests_do_not(seeds, seed_s
     assert max(simpler) > 0.1
 
 
-@pytest.mark.parametrize("seeds", [3, 5, pytest.param(10, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [3, *(pytest.param(n, marks=pytest.mark.slow) for n in (5, 10))])
 def test_whole_studies_seldom_find_what_is_not_there_and_do_find_what_is(seeds):
     noise = calibration.NOISES["mixed"]
     null = [calibration.simulate(number, seeds, noise) for number in range(100)]

@@ -79,6 +79,21 @@ def test_eight_trials_of_two_workers_with_asha_end_and_free_every_cpu(head, swee
     assert becomes_true(lambda: is_idle(head), 30)
 
 
+def test_idle_workers_make_room_for_a_trial_that_waits(head, sweep_file):
+    """Another job holds half of the CPUs, so of two trials only one has workers at a time."""
+    script = "import ray, time; ray.get(ray.remote(num_cpus=2)(lambda: time.sleep(900)).remote())"
+    assert not ray_job(
+        head, "submit", "--no-wait", "--submission-id", "other", "--", "python", "-c", script
+    ).returncode
+    try:
+        assert becomes_true(lambda: head.family("ray::<lambda>"), 60)
+        done = sweep_on(head, sweep_file("search: {seeds: 2}\nworkers: {per_trial: 2}"))
+    finally:
+        ray_job(head, "stop", "other")
+    assert "2 at a time" in done.stdout and "2 complete" in done.stdout, done.stdout + done.stderr
+    assert becomes_true(lambda: is_idle(head), 30)
+
+
 def test_a_stalled_rank_is_named_and_three_deepspeed_trials_follow_each_with_its_own_values(
     head, sweep_file
 ):

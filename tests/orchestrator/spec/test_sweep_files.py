@@ -43,7 +43,7 @@ def test_exponents_are_numbers_everywhere(load):
     )
     assert (sweep.trial["frozen_lr"], sweep.trial["weight_decay"]) == (1e-5, 0.02)
     lr, clip = sweep.space.dimensions
-    assert (lr.values, clip.low, clip.high, clip.is_whole) == ([1e-5, 3e-5], 0.1, 10.0, False)
+    assert (lr.values, clip.low, clip.high, clip.is_integer) == ([1e-5, 3e-5], 0.1, 10.0, False)
 
 
 BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
@@ -70,7 +70,7 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("serach: {}", "Did you mean 'search'"),
         ("search: {trails: 3}", "Did you mean 'trials'"),
         ("search: {time: 8}", "search.time: needs a duration"),
-        ("search: {start_from: nowhere}", "no run folder"),
+        ("search: {start_from: nowhere}", "not a run folder"),
         ("space: {lr: [1e-3, slow]}", "space.lr: should be a valid number"),
         ("space: {lr: []}", "no choices"),
         ("space: {lr: [1, 1.0]}", "twice"),
@@ -87,7 +87,7 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
             "search: {method: grid}",
             "960,000,000 points",
         ),
-        ("score: {sst: 0}", "score.sst: a weight is above 0"),
+        ("score: {sst: 0}", "score.sst: a weight must be above 0"),
         ("score: cours", "Did you mean 'course'"),
         ("tasks: smaple", "study.yaml:2: tasks: .*Did you mean 'sample'"),
         ("trial: {lr: 1", "study.yaml:3: not valid YAML"),
@@ -165,7 +165,7 @@ def test_extends_merges_by_key_and_reads_paths_from_each_file(sweep_file, tmp_pa
 def test_a_circle_of_extends_is_refused(sweep_file, tmp_path):
     file = sweep_file()
     (tmp_path / "base.yaml").write_text("extends: study.yaml")
-    with pytest.raises(InputError, match="leads back"):
+    with pytest.raises(InputError, match="forms a cycle with"):
         load_sweep(str(file))
 
 

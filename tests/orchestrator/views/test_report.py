@@ -35,6 +35,7 @@ def hostile_run(sweep_file, task_file):
     return Path("run/report.html").resolve()
 
 
+@pytest.mark.slow
 def test_the_report_is_written_again_from_the_run_folder_alone(hostile_run):
     page = hostile_run.read_text()
     hostile_run.unlink()

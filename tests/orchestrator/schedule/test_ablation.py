@@ -265,18 +265,3 @@ def test_an_arm_that_the_ladder_makes_impossible_is_reported(sweep_file):
 def test_bad_studies_are_refused_by_name(sweep_file, override, message):
     with pytest.raises(InputError, match=message):
         make_plan(load_sweep(str(sweep_file(LADDER)), [override]))
-
-
-def test_fresh_seeds_unseat_a_lucky_winner(sweep_file, capsys):
-    def score_of(settings, epoch):
-        return settings["lr"] + 0.5 * ((settings["lr"], settings["seed"]) == (0.3, 0))
-
-    file = sweep_file("space: {lr: [0.1, 0.2, 0.3, 0.4]}\nsearch: {method: grid, confirm: 2}")
-    assert len(OfflineSweep(file).mock(score_of).trained) == 4 + 2 * 3
-    board = mtsweep.load_run("run").leaderboard.to_pylist()
-    assert [row["params.lr"] for row in board] == [0.4, 0.3, 0.2, 0.1]
-    assert [row["score"] for row in board] == pytest.approx([0.4, 0.8, 0.2, 0.1])
-    assert [row["confirmed"] for row in board] == pytest.approx([0.4, 0.3, None, None])
-    main(["results", "run"])
-    assert "still chosen on dev" in capsys.readouterr().out
-    assert OfflineSweep(file).mock(score_of).trained == []
