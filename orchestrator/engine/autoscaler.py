@@ -1,4 +1,4 @@
-"""What a cluster's autoscaler may bring. Ray has no call for it, so the head is asked directly."""
+"""How far a cluster can scale. Ray has no API for it, so we read the autoscaler's own file."""
 
 from pathlib import Path
 from typing import Any
@@ -9,20 +9,20 @@ from ruamel.yaml import YAML
 _FLAG = "--autoscaling-config="
 _MOST_NODES_OF_A_KIND = 1000  # stands for "no limit"
 
-Offers = list[dict[str, float]]  # each node's resources
+NodeResources = list[dict[str, float]]  # each node's resources
 
 
-def offers_at_most() -> Offers | None:
-    """Empty for a cluster of a fixed size; None if the autoscaler runs apart, as KubeRay's does."""
+def autoscaler_limits() -> NodeResources | None:
+    """Empty for a cluster of fixed size. None if the autoscaler is not on the head (KubeRay)."""
     import ray
 
     port = ray.get_runtime_context().gcs_address.rpartition(":")[2]
     ask = ray.remote(num_cpus=0, resources={"node:__internal_head__": 0.001})(_read_on_the_head)
-    offers: Offers | None = ray.get(ask.remote(port))
-    return offers
+    nodes: NodeResources | None = ray.get(ask.remote(port))
+    return nodes
 
 
-def _read_on_the_head(port: str) -> Offers | None:
+def _read_on_the_head(port: str) -> NodeResources | None:
     for process in psutil.process_iter(["cmdline"]):
         line = process.info["cmdline"] or []
         is_monitor = any("autoscaler" in each and each.endswith("monitor.py") for each in line)
@@ -32,14 +32,14 @@ def _read_on_the_head(port: str) -> Offers | None:
             files = [each.removeprefix(_FLAG) for each in line if each.startswith(_FLAG)]
             if not files:
                 return []
-            return offers_of(
+            return limits_of(
                 YAML(typ="safe").load(Path(process.cwd()) / Path(files[0]).expanduser())
             )
     return None
 
 
-def offers_of(config: dict[str, Any]) -> Offers | None:
-    """From a cluster launcher's file. The largest nodes first, where its total is the limit."""
+def limits_of(config: dict[str, Any]) -> NodeResources | None:
+    """From a cluster launcher's file. If `max_workers` caps the total, the largest nodes count."""
     kinds, most = (
         config.get("available_node_types"),
         config.get("max_workers", _MOST_NODES_OF_A_KIND),
@@ -51,7 +51,7 @@ def offers_of(config: dict[str, Any]) -> Offers | None:
         for name, kind in kinds.items()
         for _ in range(kind.get("max_workers", 0 if name == config["head_node_type"] else most))
     ]
-    if not all("CPU" in each for each in workers):  # left for the nodes to find out
+    if not all("CPU" in each for each in workers):  # the file leaves it to the nodes to detect them
         return None
     workers.sort(key=lambda each: (each.get("GPU", 0), each["CPU"]), reverse=True)
     return [kinds[config["head_node_type"]].get("resources", {}), *workers[:most]]

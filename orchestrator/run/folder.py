@@ -9,6 +9,8 @@ from mtmodel.common.storage import Location
 from mtmodel.training.trial_folder import TrialFolder
 from orchestrator.run.history import History
 from orchestrator.run.ledger import Ledger
+from orchestrator.run.ranking import rank_configs, winner_of
+from orchestrator.spec.past_run import PastRun
 from orchestrator.spec.workspace import workspace
 
 FORMAT_VERSION = 1
@@ -62,7 +64,7 @@ class RunFolder:
 
     def definition(self) -> dict[str, str]:
         if not self.is_run():
-            raise InputError(f"{self.root} is no run folder: it has no run.json.")
+            raise InputError(f"{self.root} is not a run folder: it has no run.json.")
         try:
             manifest = json.loads(self.manifest.read_bytes())
             if manifest["format_version"] > FORMAT_VERSION:
@@ -72,10 +74,10 @@ class RunFolder:
             raise InputError(f"{self.manifest} is damaged. Restore it, or give --out.") from error
 
     def history(self) -> History:
-        self.definition()  # refuses what is no run, or too new
+        self.definition()  # raises if this is not a run, or its format is too new
         return Ledger(self.ledger).history
 
-    def validation_error(self, definition: Mapping[str, str]) -> str | None:
+    def mismatch(self, definition: Mapping[str, str]) -> str | None:
         """Why a sweep with this definition cannot use the folder, if it cannot."""
         if not self.is_run():
             others = [child for child in self.root.children() if child != self.leases]
@@ -98,10 +100,21 @@ class RunFolder:
             self.manifest.write_bytes(json.dumps(manifest, indent=2).encode())
 
     def require(self, definition: Mapping[str, str]) -> None:
-        if validation_error := self.validation_error(definition):
-            raise InputError(
-                f"{self.root} {validation_error}\nGive another --out, or leave it out."
-            )
+        if mismatch := self.mismatch(definition):
+            raise InputError(f"{self.root} {mismatch}\nGive another --out, or leave it out.")
+
+
+def read_past_run(root: Location) -> PastRun | None:
+    folder = RunFolder(root)
+    if not folder.is_run():
+        return None
+    history = folder.history()
+    ranked = [each.config.settings for each in rank_configs(history) if each.is_ranked]
+    if (winner := winner_of(history)) is None:
+        return PastRun(root, ranked)
+    launch, trial = history.launch, history.settings_of(winner)
+    keys = {"tasks": launch.tasks, "score": launch.score, "trial": trial}
+    return PastRun(root, ranked, keys, launch.data_dir)
 
 
 def choose_folder(out: str | None, default_name: str, definition: Mapping[str, str]) -> RunFolder:
@@ -113,7 +126,7 @@ def choose_folder(out: str | None, default_name: str, definition: Mapping[str, s
     numbered = (f"{default_name}-{number}" for number in range(2, len(runs.children()) + 2))
     taken = [child.name for child in runs.children() if _is_numbered(child.name, default_name)]
     folders = [RunFolder(runs / name) for name in (default_name, *taken, *numbered)]
-    fitting = [folder for folder in folders if not folder.validation_error(definition)]
+    fitting = [folder for folder in folders if not folder.mismatch(definition)]
     return next((folder for folder in fitting if folder.is_run()), fitting[0])
 
 

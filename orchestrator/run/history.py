@@ -1,4 +1,4 @@
-"""The state of a run, as the ledger's records add up to it."""
+"""The state of a run, rebuilt from the ledger's records."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -6,6 +6,7 @@ from typing import Any
 
 from orchestrator.run.records import (
     Broke,
+    Effect,
     Judged,
     Launched,
     Proposed,
@@ -35,7 +36,7 @@ class Trial:
 
     @property
     def best(self) -> Scored | None:
-        """The one epoch that its score, task scores and weights come from; the first of equals."""
+        """The epoch that its score, task scores and weights come from. The earliest wins a tie."""
         if self.status in ("diverged", "failed"):
             return None
         return self.best_until(self.planned_epochs)
@@ -58,7 +59,7 @@ class Config:
     began: datetime
     latest: datetime  # of the last record on any of its trials
     trials: dict[int, Trial] = field(default_factory=dict)  # by seed
-    memo: dict[str, Any] = field(default_factory=dict)  # derived from it; a record clears it
+    memo: dict[str, Any] = field(default_factory=dict)  # cached results; a new record clears it
 
     @property
     def id(self) -> str:
@@ -82,9 +83,9 @@ class History:
     launches: list[Launched] = field(default_factory=list)
     configs: dict[str, Config] = field(default_factory=dict)  # in the order proposed
     trials: dict[str, Trial] = field(default_factory=dict)
-    effects: list[dict[str, Any]] = field(default_factory=list)
+    effects: list[Effect] = field(default_factory=list)
     tested: Tested | None = None
-    faults: list[Broke] = field(default_factory=list)  # of machines; their trials went on
+    faults: list[Broke] = field(default_factory=list)  # of machines; their trials were retried
 
     @property
     def launch(self) -> Launched:
@@ -94,6 +95,9 @@ class History:
     @property
     def formula(self) -> ScoreFormula:
         return ScoreFormula.from_json(self.launch.terms)
+
+    def settings_of(self, trial: Trial) -> dict[str, Any]:
+        return self.configs[trial.config].settings | {"seed": trial.seed}
 
     def apply(self, record: Record, time: datetime) -> None:
         match record:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mtmodel.common.errors import InputError
 from mtmodel.common.storage import Location
+from mtmodel.inference.layout import HEADS_FILE, SETTINGS_FILE
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History, Trial
 from orchestrator.run.ranking import rank_configs, score_of, winner_of
@@ -21,7 +22,7 @@ def is_kept(folder: RunFolder, trial: Trial) -> bool:
 
 
 def kept_winner(folder: RunFolder, history: History) -> Trial | None:
-    """A configuration that wins only after more seeds may have lost its earlier seeds' models."""
+    """The winner's best seed that still has a model. Others may have been deleted."""
     winner = winner_of(history)
     seeds = history.configs[winner.config].trials.values() if winner else []
     return max((each for each in seeds if is_kept(folder, each)), key=score_of, default=None)
@@ -33,8 +34,8 @@ def find_kept(folder: RunFolder, history: History, name: str | None) -> Trial:
         return winner
     kept = [
         trial
-        for standing in rank_configs(history)
-        for trial in standing.config.trials.values()
+        for result in rank_configs(history)
+        for trial in result.config.trials.values()
         if is_kept(folder, trial)
     ]
     for trial in kept:
@@ -56,18 +57,18 @@ def find_model(name: str | Path) -> Location:
         history = folder.history()
         if not _is_model(folder.best) or (winner := winner_of(history)) is None:
             raise InputError(f"{folder.root} has no best/ yet. `mtsweep export` writes its leader.")
-        origin = json.loads((folder.best / "settings.json").read_bytes())["origin"]["trial"]
+        origin = json.loads((folder.best / SETTINGS_FILE).read_bytes())["origin"]["trial"]
         if origin not in [each.id for each in history.configs[winner.config].trials.values()]:
             raise InputError(
                 f"{folder.best} is from an earlier leader of this run. Name that folder to use it, "
                 "or write the present leader with `mtsweep export`."
             )
         return folder.best
-    raise InputError(f"{folder.root} is neither a run folder nor a whole exported model.")
+    raise InputError(f"{folder.root} is neither a run folder nor a complete exported model.")
 
 
 def _is_model(folder: Location) -> bool:
-    return (folder / "settings.json").exists() and (folder / "heads.safetensors").exists()
+    return (folder / SETTINGS_FILE).exists() and (folder / HEADS_FILE).exists()
 
 
 def export_trial(folder: RunFolder, trial: Trial, target: Location) -> None:

@@ -1,11 +1,20 @@
 """The ledger's records. docs/run-folder.md describes them: they are part of the format."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
+
+from orchestrator.stats.verdict import Verdict
 
 Status = Literal["running", "complete", "pruned", "diverged", "failed"]
 # Why a trial is trained: to be ranked, to choose an arm's tuned settings, or on a fresh seed.
 Role = Literal["ranked", "tuning", "confirm"]
+_SEPARATORS = {
+    "tasks": ",",
+    "configs": ",",
+    "base_configs": ",",
+    "tuned": " / ",
+    "base_tuned": " / ",
+}
 
 
 @dataclass(frozen=True)
@@ -42,12 +51,12 @@ class Started:
     role: Role
     epochs: int  # frozen ones included
     frozen_epochs: int
-    epochs_done: int  # it goes on from this epoch's checkpoint
+    epochs_done: int  # it resumes from this epoch's checkpoint
 
 
 @dataclass(frozen=True)
 class Scored:
-    """Written after the epoch's checkpoint, which counts only from then on."""
+    """Written after the epoch's checkpoint. A checkpoint without this record is ignored."""
 
     trial: str
     epoch: int
@@ -58,21 +67,51 @@ class Scored:
     train_seconds: float
     constant: list[str]
     notes: dict[str, float]
-    status: Status  # in the same record, so that no crash can part a result from ASHA's decision
+    status: Status  # here, so that a result and ASHA's decision on it are written together
 
 
 @dataclass(frozen=True)
 class Broke:
     trial: str
-    status: Status  # still running after a fault of the machine, as it is tried again
+    status: Status  # "running" after a machine fault, since the trial is retried
     cause: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effect(Verdict):
+    """A verdict, and what was compared. The lists are empty for an arm that was not run."""
+
+    step: str
+    arm: str
+    tasks: list[str] = field(default_factory=list)  # those in the score
+    tuned: list[str] = field(default_factory=list)  # such as "lr=0.1"; two if the halves disagree
+    base_tuned: list[str] = field(default_factory=list)
+    configs: list[str] = field(default_factory=list)  # likewise
+    base_configs: list[str] = field(default_factory=list)
+    is_carried: bool = False
+
+    def to_row(self) -> dict[str, Any]:
+        """As the ledger and effects.parquet hold it, with each list as one text."""
+        row = asdict(self)
+        return row | {
+            key: separator.join(row[key]) if self.tasks else None
+            for key, separator in _SEPARATORS.items()
+        }
+
+    @staticmethod
+    def from_row(row: dict[str, Any]) -> "Effect":
+        lists: dict[str, Any] = {
+            key: row[key].split(separator) if row.get(key) else []
+            for key, separator in _SEPARATORS.items()
+        }
+        return Effect(**row | lists)
 
 
 @dataclass(frozen=True)
 class Judged:
     """An ablation's effects so far. It replaces the one before it."""
 
-    effects: list[dict[str, Any]]
+    effects: list[Effect]
 
 
 @dataclass(frozen=True)
@@ -93,3 +132,15 @@ KINDS: dict[str, type[Record]] = {
     "judged": Judged,
     "tested": Tested,
 }
+
+
+def to_fields(record: Record) -> dict[str, Any]:
+    if isinstance(record, Judged):
+        return {"effects": [each.to_row() for each in record.effects]}
+    return asdict(record)
+
+
+def from_fields(kind: type[Record], fields: dict[str, Any]) -> Record:
+    if kind is Judged:
+        return Judged(list(map(Effect.from_row, fields["effects"])))
+    return kind(**fields)

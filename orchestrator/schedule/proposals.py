@@ -1,4 +1,4 @@
-"""The next configuration to try: one that is possible, and that the run has not met."""
+"""The next configuration to try: a valid one that the run has not tried yet."""
 
 import heapq
 from collections.abc import Iterator
@@ -10,17 +10,18 @@ from mtmodel.common.errors import ImpossibleSettings
 from mtmodel.common.hashing import seed_from
 from orchestrator.plan.plan import Plan
 from orchestrator.run.history import Config, History
-from orchestrator.run.ranking import by_searched_score, standing_of
+from orchestrator.run.ranking import by_searched_score, result_of
 from orchestrator.run.records import Proposed
 from orchestrator.schedule.study import build_study, suggest
+from orchestrator.schedule.trial_queue import make_proposal
 from orchestrator.spec.space import Dimension, Values
 from orchestrator.spec.sweep import MAX_GRID
 from orchestrator.spec.trial_keys import value_in_effect
 
-_RANDOM_BEFORE_TPE = 6  # Optuna's 10 would leave TPE no say in a small search
-_TPE_DRAWS = 10  # TPE is drawn to what it has seen, so after these we look at random
+_RANDOM_BEFORE_TPE = 6  # Optuna's 10 would make a small search almost all random
+_TPE_DRAWS = 10  # TPE tends to repeat itself, so after this many repeats we draw at random
 _RANDOM_DRAWS = 300
-# TPE looks at so many, so that a proposal costs the same late in a long search.
+# TPE sees only this many configurations, so that proposals stay fast in a long search.
 _BEST_SEEN, _LATEST_SEEN = 25, 100
 
 
@@ -28,15 +29,15 @@ class Proposer:
     def __init__(self, plan: Plan, auto_precision: str) -> None:
         self._plan, self._sweep, self._auto_precision = plan, plan.sweep, auto_precision
         space = self._sweep.space
-        # One pass for the whole launch: a point that was no use once stays so.
+        # One pass for the whole launch: a point that was skipped once would be skipped again.
         self._grid = space.grid() if space.size() <= MAX_GRID else iter(())
         self._starts = self._distinct_starts()
 
     def propose(self, history: History) -> Proposed | None:
-        """None when the space is used up."""
+        """None when the space is exhausted."""
         for point in self._candidates(history):
             try:
-                proposal = self._plan.proposal(point, self._auto_precision)
+                proposal = make_proposal(self._plan, point, self._auto_precision)
             except ImpossibleSettings:
                 continue
             if proposal.config not in history.configs:
@@ -45,7 +46,7 @@ class Proposer:
 
     def _candidates(self, history: History) -> Iterator[Values]:
         number, search = len(history.configs), self._sweep.search
-        known = _telling(history) if search.method == "tpe" else []
+        known = _observed_by_tpe(history) if search.method == "tpe" else []
         study = build_study(self._sweep.space, known, history)
         draws = 0 if search.method == "grid" else _TPE_DRAWS + _RANDOM_DRAWS
         if number < len(self._starts):
@@ -79,7 +80,7 @@ class Proposer:
     def _distinct_starts(self) -> list[Values]:
         """The searched values of `start_from`'s best, and for TPE those of the file's `trial`.
 
-        So a search tries what the user would have run without it.
+        That way a search tries what the user would have run without it.
         """
         sweep = self._sweep
         starts: list[Values] = []
@@ -90,11 +91,9 @@ class Proposer:
         return starts
 
 
-def _telling(history: History) -> list[Config]:
+def _observed_by_tpe(history: History) -> list[Config]:
     """The best configurations and the latest, in the order in which they were proposed."""
     configs = list(history.configs.values())
-    standings = (standing_of(config, history) for config in configs)
-    best = {
-        each.config.id for each in heapq.nsmallest(_BEST_SEEN, standings, key=by_searched_score)
-    }
+    ranking = (result_of(config, history) for config in configs)
+    best = {each.config.id for each in heapq.nsmallest(_BEST_SEEN, ranking, key=by_searched_score)}
     return [each for each in configs[:-_LATEST_SEEN] if each.id in best] + configs[-_LATEST_SEEN:]

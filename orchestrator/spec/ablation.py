@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -18,6 +18,7 @@ from orchestrator.spec.trial_keys import KeyChecker, value_in_effect
 KEYS = ("carry", "tune", "steps")
 MAX_CANDIDATES = 100
 POINTS_IN_A_RANGE = 5
+_MAX_BASES = 32
 _NOT_TUNED = ("encoder", "train_tasks", "paced_by")
 
 
@@ -41,12 +42,34 @@ class Tuned:
 @dataclass(frozen=True)
 class Ablation:
     steps: dict[str, dict[str, Values]]  # each arm's settings
-    carry: Literal["better"] | dict[str, str]  # a forced path; an empty one keeps one base
+    carry: Literal["better"] | dict[str, str]  # or the arm to carry at each step; {} for never
     tuned: list[Tuned]
 
     @property
     def arms(self) -> list[Values]:
         return [arm for step in self.steps.values() for arm in step.values()]
+
+    def walk(
+        self, winners: Callable[[str, Values], list[str]]
+    ) -> Iterator[tuple[str, list[Values]]]:
+        """Each step with its possible bases, which are the settings of the arms carried so far.
+
+        With `carry: better`, `winners(step, base)` is asked after each step for the arms that may
+        be carried on. "" keeps the base, and an empty list ends the walk.
+        """
+        bases: list[Values] = [{}]
+        for step, arms in self.steps.items():
+            yield step, bases
+            bases = [
+                base | arms.get(arm, {})
+                for base in bases
+                for arm in (
+                    winners(step, base) if self.carry == "better" else [self.carry.get(step, "")]
+                )
+            ]
+            if not bases:
+                return
+            bases = bases[:1] + bases[1:][-_MAX_BASES:]
 
     def candidates(self, settings: Values) -> list[Values]:
         """The values of the tuned keys that are tried with these settings."""
@@ -131,7 +154,7 @@ def _parse_tuned(key: str, raw: Any, checker: KeyChecker) -> Tuned | None:
             return Tuned(key, values, is_relative=False)
         case [Range(low=low, high=high, log=log) as whole]:
             points = (np.geomspace if log else np.linspace)(low, high, POINTS_IN_A_RANGE).tolist()
-            rounded = (round(each) if whole.is_whole else float(f"{each:.3g}") for each in points)
+            rounded = (round(each) if whole.is_integer else float(f"{each:.3g}") for each in points)
             return Tuned(key, list(dict.fromkeys(rounded)), is_relative=False)
     return None
 

@@ -9,7 +9,7 @@ from mtmodel.tables.options import DataFile
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.spec import TaskSpec
 from orchestrator.spec.options import Search, Workers
-from orchestrator.views.tracking.trackers import TRACKERS
+from orchestrator.spec.trackers import TRACKERS
 
 Schema = dict[str, Any]
 

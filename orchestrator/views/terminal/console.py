@@ -11,13 +11,13 @@ from mtmodel.common.storage import Location
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """A reader such as `head` that leaves is no reason to stop training."""
+        """Keep training when a reader such as `head` closes the pipe."""
         self.quiet = True
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
 
 def make_console(file: IO[str]) -> Console:
-    """Users' text is never markup, and away from a terminal no line is wrapped."""
+    """Users' text is never markup, and lines are wrapped only on a terminal."""
     width = (os.get_terminal_size(file.fileno()).columns or 80) if file.isatty() else 10_000
     return _Console(file=file, width=width, markup=False, highlight=False, emoji=False)
 
@@ -42,13 +42,6 @@ def short_key(key: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
-
-
-def duration(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    if minutes >= 60:
-        return f"{minutes // 60}h{minutes % 60:02d}m"
-    return f"{minutes}m{seconds:02d}s" if minutes else f"{seconds}s"
 
 
 def size(count: float) -> str:

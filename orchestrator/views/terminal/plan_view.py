@@ -8,14 +8,15 @@ from rich.console import Console
 from rich.table import Table
 
 from mtmodel.nn.pairs import pair_type
+from orchestrator.engine.cluster import Cluster
 from orchestrator.plan.plan import Plan
-from orchestrator.plan.resources import Allocation
+from orchestrator.plan.resources import Allocation, Node
 from orchestrator.run.folder import RunFolder
+from orchestrator.spec.durations import duration
 from orchestrator.spec.trial_keys import DEFAULTS
 from orchestrator.views.dashboards import OPTUNA_PORT, TENSORBOARD_PORT
 from orchestrator.views.terminal.console import (
     counted,
-    duration,
     place,
     setting,
     settings,
@@ -40,7 +41,7 @@ def show_plan(
     folder: RunFolder,
     allocation: Allocation | None,
     costs: Costs,
-    whole: bool,
+    verbose: bool,
 ) -> None:
     sweep = plan.sweep
     given = {key: value for key, value in sweep.trial.items() if not sweep.space.always_sets(key)}
@@ -50,14 +51,14 @@ def show_plan(
         if key not in sweep.trial and not sweep.space.always_sets(key)
     }
     sections = {
-        "tasks": [sweep.task_set.reference, *_tasks(plan, whole)],
+        "tasks": [sweep.task_set.reference, *_tasks(plan, verbose)],
         "fixed": [settings(given)] if given else [],
-        "defaults": [settings(unset)] if whole else [],
+        "defaults": [settings(unset)] if verbose else [],
         "space": [f"{short_key(key)}: {text}" for key, text in sweep.space.describe().items()],
         "steps": list(_steps(plan)),
         "search": [_search(plan)],
         "score": [str(plan.formula)],
-        "trials": [describe_trials(plan, allocation)] if allocation else [],
+        "trials": [_trials(plan, allocation)] if allocation else [],
         "cost": list(_costs(plan, costs)),
         "folder": [place(folder.root) + (" (continuing it)" if folder.is_run() else "")],
         "watch": [_dashboards(folder)],
@@ -80,7 +81,28 @@ def show_plan(
     console.print()
 
 
-def describe_trials(plan: Plan, allocation: Allocation) -> str:
+def show_cluster(
+    console: Console,
+    cluster: Cluster,
+    now: list[Node],
+    most: list[Node] | None,
+    plan: Plan,
+    allocation: Allocation,
+) -> None:
+    dashboard = cluster.dashboard or "off" + (" (see --ray-dashboard)" * cluster.is_private)
+    console.print(f"Ray's dashboard: {dashboard}", soft_wrap=True)
+    if not cluster.is_private:
+        growth = f", and can grow to {_size(most)}" if most else ", and may grow"
+        console.print(f"The cluster has {_size(now)}{growth * (most != now)}.")
+        console.print(f"Trials run {_trials(plan, allocation)}.")
+
+
+def _size(nodes: list[Node]) -> str:
+    cpus, gpus = sum(node.cpus for node in nodes), sum(node.gpus for node in nodes)
+    return f"{counted(cpus, 'CPU')} and {counted(gpus, 'GPU')} on {counted(len(nodes), 'node')}"
+
+
+def _trials(plan: Plan, allocation: Allocation) -> str:
     strategy = plan.sweep.execution.strategy
     return str(allocation) + (
         "" if (strategy, allocation.per_trial) == ("ddp", 1) else f", {strategy}"
@@ -94,11 +116,11 @@ def _dashboards(folder: RunFolder) -> str:
     )
 
 
-def _tasks(plan: Plan, whole: bool) -> Iterator[str]:
+def _tasks(plan: Plan, verbose: bool) -> Iterator[str]:
     for name, task in plan.tasks.items():
         sizes = f"{len(task.train):,} train and {len(task.dev):,} dev rows"
         yield f"{name}: {sizes}, {task.spec.metric_name}"
-        for split in task.splits.values() if whole else ():
+        for split in task.splits.values() if verbose else ():
             yield f"  {split.source.name}: {split.source.dialect}"
 
 
@@ -106,9 +128,9 @@ def _steps(plan: Plan) -> Iterator[str]:
     if ablation := plan.sweep.ablation:
         yield from (f"{step}: {', '.join(arms)}" for step, arms in ablation.steps.items())
         if ablation.carry == "better":
-            yield "A better arm is carried on."
+            yield "An arm that beats its base becomes the next step's base."
         elif ablation.carry:
-            yield f"Carried on: {settings(ablation.carry)}"
+            yield f"Carried into the next step's base: {settings(ablation.carry)}"
         for each in ablation.tuned:
             values = ", ".join(map(setting, each.values))
             yield f"Each arm tunes {short_key(each.key)}: {'times ' * each.is_relative}{values}"
@@ -146,8 +168,11 @@ def _notes(plan: Plan) -> Iterator[str]:
             yield f"{name}: max_length cuts up to {counted(cut, 'row')}."
         if name not in plan.formula.terms:
             yield f"{name} is not in the score."
-    yield from (f"Skipped as impossible: {reason}" for reason in survey.impossible[:_MOST_LISTED])
-    if survey.is_whole and plan.configurations < (sweep.search.trials or 0):
+    yield from (
+        f"Skipped, as these settings do not combine: {reason}"
+        for reason in survey.impossible[:_MOST_LISTED]
+    )
+    if survey.is_exhaustive and plan.configurations < (sweep.search.trials or 0):
         yield f"The space has only {counted(plan.configurations, 'different configuration')}."
     if sweep.search.method == "grid" and sweep.budget < sweep.space.size():
         yield f"search.trials stops the grid before the end of its {sweep.space.size():,} points."
@@ -155,19 +180,19 @@ def _notes(plan: Plan) -> Iterator[str]:
         yield "With one seed, every verdict is unclear."
     if sweep.starts:
         yield (
-            f"The best {len(sweep.starts)} of {sweep.search.start_from} go first. Where their "
-            "values lie outside this space, others are drawn."
+            f"The best {len(sweep.starts)} configurations of {sweep.search.start_from} are tried "
+            "first. Values of theirs outside this space are replaced by random ones."
         )
 
 
 def _most_rows_cut(plan: Plan, task: str) -> int:
-    framings = {
+    layouts = {
         (each.encoder, pair_type(each.config.tasks[task].pair).together, each.config.max_length)
         for each in plan.survey.distinct
         if task in each.config.tasks
     }
     counts = [0]
-    for encoder, together, max_length in sorted(framings, key=lambda each: each[2])[:8]:
+    for encoder, together, max_length in sorted(layouts, key=lambda each: each[2])[:8]:
         tokens = plan.trial_inputs[encoder].tokens[task]
         counts.append(
             sum(part.rows_cut(together, max_length) for part in (tokens.train, tokens.dev))

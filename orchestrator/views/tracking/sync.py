@@ -7,16 +7,16 @@ from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History, Trial
 from orchestrator.run.ledger import Ledger
 from orchestrator.run.tables import epoch_metrics
-from orchestrator.views.tracking.trackers import TRACKERS, TrackedTrial
+from orchestrator.views.tracking.trackers import SENDERS, TrackedTrial
 
-_SECONDS_BETWEEN_LOOKS = 10.0
+_POLL_SECONDS = 10.0
 
 
-class Relay:
+class TrackerSync:
     """An empty file in the run folder marks a trial as sent, so a later launch sends the rest."""
 
     def __init__(self, name: str, folder: RunFolder) -> None:
-        self._name, self._tracker, self._folder = name, TRACKERS[name](), folder
+        self._name, self._send, self._folder = name, SENDERS[name], folder
         self._marks = folder.root / "tracked" / name
         self._problem: str | None = None
         self._ending = threading.Event()
@@ -46,16 +46,16 @@ class Relay:
                 self._send_new(ledger.history)
                 self._problem = None
             except Exception as error:
-                # Only the kind: a client's message can quote a URL with a password in it.
+                # Only the error's type: a client's message can quote a URL with a password in it.
                 self._problem = describe(error).partition(":")[0]
-            self._ending.wait(_SECONDS_BETWEEN_LOOKS)
+            self._ending.wait(_POLL_SECONDS)
 
     def _send_new(self, history: History) -> None:
         sent = {mark.name for mark in self._marks.children()}
         for trial in history.trials.values():
             mark = f"{trial.id}-{trial.status}"  # a failed trial may yet complete
             if trial.status != "running" and mark not in sent:
-                self._tracker.send(self._as_tracked(trial, history))
+                self._send(self._as_tracked(trial, history))
                 (self._marks / mark).write_bytes(b"")
 
     def _as_tracked(self, trial: Trial, history: History) -> TrackedTrial:
@@ -67,7 +67,7 @@ class Relay:
             run=self._folder.root.name,
             id=trial.id,
             status=trial.status,
-            settings=history.configs[trial.config].settings | {"seed": trial.seed},
+            settings=history.settings_of(trial),
             epochs=[epoch_metrics(trial, epoch) for epoch in trial.epochs],
             result=result,
         )
