@@ -1,5 +1,6 @@
 """What a plug-in builds on. docs/plugins.md has an example of each."""
 
+from mtmodel.common.registry import Settings
 from mtmodel.nn.losses import LOSSES, BinaryCrossEntropy, CrossEntropy, Loss, SquaredError
 from mtmodel.nn.pooling import POOLINGS, Pooling
 from mtmodel.optim.balancing import BALANCERS, Balancer
@@ -15,5 +16,6 @@ __all__ = [
     "CrossEntropy",
     "Loss",
     "Pooling",
+    "Settings",
     "SquaredError",
 ]

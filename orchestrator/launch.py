@@ -12,6 +12,7 @@ from typing import Protocol
 from mtmodel.common.errors import InputError, describe
 from mtmodel.common.storage import is_disk_full
 from orchestrator.engine.cluster import connect
+from orchestrator.plan.definition import definition_of
 from orchestrator.plan.estimate import disk_need, seconds_needed
 from orchestrator.plan.plan import Plan, make_plan
 from orchestrator.plan.resources import (
@@ -101,7 +102,7 @@ def launch(
         with _blaming_the_folder(folder.root):
             with display.waiting("Checking that no other sweep uses this folder"):
                 lease = stack.enter_context(Lease(folder.leases))
-            folder.claim(plan.definition())
+            folder.claim(definition_of(plan))
             prepare_folder(folder, plan)
             display.run_opened(stack.enter_context(folder.log.appending()))
         ledger = Ledger(folder.ledger, before_write=lease.check)
@@ -129,7 +130,7 @@ def _prepare(
         allocate(sweep.workers, nodes, trials=1)  # refuses before any download
     with display.waiting("Reading the data and the encoder, which is downloaded once"):
         plan = make_plan(sweep)
-        name, definition = f"{sweep.name}-{sweep.task_set.name}", plan.definition()
+        name, definition = f"{sweep.name}-{sweep.task_set.name}", definition_of(plan)
         with _blaming_the_folder(request.out):
             folder = choose_folder(request.out, name, definition)
         _ = plan.trial_inputs  # tokenises

@@ -27,9 +27,9 @@ def roberta_lab(tmp_path_factory, task_file):
 
 
 @pytest.fixture(scope="session")
-def mpnet_lab(tmp_path_factory, task_file):
+def huggingface_lab(tmp_path_factory, task_file):
     """An encoder that runs on transformers' own code."""
-    encoder = write_foreign(tmp_path_factory.mktemp("mpnet"), task_file.parent, "mpnet")
+    encoder = write_foreign(tmp_path_factory.mktemp("other"), task_file.parent, "data2vec-text")
     return Lab(task_file, encoder, tmp_path_factory.mktemp("trials"))
 
 

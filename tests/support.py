@@ -90,7 +90,7 @@ def write_foreign(folder, task_folder, model_type):
         sizes |= {"relative_attention": True, "pos_att_type": ["p2c", "c2p"]}
     if model_type == "electra":
         sizes["embedding_size"] = 8
-    if "roberta" in model_type:
+    if "roberta" in model_type or model_type == "data2vec-text":
         sizes["type_vocab_size"] = 1
     ids = {"pad_token_id": 1, "bos_token_id": 0, "eos_token_id": 2}
     ids |= {"cls_token_id": 0, "sep_token_id": 2} if model_type == "modernbert" else {}

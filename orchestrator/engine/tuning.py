@@ -1,5 +1,6 @@
 """Ray Tune as the coordinator's executor. Tune keeps no state that the ledger lacks."""
 
+import dataclasses
 import errno
 import logging
 import os
@@ -20,6 +21,7 @@ from orchestrator.engine.messages import Failure, Progress
 from orchestrator.engine.reservations import Reservations
 from orchestrator.engine.trial_actor import TrialActor
 from orchestrator.engine.worker import Setup
+from orchestrator.plan.estimate import repays_compiling
 from orchestrator.plan.resources import Allocation
 from orchestrator.schedule.coordinator import Coordinator
 from orchestrator.schedule.stalls import StallWatch
@@ -42,7 +44,10 @@ def run_trials(
     plan = coordinator.plan
     trial_inputs = {name: ray.put(each) for name, each in plan.trial_inputs.items()}
     sweep = plan.sweep
-    setup = Setup(allocation, sweep.execution, sweep.workers.timeout, sweep.plugins, trial_inputs)
+    compiles = sweep.workers.compile
+    compiles = repays_compiling(plan, allocation) if compiles is None else compiles
+    execution = dataclasses.replace(sweep.execution, compile=compiles)
+    setup = Setup(allocation, execution, sweep.workers.timeout, sweep.plugins, trial_inputs)
     supervisor = _Supervisor(
         coordinator, StallWatch(setup.timeout, allocation.per_trial), should_continue
     )

@@ -1,6 +1,5 @@
 """A sweep with its data and encoders at hand: every point of the space can now be resolved."""
 
-import dataclasses
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,9 +7,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from mtmodel import NUMERICS_VERSION
 from mtmodel.common.errors import ImpossibleSettings, InputError
 from mtmodel.common.hashing import digest
+from mtmodel.config.identity import NUMERICS_VERSION, identity_of, revisions_of
 from mtmodel.config.resolved import TrialConfig, resolve
 from mtmodel.inference.description import Columns, Description
 from mtmodel.nn.encoders.pretrained import Pretrained, load_pretrained
@@ -21,7 +20,7 @@ from orchestrator.plan.resolved import Resolved
 from orchestrator.plan.survey import Survey, survey_ablation, survey_space
 from orchestrator.spec.space import Values, label
 from orchestrator.spec.sweep import Sweep
-from orchestrator.spec.trial_keys import DEFAULTS, to_settings
+from orchestrator.spec.trial_keys import to_settings
 from orchestrator.stats.score import ScoreFormula, make_formula
 
 _ID_LENGTH = 12
@@ -38,16 +37,19 @@ class Plan:
         trial = to_settings(settings if seed is None else settings | {"seed": seed})
         encoder = self.encoders[trial.encoder]
         config = resolve(trial, self.tasks, encoder.architecture, auto_precision)
-        computed = dataclasses.asdict(config)
-        del computed["seed"]
-        for task in computed["tasks"].values():
-            del task["labels"]["classes"], task["kind"]  # their spelling changes nothing
-        del computed["variants"]
         data = {name: self.tasks[name].fingerprint for name in config.tasks}
         formula = self.formula.over(config.tasks)
         score = {task: [share, formula.terms[task].slope] for task, share in formula.shares.items()}
-        parts = [NUMERICS_VERSION, computed, data, encoder.fingerprint, score, self._plugin_hashes]
-        identity = digest(parts)
+        parts = [
+            NUMERICS_VERSION,
+            identity_of(config),
+            data,
+            encoder.fingerprint,
+            score,
+            self.plugin_hashes,
+        ]
+        revisions = revisions_of(config)
+        identity = digest(parts + [revisions] * bool(revisions))
         trial_id = digest([identity, config.seed])
         return Resolved(identity[:_ID_LENGTH], trial_id[:_ID_LENGTH], trial.encoder, config)
 
@@ -73,7 +75,7 @@ class Plan:
         )
 
     @cached_property
-    def _plugin_hashes(self) -> dict[str, str]:
+    def plugin_hashes(self) -> dict[str, str]:
         return {each.name: hashlib.sha256(each.source).hexdigest() for each in self.sweep.plugins}
 
     @cached_property
@@ -92,6 +94,10 @@ class Plan:
         if self.sweep.ablation:
             return survey_ablation(self.sweep, self._resolve_arm)
         return survey_space(self.sweep, self._resolve_point)
+
+    def configurations_at(self, point: Values) -> list[Resolved]:
+        """For one of the survey's points."""
+        return self._resolve_arm(point) if self.sweep.ablation else [self._resolve_point(point)]
 
     def _resolve_point(self, point: Values) -> Resolved:
         return self.resolve(self.sweep.trial | point, "auto")
@@ -116,36 +122,6 @@ class Plan:
         """Assuming that none is pruned, and that both dev halves pick the same tuned values."""
         return self.survey.trials + self.confirmed * len(self.sweep.confirm_seeds)
 
-    def definition(self) -> dict[str, str]:
-        """All that must stay the same for a run to be continued; its budget may change."""
-        sweep, search = self.sweep, self.sweep.search
-        fixed = {
-            key: value
-            for key, value in (DEFAULTS | sweep.trial).items()
-            if not sweep.space.always_sets(key)
-        }
-        ablation = sweep.ablation.describe() if sweep.ablation else {}
-        pruner = f"asha, grace {search.grace}, reduction {search.reduction}"
-        return {
-            **{f"trial.{key}": label(value) for key, value in fixed.items()},
-            **{f"space.{key}": text for key, text in sweep.space.describe().items()},
-            **{f"ablation.{key}": text for key, text in ablation.items()},
-            "search.method": search.method,
-            "search.seed": str(search.seed),
-            "search.pruner": pruner if search.prunes else "none",
-            "score": str(self.formula),
-            **{f"data of {name}": task.fingerprint for name, task in self.tasks.items()},
-            **{f"metric of {name}": task.spec.metric_name for name, task in self.tasks.items()},
-            **{
-                f"class weights of {name}": digest(task.labels.weights)
-                for name, task in self.tasks.items()
-                if task.labels.weights
-            },
-            **{f"plug-in {name}": content for name, content in self._plugin_hashes.items()},
-            **{f"content of {name}": each.fingerprint for name, each in self.encoders.items()},
-            "version of the numerics": str(NUMERICS_VERSION),
-        }
-
 
 def make_plan(sweep: Sweep) -> Plan:
     trained = [set(tasks or sweep.task_set.specs) for tasks in sweep.values_of("train_tasks")]
@@ -154,7 +130,11 @@ def make_plan(sweep: Sweep) -> Plan:
     pacing = (tasks or () for tasks in sweep.values_of("paced_by"))
     tasks = sweep.task_set.load(set().union(*trained, *pacing))
     require_usable(tasks.values())
-    metrics = {name: task.spec.metric_name for name, task in tasks.items() if name in scored}
+    metrics = {
+        name: task.spec.metric_name
+        for name, task in tasks.items()
+        if name in scored and task.metric
+    }
     targets = {name: task.train.targets for name, task in tasks.items()}
     encoders = {name: load_pretrained(name) for name in dict.fromkeys(sweep.values_of("encoder"))}
     plan = Plan(sweep, tasks, encoders, make_formula(sweep.score, metrics, targets))

@@ -22,6 +22,7 @@ class Survey:
     impossible: list[str]  # the different reasons
     configurations: int
     trials: int
+    points: list[Values]  # all that were tried; of an ablation, each arm on each of its bases
 
 
 def survey_space(sweep: Sweep, resolve: Callable[[Values], Resolved]) -> Survey:
@@ -38,7 +39,8 @@ def survey_space(sweep: Sweep, resolve: Callable[[Values], Resolved]) -> Survey:
         sweep.space.grid() if is_exhaustive else (sweep.space.draw(pick) for _ in itertools.count())
     )
     distinct, impossible = {}, {}
-    for point in itertools.islice(points, _SURVEYED_POINTS):
+    tried = list(itertools.islice(points, _SURVEYED_POINTS))
+    for point in tried:
         try:
             resolved = resolve(point)
             distinct[resolved.config_id] = resolved
@@ -46,7 +48,7 @@ def survey_space(sweep: Sweep, resolve: Callable[[Values], Resolved]) -> Survey:
             impossible[str(error)] = True
     count = int(min(sweep.budget, len(distinct) if is_exhaustive else math.inf))
     return Survey(
-        is_exhaustive, [*distinct.values()], [*impossible], count, count * len(sweep.seeds)
+        is_exhaustive, [*distinct.values()], [*impossible], count, count * len(sweep.seeds), tried
     )
 
 
@@ -55,8 +57,10 @@ def survey_ablation(sweep: Sweep, resolve_arm: Callable[[Values], list[Resolved]
     ablation = sweep.ablation
     assert ablation
     distinct: dict[str, Resolved] = {}
+    tried: list[Values] = []
 
     def candidates(changes: Values) -> tuple[str, ...]:
+        tried.append(changes)
         found = resolve_arm(changes)
         distinct.update({each.config_id: each for each in found})
         return tuple(each.config_id for each in found)
@@ -83,5 +87,5 @@ def survey_ablation(sweep: Sweep, resolve_arm: Callable[[Values], list[Resolved]
     tuning = {config for side in sides if len(side) > 1 for config in side}
     count = len({config for side in sides for config in side})
     return Survey(
-        True, [*distinct.values()], [], count, len(tuning) + len(sides) * len(sweep.seeds)
+        True, [*distinct.values()], [], count, len(tuning) + len(sides) * len(sweep.seeds), tried
     )

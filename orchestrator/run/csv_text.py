@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
-from mtmodel.tasks.cells import NUMBER
+from mtmodel.tables.cells import NUMBER
 
 _FORMULA = re.compile(r"\s*[=+\-@].*\w|[\t\r]", re.DOTALL)
 

@@ -1,8 +1,8 @@
 """A run folder: its parts, and which folder a sweep belongs in."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from mtmodel.common.errors import InputError
 from mtmodel.common.storage import Location
@@ -13,7 +13,10 @@ from orchestrator.run.ranking import rank_configs, winner_of
 from orchestrator.spec.past_run import PastRun
 from orchestrator.spec.workspace import workspace
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    from orchestrator.plan.definition import Definition
+
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -77,29 +80,27 @@ class RunFolder:
         self.definition()  # raises if this is not a run, or its format is too new
         return Ledger(self.ledger).history
 
-    def mismatch(self, definition: Mapping[str, str]) -> str | None:
+    def mismatch(self, definition: "Definition") -> str | None:
         """Why a sweep with this definition cannot use the folder, if it cannot."""
         if not self.is_run():
             others = [child for child in self.root.children() if child != self.leases]
             return "holds other files" if others else None
-        earlier = self.definition()
         changes = [
-            f"\n  {key}: {_brief(earlier.get(key))} -> {_brief(definition.get(key))}"
-            for key in {**earlier, **definition}
-            if earlier.get(key) != definition.get(key)
+            f"\n  {key}: {_brief(old)} -> {_brief(new)}"
+            for key, (old, new) in definition.changes_from(self.definition()).items()
         ]
         return "holds a run with other settings or data:" + "".join(changes) if changes else None
 
-    def claim(self, definition: Mapping[str, str]) -> None:
+    def claim(self, definition: "Definition") -> None:
         """Call it with the lease held."""
         self.require(definition)
         for part in (self.root, self.ledger, self.best):
             part.discard_partial_files()
-        if not self.is_run():
-            manifest = {"format_version": FORMAT_VERSION, "definition": definition}
-            self.manifest.write_bytes(json.dumps(manifest, indent=2).encode())
+        # An older run gets records of today's format from here on.
+        manifest = {"format_version": FORMAT_VERSION, "definition": definition.entries}
+        self.manifest.write_bytes(json.dumps(manifest, indent=2).encode())
 
-    def require(self, definition: Mapping[str, str]) -> None:
+    def require(self, definition: "Definition") -> None:
         if mismatch := self.mismatch(definition):
             raise InputError(f"{self.root} {mismatch}\nGive another --out, or leave it out.")
 
@@ -117,7 +118,7 @@ def read_past_run(root: Location) -> PastRun | None:
     return PastRun(root, ranked, keys, launch.data_dir)
 
 
-def choose_folder(out: str | None, default_name: str, definition: Mapping[str, str]) -> RunFolder:
+def choose_folder(out: str | None, default_name: str, definition: "Definition") -> RunFolder:
     if out is not None:
         folder = RunFolder(Location.of(out, workspace()))
         folder.require(definition)

@@ -6,6 +6,7 @@ from typing import Any
 
 from mtmodel.common.errors import InputError
 from mtmodel.common.storage import Location
+from mtmodel.config.settings import variant_settings
 from orchestrator.spec import shipped
 from orchestrator.spec.document import Document, parse_document, read_document
 from orchestrator.spec.past_run import PastRun, RunReader
@@ -127,20 +128,27 @@ class Layers:
 
 
 def flat(section: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """`per_task: {sts: {pair: x}}` as `per_task.sts.pair: x`."""
+    """`per_task: {sts: {pair: x}}` as `per_task.sts.pair: x`, and likewise `yogi.eps`."""
     for name, value in section.items():
         key = f"{prefix}{name}"
-        if key.split(".")[0] == "per_task" and key.count(".") < 2 and isinstance(value, dict):
+        if key.count(".") + 1 < _key_length(key.split(".")[0]) and isinstance(value, dict):
             yield from flat(value, f"{key}.")
         else:
             yield key, value
 
 
+def _key_length(first: str) -> int:
+    """The number of parts in a trial key that starts so."""
+    return 3 if first == "per_task" else 2 if first in variant_settings() else 1
+
+
 def _regroup(parts: list[str]) -> list[str]:
-    """A dotted path in which per_task.TASK.KEY is one step."""
+    """A dotted path in which per_task.TASK.KEY or VARIANT.SETTING is one step."""
     if not parts:
         return []
-    length = 3 if parts[0] == "per_task" else 1
+    length = _key_length(parts[0])
+    if length == 2 and parts[1:2] and parts[1] not in variant_settings()[parts[0]].model_fields:
+        length = 1  # a choice, as in space.optimizer.yogi.lr
     return [".".join(parts[:length]), *_regroup(parts[length:])]
 
 

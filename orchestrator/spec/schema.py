@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from mtmodel.config.settings import VARIANTS, TaskSettings, TrialSettings
+from mtmodel.config.settings import VARIANTS, TaskSettings, TrialSettings, variant_settings
 from mtmodel.tables.options import DataFile
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.spec import TaskSpec
@@ -77,9 +77,15 @@ def _settings(form: Any) -> Schema:
         {key: form(value) for key, value in _keys(model).items()}
         for model in (TrialSettings, TaskSettings)
     )
+    del general["variants"]
     dotted = {_TASK_KEY.format(key): value for key, value in own.items()}
+    dotted[r"^per_task\.[^.]+$"] = _closed(own)
+    for name, model in variant_settings().items():
+        keys = {key: form(value) for key, value in _keys(model).items()}
+        general |= {name: _closed(keys)} | {f"{name}.{key}": value for key, value in keys.items()}
+    dotted[r"^(?!per_task\.)[^.]+\.[^.]+$"] = {}  # a plug-in's own setting
     return _closed(general | {"per_task": _mapping_of(_closed(own))}) | {
-        "patternProperties": dotted | {r"^per_task\.[^.]+$": _closed(own)}
+        "patternProperties": dotted
     }
 
 

@@ -81,7 +81,7 @@ def test_a_captured_trial_equals_an_uncaptured_one(
     assert distance(weights_of(captured), weights_of(plain)) < 1e-6
 
 
-@pytest.mark.parametrize("which", ["lab", "roberta_lab", "mpnet_lab"])
+@pytest.mark.parametrize("which", ["lab", "roberta_lab", "huggingface_lab"])
 def test_a_gpu_trains_what_a_cpu_does(request, which, precision):
     lab, settings = request.getfixturevalue(which), NO_DROPOUT | {"optimizer": "sgd", "lr": 0.05}
     expected = weights_of(train(lab, settings, CPU))
@@ -115,7 +115,7 @@ def test_a_compiled_trial_is_captured_and_stays_near_the_plain_one(lab, runners)
     assert distance(weights_of(compiled), plain) < distance(start, plain) / 5
 
 
-@pytest.mark.parametrize("which", ["lab", "mpnet_lab"])
+@pytest.mark.parametrize("which", ["lab", "huggingface_lab"])
 def test_scoring_never_attends_through_cudnn(request, which, precision):
     lab = request.getfixturevalue(which)
     model = lab.training({"precision": precision}, worker=Worker(GPU)).model

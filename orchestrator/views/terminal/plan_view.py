@@ -103,9 +103,11 @@ def _size(nodes: list[Node]) -> str:
 
 
 def _trials(plan: Plan, allocation: Allocation) -> str:
-    strategy = plan.sweep.execution.strategy
-    return str(allocation) + (
-        "" if (strategy, allocation.per_trial) == ("ddp", 1) else f", {strategy}"
+    strategy, asked = plan.sweep.execution.strategy, plan.sweep.workers.per_trial
+    return (
+        str(allocation)
+        + ("" if (strategy, allocation.per_trial) == ("ddp", 1) else f", {strategy}")
+        + f" (not {asked} workers, as there are fewer GPUs)" * (allocation.per_trial < asked)
     )
 
 

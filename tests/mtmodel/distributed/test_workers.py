@@ -12,6 +12,8 @@ from mtmodel.config.execution import Execution
 from mtmodel.distributed import Worker
 from mtmodel.training.checkpoints import load_tensors
 
+pytestmark = pytest.mark.slow
+
 STRATEGIES = ("ddp", "zero1", "zero2", "zero3")
 # Batches of 5 fit neither 2 nor 3 workers, and MT-DNN's last ones here have 1, 2 and 3 rows.
 BASE = {"batch_size": 5, "weight_decay": 0.1, "epochs": 2, "steps_per_epoch": 10, **NO_DROPOUT}
@@ -74,7 +76,7 @@ def alone(lab, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def two(lab, mpnet_lab, case, alone, tmp_path_factory):
+def two(lab, huggingface_lab, case, alone, tmp_path_factory):
     cases = {key: case(TRIALS[key[0]], key[1]) for key in combinations(TRIALS)}
     for trial, strategy in combinations(FRUGAL_TRIALS):
         cases[trial, strategy, "frugal"] = case(TRIALS[trial], strategy, FRUGAL)
@@ -84,10 +86,12 @@ def two(lab, mpnet_lab, case, alone, tmp_path_factory):
         cases["stopped", strategy] = case(RESUMED, strategy, stop_after=1)
         cases["cut short", strategy] = case(RESUMED, strategy, {"checkpoint_every": 0})
         execution = Execution(strategy, activation_checkpointing=True)
-        foreign = mpnet_lab.config(BASE | FOREIGN)
-        cases["mpnet", strategy] = Case(foreign, execution, trial_inputs=mpnet_lab.trial_inputs)
-        upper = mpnet_lab.config(BASE | FOREIGN | {"frozen_layers": 1})
-        cases["upper", strategy] = Case(upper, execution, trial_inputs=mpnet_lab.trial_inputs)
+        foreign = huggingface_lab.config(BASE | FOREIGN)
+        cases["huggingface", strategy] = Case(
+            foreign, execution, trial_inputs=huggingface_lab.trial_inputs
+        )
+        upper = huggingface_lab.config(BASE | FOREIGN | {"frozen_layers": 1})
+        cases["upper", strategy] = Case(upper, execution, trial_inputs=huggingface_lab.trial_inputs)
         cases["dropout", strategy] = case(ONE_STEP | {"encoder_dropout": 0.5}, strategy)
         cases["overlapped", strategy] = case(
             RESUMED | {"epochs": 4}, strategy, stop_after=2, overlaps=True
@@ -217,9 +221,13 @@ def test_a_checkpoint_from_within_an_epoch_does_too(two, alone, case, strategy):
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
-def test_another_kind_of_encoder_trains_the_same_on_two_workers(two, mpnet_lab, tmp_path, strategy):
-    case = Case(mpnet_lab.config(BASE | FOREIGN))
-    assert_same(two["mpnet", strategy], run_alone(case, mpnet_lab.trial_inputs, tmp_path))
+def test_another_kind_of_encoder_trains_the_same_on_two_workers(
+    two, huggingface_lab, tmp_path, strategy
+):
+    case = Case(huggingface_lab.config(BASE | FOREIGN))
+    assert_same(
+        two["huggingface", strategy], run_alone(case, huggingface_lab.trial_inputs, tmp_path)
+    )
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
@@ -280,6 +288,8 @@ def test_pcgrad_holds_about_one_gradient_more_for_each_task_and_no_more_later(la
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
-def test_recomputing_reaches_the_layers_above_frozen_ones(two, alone, mpnet_lab, strategy):
-    config = mpnet_lab.config(BASE | FOREIGN | {"frozen_layers": 1})
-    assert_same(two["upper", strategy], alone(Case(config, trial_inputs=mpnet_lab.trial_inputs)))
+def test_recomputing_reaches_the_layers_above_frozen_ones(two, alone, huggingface_lab, strategy):
+    config = huggingface_lab.config(BASE | FOREIGN | {"frozen_layers": 1})
+    assert_same(
+        two["upper", strategy], alone(Case(config, trial_inputs=huggingface_lab.trial_inputs))
+    )

@@ -109,7 +109,7 @@ def test_both_attentions_agree_and_both_drop():
 
 
 @pytest.mark.parametrize(
-    ("which", "norm"), [("lab", "post"), ("lab", "pre"), ("mpnet_lab", "post")]
+    ("which", "norm"), [("lab", "post"), ("lab", "pre"), ("huggingface_lab", "post")]
 )
 def test_the_last_layer_for_first_tokens_alone_gives_the_same_gradients(request, which, norm):
     training = request.getfixturevalue(which).training({"norm": norm, **NO_DROPOUT})

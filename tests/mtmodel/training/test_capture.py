@@ -130,10 +130,10 @@ def test_a_capturable_plugin_is_captured_and_computes_what_it_does_alone(lab, pl
     assert distance(weights_of(captured), weights_of(alone)) < 1e-5
 
 
-def test_what_cannot_be_captured_is_named(lab, mpnet_lab, roberta_lab):
+def test_what_cannot_be_captured_is_named(lab, huggingface_lab, roberta_lab):
     frugal = Worker(CPU, Execution(activation_checkpointing=True))
     assert "activation_checkpointing" in why_uncaptured(lab.training({}).model, frugal)
-    assert "transformers' own" in why_uncaptured(mpnet_lab.training({}).model, Worker(CPU))
+    assert "transformers' own" in why_uncaptured(huggingface_lab.training({}).model, Worker(CPU))
     assert why_uncaptured(roberta_lab.training({}).model, Worker(CPU)) is None
 
 

@@ -82,11 +82,13 @@ def test_a_fault_in_the_next_epoch_comes_after_the_report_and_only_if_it_was_wan
     assert [len(each.reports) for each in observers] == [1, 1]
 
 
-def test_a_failed_write_ends_the_trial_with_no_report(lab, overlapped, monkeypatch):
+@pytest.mark.parametrize("is_overlapped", [False, True])
+def test_a_failed_write_ends_the_trial_with_no_report(lab, overlapped, monkeypatch, is_overlapped):
     def fill(*_):
         raise OSError("No space left on device")
 
-    overlapped()
+    if is_overlapped:
+        overlapped()
     monkeypatch.setattr("mtmodel.training.checkpoints.save_file", fill)
     training = lab.training(SETTINGS)
     with pytest.raises(OSError, match="No space"):

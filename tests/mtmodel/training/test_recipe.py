@@ -27,7 +27,7 @@ def moves(lab, settings):
     return {name: after[name] - before[name] for name in before}
 
 
-@pytest.mark.parametrize("which", ["lab", "roberta_lab", "mpnet_lab"])
+@pytest.mark.parametrize("which", ["lab", "roberta_lab", "huggingface_lab"])
 @pytest.mark.parametrize(
     ("settings", "multiples"),
     [

@@ -8,6 +8,7 @@ import pytest
 from offline import OfflineSweep
 
 from mtmodel.common.errors import InputError
+from orchestrator.plan.definition import Definition
 from orchestrator.run.folder import RunFolder, choose_folder
 
 
@@ -29,8 +30,8 @@ def test_the_default_folder_is_numbered_for_other_settings(tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
 
     def claim(lr):
-        folder = choose_folder(None, "a-b", {"lr": lr})
-        folder.claim({"lr": lr})
+        folder = choose_folder(None, "a-b", Definition({"lr": lr}))
+        folder.claim(Definition({"lr": lr}))
         return folder.root.name
 
     assert [claim(lr) for lr in "12312"] == ["a-b", "a-b-2", "a-b-3", "a-b", "a-b-2"]

@@ -5,7 +5,9 @@ from support import REPOSITORY
 from mtmodel.common.errors import InputError
 from orchestrator.engine.autoscaler import limits_of
 from orchestrator.plan.resources import Node, allocate, with_room
+from orchestrator.spec import shipped
 from orchestrator.spec.options import Workers
+from orchestrator.spec.sweep import load_sweep
 
 LAPTOP, SERVER = Node(8, 0, 16e9), Node(32, 4, 256e9)
 
@@ -23,6 +25,7 @@ LAPTOP, SERVER = Node(8, 0, 16e9), Node(32, 4, 256e9)
         ({}, [LAPTOP, SERVER], 20, 1e9, (4, 1, 1)),
         ({"gpus": 0.3}, [SERVER], 20, 1e9, (12, 1, 0.3)),
         ({"gpus": 0}, [SERVER], 99, 1e9, (32, 1, 0)),
+        ({"per_trial": 2}, [Node(16, 1, 64e9)], 3, 1e9, (1, 1, 1)),
         ({"per_trial": 8}, [SERVER, SERVER], 20, 1e9, (1, 1, 1)),
     ],
 )
@@ -42,6 +45,12 @@ def test_concurrency_follows_from_what_fits(workers, nodes, trials, memory, expe
 def test_what_can_never_fit_is_refused(workers, message):
     with pytest.raises(InputError, match=message):
         allocate(Workers(**workers), [LAPTOP], 1)
+
+
+@pytest.mark.parametrize("file", sorted(shipped.SPACES.glob("*.yaml")), ids=lambda file: file.stem)
+def test_each_shipped_file_runs_on_one_gpu(file):
+    allocation = allocate(load_sweep(file.stem).workers, [Node(16, 1, 64e9)], trials=4)
+    assert (allocation.per_trial, allocation.gpus) == (1, 1)
 
 
 def test_a_launcher_file_gives_the_nodes_that_can_come():

@@ -1,0 +1,101 @@
+"""All that must stay the same for a run to be continued. Its budget may change."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+from pydantic import ValidationError
+
+from mtmodel.common.errors import ImpossibleSettings
+from mtmodel.common.hashing import digest
+from mtmodel.config.identity import NUMERICS_VERSION, revisions_of
+from orchestrator.plan.plan import Plan
+from orchestrator.spec.space import Values, label
+from orchestrator.spec.trial_keys import DEFAULTS
+
+_TRIAL = "trial."
+Entries = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Definition:
+    entries: Entries
+    normalise: Callable[[Entries], Entries] = dict  # a stored one, for comparing with this
+
+    def changes_from(self, stored: Entries) -> dict[str, tuple[str | None, str | None]]:
+        """For each entry that differs, its stored value and its new one."""
+        old = stored if stored == self.entries else self.normalise(stored)
+        both = {key: (old.get(key), self.entries.get(key)) for key in {**old, **self.entries}}
+        return {key: values for key, values in both.items() if values[0] != values[1]}
+
+
+def definition_of(plan: Plan) -> Definition:
+    sweep, search = plan.sweep, plan.sweep.search
+    ablation = sweep.ablation.describe() if sweep.ablation else {}
+    pruner = f"asha, grace {search.grace}, reduction {search.reduction}"
+    entries = {
+        **_trial_entries(plan, sweep.trial),
+        **{f"space.{key}": text for key, text in sweep.space.describe().items()},
+        **{f"ablation.{key}": text for key, text in ablation.items()},
+        "search.method": search.method,
+        "search.seed": str(search.seed),
+        "search.pruner": pruner if search.prunes else "none",
+        "score": str(plan.formula),
+        **{f"data of {name}": task.fingerprint for name, task in plan.tasks.items()},
+        **{f"metric of {name}": task.spec.metric_name for name, task in plan.tasks.items()},
+        **{
+            f"class weights of {name}": digest(task.labels.weights)
+            for name, task in plan.tasks.items()
+            if task.labels.weights
+        },
+        **{f"plug-in {name}": content for name, content in plan.plugin_hashes.items()},
+        **{f"content of {name}": each.fingerprint for name, each in plan.encoders.items()},
+        "version of the numerics": str(NUMERICS_VERSION),
+        **{
+            f"revision of {variant}": str(revision)
+            for each in plan.survey.distinct
+            for variant, revision in revisions_of(each.config).items()
+        },
+    }
+    return Definition(entries, partial(_normalised, plan))
+
+
+def _normalised(plan: Plan, stored: Entries) -> Entries:
+    """Run folder format 1 lists every trial key, whether it was set or had an effect or not."""
+    trial = {k.removeprefix(_TRIAL): _parsed(v) for k, v in stored.items() if k.startswith(_TRIAL)}
+    others = {key: text for key, text in stored.items() if not key.startswith(_TRIAL)}
+    return _trial_entries(plan, trial) | others
+
+
+def _parsed(text: str) -> object:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def _trial_entries(plan: Plan, trial: Values) -> dict[str, str]:
+    """The keys without which some trial of the sweep would have another id."""
+    kept = {
+        key: value
+        for key, value in sorted(trial.items())
+        if not plan.sweep.space.always_sets(key) and (key, value) not in DEFAULTS.items()
+    }
+    # A stored run may name an encoder, a task or a plug-in that this plan lacks.
+    with suppress(KeyError, ValidationError):
+        for key in [key for key in kept if key not in ("encoder", "train_tasks")]:
+            fewer = {other: value for other, value in kept.items() if other != key}
+            if all(map(list.__eq__, _ids(plan, kept), _ids(plan, fewer))):
+                kept = fewer
+    return {_TRIAL + key: label(value) for key, value in kept.items()}
+
+
+def _ids(plan: Plan, trial: Values) -> Iterator[list[str]]:
+    other = replace(plan, sweep=replace(plan.sweep, trial=trial))
+    for point in plan.survey.points:
+        try:
+            yield [each.trial_id for each in other.configurations_at(point)]
+        except ImpossibleSettings:
+            yield []
