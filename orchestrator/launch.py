@@ -117,14 +117,8 @@ def dry_run(request: SweepRequest, display: Display) -> None:
 def _prepare(
     request: SweepRequest, display: Display, nodes: list[Node] | None, is_dry_run: bool
 ) -> tuple[Plan, RunFolder]:
-    sweep = load_sweep(
-        request.space,
-        request.overrides,
-        request.tasks,
-        request.data_dir,
-        request.plugins,
-        read_past_run,
-    )
+    files = request.tasks, request.data_dir, request.plugins
+    sweep = load_sweep(request.space, request.overrides, *files, read_run=read_past_run)
     if nodes:
         allocate(sweep.workers, nodes, trials=1)  # refuses before any download
     with display.waiting("Reading the data and the encoder, which is downloaded once"):
@@ -195,21 +189,19 @@ class _RayExecutor:
         run_trials(coordinator, allocation, should_continue)
 
 
+@dataclass
 class _Launch:
-    def __init__(
-        self,
-        request: SweepRequest,
-        plan: Plan,
-        folder: RunFolder,
-        ledger: Ledger,
-        display: Display,
-        executor: Executor,
-    ) -> None:
-        self._request, self._plan, self._folder, self._ledger = request, plan, folder, ledger
-        self._display, self._executor = display, executor
-        self._trackers = [TrackerSync(name, folder) for name in plan.sweep.track]
-        limit = plan.sweep.search.time or math.inf
-        self._deadline = request.started + limit - min(_SHUTDOWN_SECONDS, limit / 2)
+    _request: SweepRequest
+    _plan: Plan
+    _folder: RunFolder
+    _ledger: Ledger
+    _display: Display
+    _executor: Executor
+
+    def __post_init__(self) -> None:
+        self._trackers = [TrackerSync(name, self._folder) for name in self._plan.sweep.track]
+        limit = self._plan.sweep.search.time or math.inf
+        self._deadline = self._request.started + limit - min(_SHUTDOWN_SECONDS, limit / 2)
 
     def run(self) -> Outcome:
         plan, folder, history = self._plan, self._folder, self._ledger.history

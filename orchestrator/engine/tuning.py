@@ -151,12 +151,10 @@ class _Supervisor(tune.Callback):
         actor_of(trial).end_trial.remote()
         return True
 
-    def on_trial_start(
-        self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
-    ) -> None:
+    def on_trial_start(self, iteration: int, trials: Any, trial: Trial, **_: Any) -> None:
         self._reservations.watch(actor_of(trial), trial.trial_id)
 
-    def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
+    def on_step_end(self, iteration: int, trials: Any, **_: Any) -> None:
         with self.guarded():
             for trial_id, cause in self._stalls.stalled(time.monotonic()).items():
                 self._give_up(self._attempts[trial_id], Failure("error", cause))
@@ -165,14 +163,10 @@ class _Supervisor(tune.Callback):
             if not self._should_continue():
                 raise _Abort
 
-    def on_trial_complete(
-        self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
-    ) -> None:
+    def on_trial_complete(self, iteration: int, trials: Any, trial: Trial, **_: Any) -> None:
         drop_results(trial)
 
-    def on_trial_error(
-        self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
-    ) -> None:
+    def on_trial_error(self, iteration: int, trials: Any, trial: Trial, **_: Any) -> None:
         error = trial.get_pickled_error()
         is_killed = isinstance(error, ray.exceptions.OutOfMemoryError)
         cause = "its node ran out of memory" if is_killed else "its process died"

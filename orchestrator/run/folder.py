@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from mtmodel.common.errors import InputError
 from mtmodel.common.storage import Location
@@ -16,38 +15,12 @@ from orchestrator.spec.workspace import workspace
 FORMAT_VERSION = 1
 
 
-@dataclass(frozen=True)
 class RunFolder:
-    root: Location
-
-    @property
-    def manifest(self) -> Location:
-        return self.root / "run.json"
-
-    @property
-    def ledger(self) -> Location:
-        return self.root / "ledger"
-
-    @property
-    def leases(self) -> Location:
-        return self.root / "leases"
-
-    @property
-    def log(self) -> Location:
-        return self.root / "sweep.log"
-
-    @property
-    def best(self) -> Location:
-        return self.root / "best"
-
-    @property
-    def report(self) -> Location:
-        return self.root / "report.html"
-
-    @property
-    def features(self) -> Location:
-        """Frozen encoders' vectors, until the run has finished."""
-        return self.root / "features"
+    def __init__(self, root: Location) -> None:
+        self.root, self.manifest, self.ledger = root, root / "run.json", root / "ledger"
+        self.leases, self.log = root / "leases", root / "sweep.log"
+        self.best, self.report = root / "best", root / "report.html"
+        self.features = root / "features"  # frozen encoders' vectors, until the run has finished
 
     def trial(self, trial_id: str) -> TrialFolder:
         return TrialFolder(self.root / "trials" / trial_id)

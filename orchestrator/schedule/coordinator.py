@@ -58,17 +58,8 @@ class Coordinator:
         resolved = self.plan.resolve(due.proposal.settings, self._auto_precision, due.seed)
         trial_id, config, earlier = resolved.trial_id, resolved.config, self._attempts.trial_of(due)
         done = len(earlier.epochs) if earlier and self._retention.can_resume(earlier) else 0
-        self._ledger.append(
-            Started(
-                trial_id,
-                due.proposal.config,
-                due.seed,
-                due.role,
-                config.epochs,
-                config.frozen_epochs,
-                done,
-            )
-        )
+        epochs = config.epochs, config.frozen_epochs, done
+        self._ledger.append(Started(trial_id, due.proposal.config, due.seed, due.role, *epochs))
         self._retention.update(self.history.trials[trial_id])
         if earlier is None and self._first_trials is not None:
             self._first_trials.append(trial_id)
@@ -110,9 +101,7 @@ class Coordinator:
             return
         self._faults[trial_id] += 1
         if (faults := self._faults[trial_id]) > self.plan.sweep.workers.retries:
-            self.trial_broke(
-                trial_id, "failed", f"{cause} ({faults} times)" if faults > 1 else cause
-            )
+            self.trial_broke(trial_id, "failed", cause + f" ({faults} times)" * (faults > 1))
             return
         self._ledger.append(Broke(trial_id, "running", cause))
         self._attempts.started.remove(trial_id)
@@ -135,11 +124,10 @@ class Coordinator:
         return "running"
 
     def _after_record(self, trial: Trial) -> None:
+        self._retention.update(trial)
         if trial.status != "running":
             del self.running[trial.id]
             self.waiting.discard(trial.id)
-        self._retention.update(trial)
-        if trial.status != "running":
             self.queue.trial_ended()
 
     def _identical_failures(self) -> list[Trial]:

@@ -44,9 +44,8 @@ class Retention:
         # A progress file from an earlier epoch is harmless: it is ignored, then overwritten.
         extra = [progress] if trial.status in ("running", "failed") else [files.settings_file]
         files.keep_only([*weights, *extra, *self._predictions(trial)])
-        if trial.status == "failed" and (progress.exists() or any(map(_exists, weights))):
-            self._with_weights[trial.id] = trial
-        if trial.status == "complete" and any(map(_exists, weights)):
+        has_weights = trial.status != "running" and any(file.exists() for file in weights)
+        if has_weights or (trial.status == "failed" and progress.exists()):
             self._with_weights[trial.id] = trial
 
     def _evict(self) -> None:
@@ -96,7 +95,3 @@ class Retention:
         best = trial.best_until(trial.planned_epochs)
         epochs = trial.epochs if self._search.method == "ablation" else [best] if best else []
         return [self._folder.trial(trial.id).predictions_file(each.epoch) for each in epochs]
-
-
-def _exists(file: Location) -> bool:
-    return file.exists()

@@ -2,7 +2,6 @@
 
 import warnings
 from collections import defaultdict
-from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
@@ -131,16 +130,10 @@ def conflicts(ranking: list[ConfigResult]) -> dict[str, dict[str, list[float]]]:
     return {}
 
 
-@dataclass(frozen=True)
-class Errors:
-    task: str
-    table: TextTable
-
-
-def worst_errors(trial: Trial, folder: RunFolder, dev: dict[str, DevRows]) -> list[Errors]:
+def worst_errors(trial: Trial, folder: RunFolder, dev: dict[str, DevRows]) -> dict[str, TextTable]:
     """The most confident mistakes; the largest errors of a regression; the most wrong labels."""
     assert trial.best
-    found = []
+    found = {}
     for task, predictions in folder.trial(trial.id).predictions(trial.best.epoch).items():
         rows, values, sure = dev[task], predictions.values, predictions.confidence
         if sure is not None:
@@ -156,7 +149,7 @@ def worst_errors(trial: Trial, folder: RunFolder, dev: dict[str, DevRows]) -> li
             columns.append([heading, *map(_as_text, rows.spelt(numbers[worst]))])
         if sure is not None:
             columns.append(["probability", *(f"{sure[row] / 255:.2f}" for row in worst)])
-        found.append(Errors(task, TextTable.of(columns)))
+        found[task] = TextTable.of(columns)
     return found
 
 

@@ -107,7 +107,7 @@ def _gap(first: ConfigResult, second: ConfigResult) -> float:
 def _from_predictions(
     folder: RunFolder, history: History, ranked: list[ConfigResult]
 ) -> dict[str, Any]:
-    found: dict[str, Any] = {"errors": [], "dev_noise": None}
+    found: dict[str, Any] = {"errors": {}, "dev_noise": None}
     with suppress(FileNotFoundError):  # the page then says that they are gone
         if ranked and ranked[0].best_trial:
             dev = {task: DevRows.read(folder.dev_rows(task)) for task in tasks_of(history)}

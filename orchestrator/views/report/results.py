@@ -31,16 +31,13 @@ def score_columns(shown: list[ConfigResult], history: History) -> list[list[str]
     return [*columns, ["status", *(each.status for each in shown)]]
 
 
-def setting_columns(shown: list[ConfigResult], history: History) -> list[list[str]]:
+def ranking_table(shown: list[ConfigResult], history: History) -> TextTable:
     points = [each.config.point for each in shown]
-    return [
+    setting_columns = [
         [short_key(key), *(setting(point[key]) if key in point else "-" for point in points)]
         for key in searched_keys(history)
     ]
-
-
-def ranking_table(shown: list[ConfigResult], history: History) -> TextTable:
-    return TextTable.of(score_columns(shown, history) + setting_columns(shown, history))
+    return TextTable.of(score_columns(shown, history) + setting_columns)
 
 
 def arm_names(history: History) -> dict[str, str]:

@@ -22,6 +22,10 @@ score: {sts: 1}
 """
 
 
+def by_trial(folder="run"):
+    return {row["trial"]: row for row in results(folder)}
+
+
 def test_a_two_worker_sweep_is_private_prunes_and_equals_one_worker(sweep_file):
     file = sweep_file(PRUNED_GRID)
     sweep = Watched(file, "--out", "run", "--set", "workers={per_trial: 2, max_concurrent: 1}")
@@ -41,11 +45,11 @@ def test_a_two_worker_sweep_is_private_prunes_and_equals_one_worker(sweep_file):
     assert addresses and not list(sweep.home.glob("*ray*"))
 
     OfflineSweep(file, out="alone").train()
-    assert "pruned" in {row["status"] for row in results().values()}
-    assert results().keys() == results("alone").keys()
-    for trial, row in results("alone").items():
-        assert results()[trial]["status"] == row["status"]
-        assert results()[trial]["score"] == pytest.approx(row["score"], abs=1e-4)
+    assert "pruned" in {row["status"] for row in by_trial().values()}
+    assert by_trial().keys() == by_trial("alone").keys()
+    for trial, row in by_trial("alone").items():
+        assert by_trial()[trial]["status"] == row["status"]
+        assert by_trial()[trial]["score"] == pytest.approx(row["score"], abs=1e-4)
     assert distance(saved_weights("run/best"), saved_weights("alone/best")) < 1e-5
 
 
@@ -92,7 +96,7 @@ def test_a_time_limit_stops_running_trials_and_a_terminal_shows_live_progress(sw
     assert sweep.finish()[0] == 0
     for expected in ("\x1b[2K", "/1000", " left", "1 unfinished", "time limit ended the run"):
         assert expected in screen.decode()
-    assert [row["params.epochs"] for row in results().values()] == [1]
+    assert [row["params.epochs"] for row in by_trial().values()] == [1]
     assert Path("run/best/model.safetensors").exists()
 
 
