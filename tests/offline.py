@@ -10,9 +10,8 @@ from hypothesis import settings as hypothesis_settings
 from support import CPU
 
 from mtmodel.distributed import Worker
-from mtmodel.tasks.metrics import metric_for
+from mtmodel.tasks.kind import Predictions
 from mtmodel.training.reports import Diverged, EpochReport
-from mtmodel.training.trial_folder import Predictions
 from orchestrator.launch import SweepRequest, launch
 from orchestrator.plan.resources import Allocation
 from orchestrator.run.ledger import Ledger
@@ -103,7 +102,7 @@ class OfflineSweep:
             values = {name: predict(settings, epoch, task) for name, task in tasks.items()}
             files.save_predictions(epoch, {name: Predictions(values[name]) for name in dev})
             for name, task in tasks.items():
-                dev[name] = metric_for(task.spec.metric_name, False)(values[name], task.dev.targets)
+                dev[name] = task.metric(values[name], task.dev.targets)
         return self.coordinator.epoch_ended(trial.id, EpochReport(epoch, dev, {}, {}, 0, []))
 
     def train(self, epochs=None, report=False):

@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 import optuna
 
-from mtmodel.tasks.metrics import metric_for, widened
+from mtmodel.tasks.kinds import KINDS
 from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History, Trial
@@ -56,7 +56,7 @@ def dev_noise(
     formula = history.formula
     sets = {
         task: DevSet(
-            metric_for(history.launch.data[task]["metric"], dev[task].targets.ndim > 1),
+            KINDS[dev[task].kind].metrics[history.launch.data[task]["metric"]],
             dev[task].targets,
             dev[task].blocks,
         )
@@ -131,16 +131,11 @@ def conflicts(ranking: list[ConfigResult]) -> dict[str, dict[str, list[float]]]:
 
 
 def worst_errors(trial: Trial, folder: RunFolder, dev: dict[str, DevRows]) -> dict[str, TextTable]:
-    """The most confident mistakes; the largest errors of a regression; the most wrong labels."""
     assert trial.best
     found = {}
     for task, predictions in folder.trial(trial.id).predictions(trial.best.epoch).items():
         rows, values, sure = dev[task], predictions.values, predictions.confidence
-        if sure is not None:
-            badness = (values != rows.targets) * (sure + 1.0)
-        else:
-            gaps = np.abs(widened(values, rows.targets).astype(float) - rows.targets)
-            badness = gaps.reshape(len(gaps), -1).sum(axis=1)
+        badness = KINDS[rows.kind].error_sizes(predictions, rows.targets)
         worst = np.argsort(-badness, kind="stable")[: min(_ERRORS_SHOWN, (badness > 0).sum())]
         columns = [["line", *map(str, rows.lines[worst])]]
         for heading, texts in zip(("text", "second text"), rows.texts, strict=False):
