@@ -1,32 +1,12 @@
-"""The layout's rules, and the project as it is installed elsewhere."""
+"""The project as it is installed elsewhere."""
 
-import ast
 import shutil
 import site
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from support import REPOSITORY, clean_environment
-
-
-def importers(package, *libraries):
-    found = set()
-    for file in (REPOSITORY / package).rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_text())):
-            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-            names += [node.module] if isinstance(node, ast.ImportFrom) else []
-            if any(name.split(".")[0] in libraries for name in names):
-                found.add(file.relative_to(REPOSITORY))
-    return found
-
-
-def test_each_library_stays_in_its_place():
-    assert importers("mtmodel", "ray", "optuna", "orchestrator") == set()
-    assert {file.parent for file in importers("orchestrator", "ray")} == {
-        Path("orchestrator/engine")
-    }
 
 
 def run(*arguments, cwd=None):
