@@ -3,6 +3,7 @@
 import json
 import re
 
+from mtmodel.common.markdown import markdown_text
 from mtmodel.inference.description import Description
 
 _MOST_LABELS = 30
@@ -69,6 +70,3 @@ print(model.predict("{first}", {example}))
 """
 
 
-def markdown_text(text: str) -> str:
-    """So that it shows as it is, in a table's cell too."""
-    return re.sub(r"([\\`*_\[\]<>|&#~$!])", r"\\\1", " ".join(text.split()))

@@ -34,8 +34,9 @@ class EpochEnd:
             self._under_way = thread.submit(finish, state)
             thread.shutdown(wait=False)
         else:
+            goes_on = self._worker.rank == 0 and finish(state)  # if it raises, nothing is under way
             self._under_way = Future()
-            self._under_way.set_result(self._worker.rank == 0 and finish(state))
+            self._under_way.set_result(goes_on)
         if not is_overlapped:
             self.wait()
 

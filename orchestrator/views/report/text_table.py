@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from mtmodel.inference.model_card import markdown_text
+from mtmodel.common.markdown import markdown_text
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

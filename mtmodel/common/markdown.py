@@ -1,0 +1,8 @@
+"""Text in Markdown."""
+
+import re
+
+
+def markdown_text(text: str) -> str:
+    """So that it shows as it is, in a table's cell too."""
+    return re.sub(r"([\\`*_\[\]<>|&#~$!])", r"\\\1", " ".join(text.split()))
