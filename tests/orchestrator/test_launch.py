@@ -12,7 +12,7 @@ import torch
 from offline import TWENTY, ManualSweep, OfflineSweep, results, trials_with_weights
 
 import mtsweep
-from mtmodel.distributed import Worker
+from mtmodel.training.loop import Training
 
 
 def test_frozen_features_stay_until_the_run_has_finished(sweep_file):
@@ -41,16 +41,19 @@ def test_twelve_trials_leave_no_model_in_memory_even_if_one_runs_out(sweep_file,
         [],
         [],
     )
-    plain_begin = Worker.begin_phase
+    plain_run = Training.run
 
-    def begin(worker, objective, *others):
+    def run(training, epochs_done):
         alive.append(sum(each() is not None for each in weights))
-        weights.append(weakref.ref(objective.model.encoder.words.weight))
-        plain_begin(worker, objective, *others)
+        weights.append(weakref.ref(training.model.encoder.words.weight))
+        plain_run(training, epochs_done)
+
+    def progress(epochs_done):
         if len(weights) == 5:
             raise torch.OutOfMemoryError("mocked")
 
-    monkeypatch.setattr(Worker, "begin_phase", begin)
+    monkeypatch.setattr(Training, "run", run)
+    sweep.progress = progress
     gc.disable()  # a GPU's memory cannot wait for the collector
     try:
         with pytest.raises(torch.OutOfMemoryError):
