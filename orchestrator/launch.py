@@ -32,8 +32,8 @@ from orchestrator.run.setup import launch_record, prepare_folder
 from orchestrator.schedule.coordinator import Coordinator, TrialsKeepFailing
 from orchestrator.spec.durations import duration
 from orchestrator.spec.sweep import load_sweep
+from orchestrator.views.formats import counted, size
 from orchestrator.views.report.page import write_report
-from orchestrator.views.terminal.console import counted, size
 from orchestrator.views.terminal.display import Display
 from orchestrator.views.terminal.plan_view import Costs, show_cluster, show_plan
 from orchestrator.views.terminal.progress import ProgressView

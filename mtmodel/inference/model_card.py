@@ -1,7 +1,6 @@
 """The README.md of an exported model."""
 
 import json
-import re
 
 from mtmodel.common.markdown import markdown_text
 from mtmodel.inference.description import Description
@@ -68,5 +67,3 @@ print(model.predict("{first}", {example}))
 
     {settings}
 """
-
-

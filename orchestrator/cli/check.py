@@ -18,7 +18,7 @@ from orchestrator.cli.output import OutputRedirect
 from orchestrator.spec import shipped
 from orchestrator.spec.task_set import read_task_set
 from orchestrator.spec.trial_keys import DEFAULTS
-from orchestrator.views.terminal.console import counted
+from orchestrator.views.formats import counted
 from orchestrator.views.terminal.reading_view import reading_notes
 
 if TYPE_CHECKING:

@@ -22,7 +22,7 @@ from orchestrator.cli.model_input import (
     text_columns,
 )
 from orchestrator.spec.document import explain
-from orchestrator.views.terminal.console import counted, number
+from orchestrator.views.formats import counted, number
 from orchestrator.views.terminal.reading_view import reading_notes
 
 

@@ -6,7 +6,7 @@ from mtmodel.common.errors import InputError
 from mtmodel.common.storage import Location
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.models import export_trial, find_kept
-from orchestrator.views.terminal.console import place
+from orchestrator.views.formats import place
 
 
 def run(options: argparse.Namespace) -> int:

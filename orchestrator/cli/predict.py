@@ -21,7 +21,7 @@ from orchestrator.cli.model_input import (
     text_columns,
 )
 from orchestrator.run.csv_text import csv_bytes, is_formula
-from orchestrator.views.terminal.console import counted, place
+from orchestrator.views.formats import counted, place
 
 _NOT_CSV = (".tsv", ".xlsx", ".xls", ".json", ".jsonl", ".parquet", ".gz", ".zip")
 _HEADINGS = re.compile(r"(text|sentence|question|comment|review|premise)[ _]?\d?", re.IGNORECASE)

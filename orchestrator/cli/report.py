@@ -5,8 +5,8 @@ import argparse
 from mtmodel.common.errors import InputError
 from mtmodel.common.storage import Location
 from orchestrator.run.folder import RunFolder
+from orchestrator.views.formats import place
 from orchestrator.views.report.page import write_report
-from orchestrator.views.terminal.console import place
 
 
 def run(options: argparse.Namespace) -> int:

@@ -8,7 +8,7 @@ from mtmodel.common.storage import Location
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.ranking import rank_configs
 from orchestrator.run.tables import leaderboard_rows
-from orchestrator.views.report.results import effects_table, ranking_table
+from orchestrator.views.results import effects_table, ranking_table
 from orchestrator.views.terminal.console import make_console
 from orchestrator.views.terminal.ranking_view import show_ranking
 

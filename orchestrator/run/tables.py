@@ -69,7 +69,9 @@ def epoch_metrics(trial: Trial, epoch: Scored) -> dict[str, float]:
 
 
 def tasks_of(history: History) -> list[str]:
-    return list(history.launch.data) if history.launches else []
+    """Those that have a dev score."""
+    data = history.launch.data if history.launches else {}
+    return [task for task, each in data.items() if each["metric"]]
 
 
 def has_fresh_seeds(history: History) -> bool:

@@ -15,8 +15,8 @@ from orchestrator.run.ranking import ConfigResult, result_of
 from orchestrator.schedule.study import optuna_params
 from orchestrator.spec.space import Space
 from orchestrator.stats.halves import DevSet, SplitHalfScores, cross_fitted, score_measure
-from orchestrator.views.report.text_table import TextTable
-from orchestrator.views.terminal.console import short_key
+from orchestrator.views.formats import short_key
+from orchestrator.views.text_table import TextTable
 
 CONFIGURATIONS_FOR_IMPORTANCE = 6
 _ERRORS_SHOWN = 8

@@ -14,9 +14,10 @@ from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History
 from orchestrator.run.ranking import ConfigResult, rank_configs
 from orchestrator.run.tables import tasks_of
-from orchestrator.views.report import findings, plots, results
-from orchestrator.views.report.text_table import TextTable
-from orchestrator.views.terminal.console import counted, number, setting, short_key
+from orchestrator.views import results
+from orchestrator.views.formats import counted, number, setting, short_key
+from orchestrator.views.report import findings, plots
+from orchestrator.views.text_table import TextTable
 
 _HERE = Path(__file__).parent
 _MOST_RANKED = 2000

@@ -19,7 +19,7 @@ from mtmodel.tasks.kinds import metric_named
 from orchestrator.run.history import History
 from orchestrator.run.ranking import ConfigResult
 from orchestrator.run.tables import tasks_of
-from orchestrator.views.report.results import arm_name, score_effects
+from orchestrator.views.results import arm_name, score_effects
 
 _VERDICTS = {"better": ("#0a7d4b", "^"), "worse": ("#c0392b", "v"), "unclear": ("#7b8491", "o")}
 _LEADERS = ("#0b5cad", "#e08a00", "#0a7d4b", "#b5458f", "#3d2b1f")

@@ -9,7 +9,7 @@ from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History
 from orchestrator.run.ranking import winner_of
 from orchestrator.spec.durations import duration
-from orchestrator.views.terminal.console import place
+from orchestrator.views.formats import place
 from orchestrator.views.terminal.ranking_view import show_ranking
 
 _RANKING_ROWS = 12

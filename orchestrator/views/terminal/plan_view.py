@@ -15,14 +15,7 @@ from orchestrator.run.folder import RunFolder
 from orchestrator.spec.durations import duration
 from orchestrator.spec.trial_keys import DEFAULTS
 from orchestrator.views.dashboards import OPTUNA_PORT, TENSORBOARD_PORT
-from orchestrator.views.terminal.console import (
-    counted,
-    place,
-    setting,
-    settings,
-    short_key,
-    size,
-)
+from orchestrator.views.formats import counted, place, setting, settings, short_key, size
 from orchestrator.views.terminal.reading_view import reading_notes
 
 _MOST_LISTED = 5

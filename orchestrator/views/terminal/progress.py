@@ -13,7 +13,7 @@ from orchestrator.run.ranking import rank_configs
 from orchestrator.schedule.coordinator import Coordinator
 from orchestrator.schedule.forecast import Forecast, ProgressEstimate
 from orchestrator.spec.durations import duration
-from orchestrator.views.terminal.console import counted, number, settings
+from orchestrator.views.formats import counted, number, settings
 
 _SECONDS_BETWEEN_DRAWS = 0.5
 _SECONDS_BETWEEN_LINES = 30.0

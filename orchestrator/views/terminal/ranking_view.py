@@ -4,9 +4,9 @@ from rich.console import Console
 
 from orchestrator.run.history import History
 from orchestrator.run.ranking import rank_configs
-from orchestrator.views.report.results import effects_table, footnotes, ranking_table, score_columns
-from orchestrator.views.report.text_table import TextTable
-from orchestrator.views.terminal.console import settings
+from orchestrator.views.formats import settings
+from orchestrator.views.results import effects_table, footnotes, ranking_table, score_columns
+from orchestrator.views.text_table import TextTable
 
 _VERDICT = 5  # its column
 _STYLES = {"better": "green", "worse": "red"}

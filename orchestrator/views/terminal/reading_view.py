@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mtmodel.common.errors import excerpt, listed
 from mtmodel.tasks.task import Split
-from orchestrator.views.terminal.console import counted
+from orchestrator.views.formats import counted
 
 
 def reading_notes(split: Split) -> Iterator[str]:

@@ -11,7 +11,7 @@ from orchestrator.cli import main
 from orchestrator.run.csv_text import csv_bytes
 from orchestrator.run.ranking import rank_configs
 from orchestrator.views.report.findings import rows_seen
-from orchestrator.views.report.text_table import TextTable
+from orchestrator.views.text_table import TextTable
 
 HOSTILE = "</td><script>document.title='taken'</script><img src=x onerror=alert(1)> $\\bad{$ 日本"
 STUDY = """

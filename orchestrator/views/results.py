@@ -9,8 +9,8 @@ from orchestrator.run.history import History
 from orchestrator.run.ranking import ConfigResult, winner_of, winners_test_scores
 from orchestrator.run.records import Effect
 from orchestrator.run.tables import has_fresh_seeds, searched_keys, tasks_of
-from orchestrator.views.report.text_table import TextTable
-from orchestrator.views.terminal.console import counted, number, setting, short_key
+from orchestrator.views.formats import counted, number, setting, short_key
+from orchestrator.views.text_table import TextTable
 
 _MARKS = {"better": " better", "worse": " worse", "unclear": ""}
 
@@ -108,7 +108,7 @@ def _remarks(row: Effect, history: History) -> Iterator[str]:
 
 def footnotes(history: History) -> Iterator[str]:
     launch, winner = history.launch, winner_of(history)
-    metrics = ", ".join(f"{task}: {each['metric']}" for task, each in launch.data.items())
+    metrics = ", ".join(f"{task}: {launch.data[task]['metric']}" for task in tasks_of(history))
     yield f"score = {history.formula}, on dev, at each trial's best epoch ({metrics})"
     if has_fresh_seeds(history):
         yield "confirmed = the mean dev score over fresh seeds. It decides the ranking."
