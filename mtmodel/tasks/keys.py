@@ -17,6 +17,7 @@ class TaskKeys(Reading):
     id: Column | None = None
     group: Column | None = None
     dev_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
+    overlap: Literal["drop", "keep"] | None = None
     metric: str | None = None
     positive: str | None = None
     class_weights: Literal["balanced"] | dict[str, float] | None = None

@@ -1,6 +1,5 @@
 """A file's usable rows for one task, with their labels still as text."""
 
-import hashlib
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,10 +9,10 @@ import numpy as np
 
 from mtmodel.common.errors import InputError
 from mtmodel.tables.cells import LabelCells, refuse_header
-from mtmodel.tables.grid import plain
 from mtmodel.tables.options import Column, DataFile
 from mtmodel.tables.table import Table, read_table
 from mtmodel.tasks.kinds import KINDS
+from mtmodel.tasks.overlap import hash_of, text_hashes
 from mtmodel.tasks.spec import TaskSpec
 
 
@@ -44,13 +43,15 @@ class RowKey:
 class LabelledRows:
     texts: list[list[str]]  # one column, or two for pairs
     labels: LabelCells
-    keys: np.ndarray  # 64-bit hashes
+    hashes: np.ndarray  # of each text
+    keys: np.ndarray  # 64-bit hashes, equal for rows that belong together
     source: Source
 
     def where(self, is_kept: np.ndarray, source: Source) -> "LabelledRows":
         kept = is_kept.tolist()
         texts = [list(itertools.compress(column, kept)) for column in self.texts]
-        return LabelledRows(texts, self.labels.where(kept), self.keys[is_kept], source)
+        labels = self.labels.where(kept)
+        return LabelledRows(texts, labels, self.hashes[:, is_kept], self.keys[is_kept], source)
 
 
 def read_rows(spec: TaskSpec, file: DataFile, folder: Path, key: RowKey) -> LabelledRows:
@@ -68,7 +69,8 @@ def read_rows(spec: TaskSpec, file: DataFile, folder: Path, key: RowKey) -> Labe
         )
     skipped = list(itertools.compress(table.lines, (~is_usable).tolist()))
     source = Source(table.name, table.dialect, skipped, table.remarks, table.width)
-    return LabelledRows(texts, labels, _keys(table, key), source).where(is_usable, source)
+    rows = LabelledRows(texts, labels, text_hashes(texts), _keys(table, key), source)
+    return rows.where(is_usable, source)
 
 
 def joined(table: Table, columns: Sequence[Column]) -> list[str]:
@@ -76,12 +78,6 @@ def joined(table: Table, columns: Sequence[Column]) -> list[str]:
         return table.columns[columns[0]]
     parts = zip(*(table.columns[column] for column in columns), strict=True)
     return [" ".join(filter(None, cells)) for cells in parts]
-
-
-def hash_of(texts: Sequence[str]) -> int:
-    """The same whatever the case, the spacing and the order of a pair."""
-    content = "\0".join(sorted(plain(text).casefold() for text in texts))
-    return int.from_bytes(hashlib.blake2b(content.encode(), digest_size=8).digest())
 
 
 def _keys(table: Table, key: RowKey) -> np.ndarray:

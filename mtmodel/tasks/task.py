@@ -17,7 +17,8 @@ from mtmodel.nn.labels import Labels
 from mtmodel.tasks.kind import Kind
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.metrics import Metric
-from mtmodel.tasks.rows import LabelledRows, RowKey, Source, hash_of, read_rows
+from mtmodel.tasks.overlap import has_input_in
+from mtmodel.tasks.rows import LabelledRows, RowKey, Source, read_rows
 from mtmodel.tasks.spec import TaskSpec
 from mtmodel.tasks.splitting import blocks_of, is_dev, shared_key
 from mtmodel.tasks.tokens import TaskTokens
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
 _MOST_LEAKED = 0.02  # of the dev rows; `mtsweep check` shows any
+_MOST_OVERLAP = 0.05  # of a dev or test file's rows
 _MOST_UNSEEN = 0.1  # of a split's rows; more is a slip in the files, not a rare class
 
 
@@ -37,6 +39,8 @@ class Split:
     blocks: np.ndarray  # rows of one text or group are in one block
     unseen: Counter[str]  # labels that no train row has
     source: Source
+    hashes: np.ndarray  # of each text
+    overlap: int = 0  # rows that are scored although their input is in train too
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -97,8 +101,17 @@ class Task:
         return hashlib.sha256(parts.encode()).hexdigest()
 
     def validation_errors(self) -> list[str]:
-        splits = self.splits.values() if self.metric else []
-        return [found for split in splits if (found := split.validation_error())]
+        if not self.metric:
+            return []
+        errors = [found for split in self.splits.values() if (found := split.validation_error())]
+        given = [self.dev if self.spec.dev else None, self.test]
+        return errors + [
+            f"{split.source.name}: {split.overlap:,} of its {len(split):,} rows have an input that "
+            "is in train too, which would flatter the score. Give the task `overlap: drop` to "
+            "score without those rows, or `overlap: keep`."
+            for split in given
+            if split and not self.spec.overlap and split.overlap > _MOST_OVERLAP * len(split)
+        ]
 
 
 def require_usable(tasks: Iterable[Task]) -> None:
@@ -109,22 +122,42 @@ def require_usable(tasks: Iterable[Task]) -> None:
 def load_task(name: str, specs: Mapping[str, TaskSpec], folder: Path) -> Task:
     """`specs` is the whole task set, as tasks that share a file share its split."""
     spec, key = specs[name], shared_key(name, specs, folder)
-    train = read_rows(spec, spec.train, folder, key)
+    rows = read_rows(spec, spec.train, folder, key)
     train, dev = (
-        (train, read_rows(spec, spec.dev, folder, key)) if spec.dev else _cut(train, spec, key)
+        (rows, read_rows(spec, spec.dev, folder, key)) if spec.dev else _cut(rows, spec, key)
     )
     test = spec.test and read_rows(spec, spec.test, folder, RowKey(tuple(spec.text_columns)))
     kind = KINDS[spec.kind]
     spec = spec.model_copy(update=kind.train_file_keys(spec, train.labels))
     labels = kind.find_labels(spec, train.labels)
-    splits = [as_split(rows, spec, labels) for rows in (train, dev)]
-    return Task(spec, labels, splits[0], splits[1], as_split(test, spec, labels) if test else None)
+    return Task(
+        spec,
+        labels,
+        as_split(train, spec, labels),
+        _held_out(dev, train, spec, labels),
+        _held_out(test, rows, spec, labels) if test else None,  # a dev part chooses the winner
+    )
 
 
 def as_split(rows: LabelledRows, spec: TaskSpec, labels: Labels) -> Split:
     targets, unseen = KINDS[spec.kind].targets(spec, labels, rows.labels, rows.keys)
     lines = np.array(rows.labels.lines)
-    return Split(rows.texts, targets, lines, blocks_of(rows.keys), unseen, rows.source)
+    return Split(rows.texts, targets, lines, blocks_of(rows.keys), unseen, rows.source, rows.hashes)
+
+
+def _held_out(rows: LabelledRows, train: LabelledRows, spec: TaskSpec, labels: Labels) -> Split:
+    in_train = has_input_in(rows.hashes, train.hashes)
+    count = int(in_train.sum())
+    if spec.overlap != "drop" or not count:
+        return dataclasses.replace(as_split(rows, spec, labels), overlap=count)
+    if in_train.all():
+        raise InputError(
+            f"{rows.source.name}: every row's input is in train too, so `overlap: drop` leaves "
+            "none. Give other rows; with no `dev` file, the train file is split."
+        )
+    remark = f"dropped {count:,} of {len(in_train):,} rows, as their input is in train"
+    source = dataclasses.replace(rows.source, remarks=[*rows.source.remarks, remark])
+    return as_split(rows.where(~in_train, source), spec, labels)
 
 
 def tokenise(task: Task, tokenizer: "PreTrainedTokenizerFast") -> TaskTokens:
@@ -141,8 +174,8 @@ def _cut(rows: LabelledRows, spec: TaskSpec, key: RowKey) -> tuple[LabelledRows,
         )
     if key.group is None and len(key.texts) > len(spec.text_columns):
         # Split by whole rows, for the other tasks' sake, which can part this one's equal texts.
-        own = np.fromiter(map(hash_of, zip(*rows.texts, strict=True)), np.uint64)
-        if (leaked := np.isin(own[in_dev], own[~in_dev]).mean()) > _MOST_LEAKED:
+        leaked = has_input_in(rows.hashes[:, in_dev], rows.hashes[:, ~in_dev]).mean()
+        if leaked > _MOST_LEAKED:
             raise InputError(
                 f"{rows.source.name}: its tasks have no text column in common, so it is split by "
                 f"whole rows, and {leaked:.0%} of the dev texts in {spec.text_columns} would be in "

@@ -11,7 +11,7 @@ import numpy as np
 from mtmodel.common import hub
 from mtmodel.common.errors import InputError, excerpt
 from mtmodel.nn.encoders.tokenizer import TOKENIZER_FILES, load_tokenizer
-from mtmodel.tasks.rows import hash_of
+from mtmodel.tasks.overlap import has_input_in, has_text_in
 from mtmodel.tasks.task import Split, Task, require_usable
 from mtmodel.tasks.tokens import tokenise_texts
 from orchestrator.spec import shipped
@@ -34,7 +34,7 @@ def run(options: argparse.Namespace) -> int:
         with output.waiting("Reading"):
             tasks = task_set.load(task_set.specs)
             tokenizer = _tokenizer(options.encoder)
-            trained = {name: _Known(task.train) for name, task in tasks.items()}
+            trained = {name: task.train.hashes for name, task in tasks.items()}
             found = {
                 name: {
                     part: _facts(task, split)
@@ -101,22 +101,15 @@ def _lengths(
     }
 
 
-class _Known:
-    """Hashes of a split's rows, and of its single texts."""
-
-    def __init__(self, split: Split) -> None:
-        self.texts = np.array(
-            [np.fromiter((hash_of([text]) for text in each), np.uint64) for each in split.texts]
-        )
-        self.rows = self.texts.sum(axis=0)  # the same in either order
-
-
-def _overlap(split: Split, trained: dict[str, _Known]) -> dict[str, Any]:
+def _overlap(split: Split, trained: dict[str, np.ndarray]) -> dict[str, Any]:
     """For each task: how many rows its train rows hold, whole, or at least one text of."""
-    own, found = _Known(split), {}
-    for task, known in trained.items():
-        shared = np.isin(own.texts, known.texts).any(axis=0)
-        found[task] = {"rows": int(np.isin(own.rows, known.rows).sum()), "texts": int(shared.sum())}
+    found = {
+        task: {
+            "rows": int(has_input_in(split.hashes, hashes).sum()),
+            "texts": int(has_text_in(split.hashes, hashes).sum()),
+        }
+        for task, hashes in trained.items()
+    }
     return {"overlap": found}
 
 

@@ -236,7 +236,7 @@ def test_class_weights_average_to_1_over_the_rows(load):
 
 
 def test_a_rare_dev_label_stays_and_can_never_be_right(load):
-    task = load(labelled("a", "b"), dev=labelled(*"ab" * 6, "z"))
+    task = load(labelled("a", "b"), dev=labelled(*"ab" * 6, "z"), overlap="keep")
     assert (task.dev.unseen, task.dev.targets[-1], task.validation_errors()) == ({"z": 1}, 2, [])
     assert (
         "2 of 3 rows have a label that no"

@@ -277,8 +277,10 @@ def test_check_shows_how_files_were_read_and_what_overlaps(sweep_file, bert, cap
     Path("b.csv").write_text("text,label\nFILM  1,0\nnew,1\n" + "long " * 20 + ",9\n")
     Path("c.csv").write_text("text,other,label\nnew,z,1\ny,z,0\n")
     Path("set.yaml").write_text(
-        "one: {kind: classification, text: text, label: label, train: a.tsv, dev: b.csv}\n"
-        "two: {kind: regression, text: [text, other], label: label, train: c.csv, dev: c.csv}"
+        "one: {kind: classification, text: text, label: label, train: a.tsv, dev: b.csv,\n"
+        "      overlap: keep}\n"
+        "two: {kind: regression, text: [text, other], label: label, train: c.csv, dev: c.csv,\n"
+        "      overlap: keep}"
     )
     options = ["check", "set.yaml", "--encoder", str(bert), "--max-length", "10"]
     train, dev = printed_json(capfd, *options)["one"].values()

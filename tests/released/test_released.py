@@ -26,6 +26,8 @@ def root(tmp_path_factory):
         archive.extractall(folder, filter="data")
     for file in folder.rglob("*.json"):
         file.write_text(file.read_text().replace("@ROOT@", str(folder)))
+    own = folder / "inputs/own.yaml"  # it scores on its train file: the changelog's upgrade step
+    own.write_text(own.read_text().replace("dev: own.tsv", "dev: own.tsv, overlap: keep"))
     yield folder
     Plugin("mine.py", b"").unload()
 
