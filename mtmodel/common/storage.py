@@ -1,23 +1,30 @@
 """Files of a run folder. Each appears whole or not at all, and none is changed in place."""
 
 import errno
-import functools
 import math
 import os
 import shutil
+import stat
 import tempfile
+import threading
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 from mtmodel.common.errors import InputError
 
+if TYPE_CHECKING:
+    from mtmodel.common.s3 import Bucket
+
 _S3 = "s3://"
 _PARTIAL = ".partial"
+
+_buckets: dict[str, "Bucket"] = {}
+_buckets_lock = threading.Lock()
 
 
 def is_disk_full(error: BaseException) -> bool:
@@ -41,7 +48,9 @@ class Location:
                 "give a path, or s3://BUCKET/PATH and no more. Credentials and the endpoint go "
                 "in AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
             )
-        return _S3Location(address.rstrip("/"))
+        location = _S3Location(address.rstrip("/"))
+        location.connect(is_known=False)
+        return location
 
     def __truediv__(self, name: str) -> Self:
         return type(self)(f"{self.address}/{name}")
@@ -83,7 +92,10 @@ class Location:
     def read_many(self, files: Sequence["Location"]) -> Iterable[bytes]:
         return (file.read_bytes() for file in files)
 
-    def write_bytes(self, content: bytes) -> None:
+    def write_bytes(self, content: bytes, check: Callable[[], None] | None = None) -> None:
+        """`check` may forbid the write. It is asked before each try: the last can come late."""
+        if check:
+            check()
         with self.writing() as path:
             path.write_bytes(content)
 
@@ -100,17 +112,22 @@ class Location:
     def writing(self) -> Iterator[Path]:
         """A local path to write to, which becomes this file when the block ends."""
         path = Path(self.address)
+        new_folders = [folder for folder in path.parents if not folder.exists()]
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f".{uuid.uuid4().hex}{_PARTIAL}")
         try:
             partial.touch()
-            mode = partial.stat().st_mode  # by the user's umask, which safetensors ignores
+            mode = _mode(partial)  # by the user's umask, which safetensors ignores
+            with suppress(FileNotFoundError):
+                mode = _mode(path)
+            _set_mode(partial, mode | stat.S_IRUSR | stat.S_IWUSR)  # private from its first byte
             yield partial
-            if partial.stat().st_mode != mode:
-                partial.chmod(mode)
             with partial.open("rb") as file:
+                _set_mode(partial, mode)
                 os.fsync(file.fileno())
             partial.replace(path)
+            for entry in (path, *new_folders):
+                _sync_folder(entry.parent)
         finally:
             partial.unlink(missing_ok=True)
 
@@ -120,79 +137,98 @@ class Location:
         yield Path(self.address)
 
 
+def _mode(path: Path) -> int:
+    return stat.S_IMODE(path.stat().st_mode)
+
+
+def _set_mode(path: Path, mode: int) -> None:
+    if _mode(path) != mode:  # some mounts refuse any chmod
+        path.chmod(mode)
+
+
+def _sync_folder(folder: Path) -> None:
+    """A file's name is its folder's data, which a power cut could otherwise lose."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:  # some mounts cannot, and a folder may be write-only
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EACCES):
+            raise
+
+
 class _S3Location(Location):
-    @property
-    def _path(self) -> str:
-        return self.address.removeprefix(_S3)
+    def connect(self, is_known: bool) -> "Bucket":
+        from mtmodel.common.s3 import Bucket  # a run on a disk is spared boto3's import
+
+        name = self.address.removeprefix(_S3).partition("/")[0]
+        with _buckets_lock:
+            if name not in _buckets:
+                _buckets[name] = Bucket(name, is_known)
+            return _buckets[name]
 
     @property
-    def _store(self) -> Any:
-        return _store_of(self._path.partition("/")[0])
+    def _bucket(self) -> "Bucket":
+        """A worker is handed its locations by a driver that has reached them."""
+        return self.connect(is_known=True)
+
+    @property
+    def _key(self) -> str:
+        return self.address.removeprefix(_S3).partition("/")[2]
 
     def exists(self) -> bool:
-        return bool(self._store.get_file_info(self._path).type.name != "NotFound")
+        return self._bucket.is_file(self._key) or self._bucket.is_folder(self._key)
 
     def children(self) -> list[Location]:
-        from pyarrow.fs import FileSelector
-
-        found = self._store.get_file_info(FileSelector(self._path, allow_not_found=True))
-        return [self / name for name in sorted(each.base_name for each in found) if name[0] != "."]
+        return [self / name for name in sorted(self._bucket.names_in(self._key)) if name[0] != "."]
 
     def delete(self) -> None:
-        with suppress(FileNotFoundError):
-            is_file = self._store.get_file_info(self._path).is_file
-            (self._store.delete_file if is_file else self._store.delete_dir)(self._path)
+        self._bucket.delete(self._key)
 
     def discard_partial_files(self) -> None:
-        """An upload that was cut short leaves no object."""
+        self._bucket.abort_uploads(self._key)
 
     def free_bytes(self) -> float:
         return math.inf
 
     def read_bytes(self) -> bytes:
-        with self._store.open_input_file(self._path) as file:
-            return bytes(file.read())
+        return self._bucket.read(self._key)
 
     def read_many(self, files: Sequence[Location]) -> Iterable[bytes]:
-        with ThreadPoolExecutor(32) as pool:  # each is a round trip
+        from mtmodel.common.s3 import CONNECTIONS
+
+        with ThreadPoolExecutor(CONNECTIONS) as pool:  # each is a round trip
             return list(pool.map(lambda file: file.read_bytes(), files))
+
+    def write_bytes(self, content: bytes, check: Callable[[], None] | None = None) -> None:
+        self._bucket.upload(self._key, content, check)
 
     @contextmanager
     def reading(self) -> Iterator[Path]:
         with _scratch_file() as path:
-            with self._store.open_input_file(self._path) as source:
-                source.download(str(path))
+            self._bucket.download(self._key, path)
             yield path
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
         with _scratch_file() as path:
             yield path
-            with path.open("rb") as source, self._store.open_output_stream(self._path) as target:
-                shutil.copyfileobj(source, target, 8 * 2**20)
+            self._bucket.upload(self._key, path, check=None)
 
     @contextmanager
     def appending(self) -> Iterator[Path]:
-        with self.writing() as path:
-            path.write_bytes(self.read_bytes() if self.exists() else b"")
-            yield path
+        with _scratch_file() as path:
+            with suppress(FileNotFoundError):
+                self._bucket.download(self._key, path)
+            try:
+                yield path
+            finally:  # after an exception the log is needed most
+                self._bucket.upload(self._key, path, check=None)
 
 
 @contextmanager
 def _scratch_file() -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         yield Path(folder) / "file"
-
-
-@functools.cache
-def _store_of(bucket: str) -> Any:
-    from pyarrow import fs
-
-    if "AWS_ACCESS_KEY_ID" in os.environ:
-        # With keys at hand, the SDK has no business asking the cloud's metadata address.
-        os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
-    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-    if region is None:  # only Amazon's own buckets are looked up at Amazon
-        region = "us-east-1" if endpoint else fs.resolve_s3_region(bucket)
-    return fs.S3FileSystem(region=region, endpoint_override=endpoint, allow_delayed_open=True)

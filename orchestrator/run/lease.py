@@ -11,6 +11,7 @@ import socket
 import threading
 import time
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -62,17 +63,16 @@ class Lease:
         if not self._file.exists():
             raise LeaseLost("another sweep took over this run folder while this one was stalled")
 
-    def _beat(self) -> None:
+    def _beat(self, check: Callable[[], None] | None = None) -> None:
         holder = {"host": socket.gethostname(), "pid": os.getpid(), "pid_space": _pid_space()}
         times = {"born": _birth(psutil.Process()), "time": time.time()}
-        self._file.write_bytes(json.dumps(holder | times).encode())
+        self._file.write_bytes(json.dumps(holder | times).encode(), check)
 
     def _keep_beating(self) -> None:
-        while not self._released.wait(BEAT_SECONDS):
-            with contextlib.suppress(OSError):  # the next beat may get through
-                if not self._file.exists():
-                    return
-                self._beat()
+        with contextlib.suppress(LeaseLost):
+            while not self._released.wait(BEAT_SECONDS):
+                with contextlib.suppress(OSError):  # the next beat may get through
+                    self._beat(self.check)
 
 
 def _is_alive(holder: dict[str, Any], file: Location) -> bool:

@@ -38,14 +38,14 @@ class Ledger:
         return self._records > before
 
     def append(self, record: Record) -> None:
-        self._before_write()
         now = datetime.now()
         fields = {
             "kind": _KIND_OF[type(record)],
             "time": now.timestamp(),
             **dataclasses.asdict(record),
         }
-        self._next_file().write_bytes(json.dumps(fields, allow_nan=False).encode())
+        content = json.dumps(fields, allow_nan=False).encode()
+        self._next_file().write_bytes(content, check=self._before_write)
         self._records += 1
         self.history.apply(record, now)
 
