@@ -1,9 +1,11 @@
 """A data file's content: from a disk, the hub or S3, and out of gzip."""
 
 import gzip
+import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import webencodings
@@ -13,7 +15,7 @@ from mtmodel.common.errors import InputError
 from mtmodel.common.storage import Location
 
 MAX_FILE_BYTES = 2 * 2**30  # unpacked
-_CHUNK_BYTES = 2**24
+_CHUNK_BYTES = 2**20
 
 
 def address_of(file: str, folder: Path) -> str:
@@ -25,17 +27,23 @@ def ending_of(address: str) -> str:
     return Path(address.lower().removesuffix(".gz")).suffix
 
 
-def read_content(address: str) -> bytes:
+@contextmanager
+def local_file(address: str) -> Iterator[Path]:
+    """A path with the unpacked content, which can be read any number of times."""
     try:
         with _local_copy(address) as path:
+            require_size(path.stat().st_size, address)
+            if not path.is_file():
+                raise InputError(f"{address} is a folder or a pipe. Name a file.")
             if not address.lower().endswith(".gz"):
-                require_size(path.stat().st_size, address)
-                return path.read_bytes()
-            with gzip.open(path) as file:
-                while file.read(_CHUNK_BYTES):  # measured first, so that a bomb fills no memory
-                    require_size(file.tell(), address)
-                file.seek(0)
-                return file.read()
+                yield path
+                return
+            with gzip.open(path) as packed, tempfile.NamedTemporaryFile() as unpacked:
+                while chunk := packed.read(_CHUNK_BYTES):
+                    require_size(packed.tell(), address)
+                    unpacked.write(chunk)
+                unpacked.flush()
+                yield Path(unpacked.name)
     except FileNotFoundError as error:
         raise InputError(
             f"{address} does not exist. Check the name; a task set's files are looked for in "
@@ -55,23 +63,32 @@ def require_size(size: int, address: str) -> None:
         )
 
 
-def as_text(content: bytes, encoding: str, address: str) -> str:
-    """A byte-order mark beats `encoding`. Nothing is guessed: a wrong guess would be silent."""
-    try:
-        text: str = webencodings.decode(content, encoding, errors="strict")[0]
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{address}:{line}: this is not {error.encoding}. Save the file as UTF-8, or give "
-            "it an `encoding`; Excel on Windows writes windows-1252 in the West."
-        ) from error
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(
-            f"{address}:{line}: a NUL character. If this is UTF-16, give the file "
-            "`encoding: utf-16le` or utf-16be; else remove the character."
-        )
-    return text
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    address: str
+    encoding: str
+
+    def lines(self) -> Iterator[str]:
+        """A byte-order mark beats `encoding`. Nothing is guessed: a wrong guess would be silent."""
+        with self.path.open("rb") as file:
+            codec = webencodings.decode(file.read(3), self.encoding)[1].codec_info
+        number = 0
+        try:
+            with self.path.open(encoding=codec.name) as text:
+                for number, line in enumerate(text, start=1):
+                    if "\0" in line:
+                        raise InputError(
+                            f"{self.address}:{number}: a NUL character. If this is UTF-16, give "
+                            "the file `encoding: utf-16le` or utf-16be; else remove the character."
+                        )
+                    yield line.removeprefix("\ufeff") if number == 1 else line
+        except UnicodeDecodeError as error:  # in the block that follows the lines so far
+            number += error.object.count(b"\n", 0, error.start) + 1
+            raise InputError(
+                f"{self.address}:{number}: this is not {error.encoding}. Save the file as UTF-8, "
+                "or give it an `encoding`; Excel on Windows writes windows-1252 in the West."
+            ) from error
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from mtmodel.common.errors import InputError, suggest
@@ -21,9 +21,18 @@ class MissingColumn(InputError):
 @dataclass(frozen=True)
 class Grid:
     dialect: str
-    rows: Iterator[Row]  # none is empty but in formats with a fixed header
+    rows: Iterator[Row]
     separator: str | None = None  # of a text file, where a row's length can betray a slip
     has_header: bool = False  # the format itself names the columns, in the first row
+    class_names: dict[int, list[str]] = field(default_factory=dict)  # by a column's place
+
+
+def is_filled(row: Row) -> bool:
+    return any(cell is not None and str(cell).strip() for cell in row[1])
+
+
+def count_filled(cells: Sequence[Any]) -> int:
+    return sum(bool(plain(cell)) for cell in cells)
 
 
 def plain(name: object) -> str:
@@ -43,7 +52,7 @@ def find_header(rows: Sequence[Row], columns: Sequence[Column]) -> int:
     def merit(index: int) -> tuple[int, int]:
         cells = rows[index][1]
         named = count_named(cells, columns)
-        return named, 0 if named else sum(bool(plain(cell)) for cell in cells)
+        return named, 0 if named else count_filled(cells)
 
     return max(range(len(rows)), key=merit)
 

@@ -23,7 +23,8 @@ class Reading(BaseModel):
     @field_validator("encoding")
     @classmethod
     def _is_known(cls, value: str) -> str:
-        if webencodings.lookup(value) is None:
+        found = webencodings.lookup(value)
+        if found is None or found.name in ("replacement", "x-user-defined"):  # no real encodings
             raise ValueError(
                 "is not known. Use a name as on the web, such as utf-8 (with a byte-order mark "
                 "too), utf-16, windows-1252, latin1 or shift_jis."

@@ -1,22 +1,32 @@
 """CSV and TSV. The ending tells neither the separator nor what quotes mean; the content does."""
 
 import csv
-import io
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from mtmodel.common.errors import InputError
-from mtmodel.tables.grid import MAX_CELL_CHARACTERS, ROWS_TO_LOOK_AT, Grid, Row, count_named
+from mtmodel.tables.files import TextFile
+from mtmodel.tables.grid import (
+    MAX_CELL_CHARACTERS,
+    ROWS_TO_LOOK_AT,
+    Grid,
+    Row,
+    count_named,
+    is_filled,
+)
 from mtmodel.tables.options import SEPARATORS, Column, Reading
 
 _NAMES = {character: name for name, character in SEPARATORS.items()}
+_ROW_LIKE = 0.8  # of a text's lines
+_BY_CHANCE = 0.05  # of the texts with line breaks: so many may look like two rows
 
 
-def separated_grid(text: str, address: str, reading: Reading, columns: Sequence[Column]) -> Grid:
-    file = _File(text.encode(), address, reading.skip_lines or 0)
+def separated_grid(text: TextFile, reading: Reading, columns: Sequence[Column]) -> Grid:
+    file = _File(text, reading.skip_lines or 0)
     separator = reading.separator or _find_separator(file, columns)
     is_quoted = reading.quoting == "csv" if reading.quoting else _is_quoted(file, separator)
     quotes = "CSV quoting" if is_quoted else "quotes are text"
@@ -30,15 +40,20 @@ def name_of(separator: str) -> str:
 
 @dataclass(frozen=True)
 class _File:
-    content: bytes
-    address: str
+    text: TextFile
     skip_lines: int
+
+    @property
+    def address(self) -> str:
+        return self.text.address
+
+    def lines(self) -> Iterator[str]:
+        return itertools.islice(self.text.lines(), self.skip_lines, None)
 
     def rows(self, separator: str, is_quoted: bool, strict: bool = True) -> Iterator[Row]:
         csv.field_size_limit(MAX_CELL_CHARACTERS)
-        lines = io.TextIOWrapper(io.BytesIO(self.content), encoding="utf-8")
         reader = csv.reader(
-            itertools.islice(lines, self.skip_lines, None),
+            self.lines(),
             delimiter=separator,
             quoting=csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE,
             skipinitialspace=separator not in "\t ",
@@ -47,8 +62,7 @@ class _File:
         line = self.skip_lines + 1
         try:
             for cells in reader:
-                if any(map(str.strip, cells)):
-                    yield line, cells
+                yield line, cells
                 line = self.skip_lines + reader.line_num + 1
         except csv.Error as error:
             if "limit" in str(error):
@@ -65,7 +79,7 @@ class _File:
         found = []
         with suppress(InputError):  # it comes again if this is the separator
             rows = self.rows(separator, separator != "\t", strict=False)
-            for _, cells in itertools.islice(rows, ROWS_TO_LOOK_AT):
+            for _, cells in itertools.islice(filter(is_filled, rows), ROWS_TO_LOOK_AT):
                 found.append(cells)
         return found
 
@@ -101,16 +115,64 @@ def _evenness(rows: Sequence[Sequence[str]]) -> float:
 
 
 def _is_quoted(file: _File, separator: str) -> bool:
-    """With tabs, quotes are quoting only if a CSV writer could have written all of them."""
-    if separator != "\t" or b'"' not in file.content:
+    if not any('"' in line for line in file.lines()):
         return True
-    doubles_quotes = b'""' in file.content
+    if separator == "\t" and not _could_be_csv(file):
+        return False
+    _refuse_swallowed_rows(file, separator)
+    return True
+
+
+def _could_be_csv(file: _File) -> bool:
+    """With tabs, quotes are quoting only if a CSV writer could have written all of them."""
+    doubles_quotes = any('""' in line for line in file.lines())
     try:
-        for _, cells in file.rows(separator, is_quoted=True):
+        for _, cells in file.rows("\t", is_quoted=True):
             for cell in cells:
-                swallows_rows = "\n" in cell and "\t" in cell
-                if not doubles_quotes and (swallows_rows or '"' in cell):
+                if not doubles_quotes and ('"' in cell or ("\n" in cell and "\t" in cell)):
                     return False
     except InputError:
         return False
     return True
+
+
+def _refuse_swallowed_rows(file: _File, separator: str) -> None:
+    """Two stray quotes make one text of the rows between them, and that is valid CSV."""
+    # In prose a space follows a comma. Between cells none does, unless the file has that style.
+    bare = re.escape(separator) + "(?! )" * (separator != "\t")
+    if not any(re.search(bare, line) for line in itertools.islice(file.lines(), ROWS_TO_LOOK_AT)):
+        bare = re.escape(separator)
+    is_wide = _evenness(file.first_rows(separator)) >= 0.5
+    texts, suspects, first = 0, 0, 0
+    for line, cells in file.rows(separator, is_quoted=True):
+        for place, cell in enumerate(cells):
+            if "\n" not in cell or (is_wide and len(cells) == 1):  # or a title
+                continue
+            texts += 1
+            if _holds_rows(cells, place, separator, bare):
+                if cell.count("\n") > 1:
+                    raise _swallowed(file, line)
+                suspects, first = suspects + 1, first or line
+    if suspects > _BY_CHANCE * texts:
+        raise _swallowed(file, first)
+
+
+def _holds_rows(cells: Sequence[str], place: int, separator: str, bare: str) -> bool:
+    """Whether the lines of this cell have the separators that rows in their place would have."""
+    lines = cells[place].split("\n")
+    needed = [len(cells) - 1 - place, *[len(cells) - 1] * (len(lines) - 2), place]
+    found = []
+    for line, least in zip(lines, needed, strict=True):
+        # "Dear Ann," and an indented line are no rows, unless rows have such empty cells.
+        line = line.lstrip(separator) if cells[0] else line
+        line = line.rstrip(separator) if cells[-1] else line
+        if line.strip() or least < len(cells) - 1:
+            found.append(len(re.findall(bare, line)) >= least)
+    return bool(found) and sum(found) >= _ROW_LIKE * len(found)
+
+
+def _swallowed(file: _File, line: int) -> InputError:
+    return InputError(
+        f"{file.address}:{line}: a quote opens a text that seems to hold further rows. If quotes "
+        "are text, give the file `quoting: none`; if this is one text, `quoting: csv`."
+    )

@@ -1,31 +1,35 @@
 """Chosen columns of a data file, as text."""
 
+import dataclasses
 import itertools
 import json
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mtmodel.common.errors import InputError, excerpt, listed
-from mtmodel.tables.files import address_of, as_text, ending_of, read_content
+from mtmodel.tables.files import address_of
+from mtmodel.tables.formats import whole_grid
 from mtmodel.tables.grid import (
     MAX_CELL_CHARACTERS,
     ROWS_TO_LOOK_AT,
     Grid,
-    MissingColumn,
     Row,
     count_named,
     find_header,
+    is_filled,
     place_of,
     plain,
 )
 from mtmodel.tables.options import Column, DataFile
-from mtmodel.tables.separated import name_of, separated_grid
-from mtmodel.tables.structured import json_grid, parquet_grid, xlsx_grid
+from mtmodel.tables.shifts import RowLayout, refuse_shifted_labels
+from mtmodel.tables.xlsx import ErrorValue
 
-_OTHER_FORMATS = (".xls", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".zst", ".arrow", ".pkl")
+CHUNK_ROWS = 4096
+CHUNK_CHARACTERS = 2**21
+_LINES_LISTED = 6
 
 
 @dataclass(frozen=True)
@@ -36,21 +40,18 @@ class Table:
     columns: dict[Column, list[str]]
     remarks: list[str]  # on what was passed over
     width: int  # cells in the first row
+    class_names: dict[Column, list[str]]  # of the columns whose numbers stand for names
+
+    def where(self, kept: Sequence[bool]) -> "Table":
+        columns = {name: [*itertools.compress(own, kept)] for name, own in self.columns.items()}
+        lines = [*itertools.compress(self.lines, kept)]
+        return dataclasses.replace(self, lines=lines, columns=columns)
 
 
 def open_grid(file: DataFile, address: str, columns: Sequence[Column]) -> Grid:
-    ending = ending_of(address)
-    if ending in _OTHER_FORMATS:
-        raise InputError(f"{address}: save it as CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")
-    content = read_content(address)
-    if ending in (".parquet", ".pq"):
-        return parquet_grid(content, address, columns)
-    if ending in (".xlsx", ".xlsm"):
-        return xlsx_grid(content, address, file, columns)
-    text = as_text(content, file.encoding, address)
-    if ending in (".json", ".jsonl", ".ndjson"):
-        return json_grid(text, address)
-    return separated_grid(text, address, file, columns)
+    """Without blank rows, but in the formats that have a fixed header."""
+    grid = whole_grid(file, address, columns)
+    return grid if grid.has_header else dataclasses.replace(grid, rows=filter(is_filled, grid.rows))
 
 
 def read_table(
@@ -61,60 +62,142 @@ def read_table(
     optional: Sequence[Column] = (),
 ) -> Table:
     """`labels` are those of the `columns` that hold labels. `optional` ones may be missing."""
-    address = address_of(file.file, folder)
-    grid = open_grid(file, address, [*columns, *optional])
-    first = list(itertools.islice(grid.rows, ROWS_TO_LOOK_AT))
-    if not first or not first[0][1]:
-        raise InputError(f"{address} is empty.")
-    is_named = isinstance(columns[0], str)
-    at = find_header(first, columns) if is_named and not grid.has_header else 0
-    header_line, header = first[at]
-    present = [
-        each
-        for each in optional
-        if (count_named([each], header) if isinstance(each, str) else each < len(header))
-    ]
-    where = f"{address}:{header_line}"
-    places = {each: place_of(each, header, where) for each in [*columns, *present]}
-    body = first[at + (is_named or grid.has_header) :]
-    if not is_named and file.skip_lines is None and _is_numbering(header) and not grid.has_header:
-        raise InputError(
-            f"{where}: this looks like pandas' header. Add `skip_lines: 1`, or 0 if not."
-        )
-    # More cells may mean a separator within a text, which would shift the labels after it.
-    labels_come_first = all(places[label] == min(places[c] for c in columns) for label in labels)
-    layout = _RowLayout(
-        header=first[at],
-        usual=Counter(len(cells) for _, cells in body or first).most_common(1)[0][0],
-        last=max(places.values()),
-        takes_more=grid.separator == "\t" and not is_named and labels_come_first,
-    )
+    reader = _Reader(file, folder, columns, labels, optional)
+    grid, table = reader.grid, reader.new_table()
+    place = max((reader.places[label] for label in labels), default=0)
+    may_shift = len(labels) == 1 and place > 0 and grid.separator and file.quoting is None
+    after = []
+    for line, cells in reader.rows(keeps_all=False):
+        reader.append(table, line, cells)
+        if may_shift:
+            after.append(cells[place + 1].strip() if len(cells) > place + 1 else "")
+    if may_shift:
+        (label,) = labels
+        refuse_shifted_labels(table.name, grid, table.lines, table.columns[label], after)
+    return dataclasses.replace(table, remarks=reader.remarks())
 
-    table = Table(address, grid.dialect, [], {each: [] for each in places}, [], len(header))
-    longer, repeats = [], []
-    for line, cells in itertools.chain(body, grid.rows):
-        if is_named and not grid.has_header and _repeats(cells, header):
-            repeats.append(line)
-            continue
-        if grid.separator is None and (is_named or layout.last < len(header)):
-            cells = [*cells, *[None] * layout.last]  # a sheet leaves out a row's empty end
-        elif layout.has_more(cells, f"{address}:{line}", grid):
-            longer.append(line)
+
+def read_chunks(
+    file: DataFile, folder: Path, columns: Sequence[Column], optional: Sequence[Column] = ()
+) -> Iterator[Table]:
+    """A file to predict for, in flat memory, with a row for each of its rows, empty ones too.
+
+    There is at least one chunk, and only the last has `remarks`. A bad row raises when it is
+    reached, so go through the file once to check and count it before spending compute on it.
+    """
+    reader = _Reader(file, folder, columns, (), optional)
+    table, characters = reader.new_table(), 0
+    for line, cells in reader.rows(keeps_all=True):
+        if len(table.lines) >= CHUNK_ROWS or characters >= CHUNK_CHARACTERS:
+            yield table
+            table, characters = reader.new_table(), 0
+        reader.append(table, line, cells)
+        characters += sum(len(column[-1]) for column in table.columns.values())
+    yield dataclasses.replace(table, remarks=reader.remarks())
+
+
+class _Reader:
+    """Finds a file's header and columns, and then checks its rows one by one."""
+
+    def __init__(
+        self,
+        file: DataFile,
+        folder: Path,
+        columns: Sequence[Column],
+        labels: Collection[Column],
+        optional: Sequence[Column],
+    ) -> None:
+        self._address, self._labels = address_of(file.file, folder), labels
+        self.grid = grid = whole_grid(file, self._address, [*columns, *optional])
+        self._body, ahead = itertools.tee(grid.rows)
+        first = [*itertools.islice(filter(self._is_row, ahead), ROWS_TO_LOOK_AT)]
+        if not first or not first[0][1]:
+            raise InputError(f"{self._address} is empty.")
+        self._is_named = is_named = isinstance(columns[0], str)
+        at = find_header(first, columns) if is_named and not grid.has_header else 0
+        line, header = first[at]
+        where = f"{self._address}:{line}"
+        present = [
+            each
+            for each in optional
+            if (count_named([each], header) if isinstance(each, str) else each < len(header))
+        ]
+        self.places = {each: place_of(each, header, where) for each in [*columns, *present]}
+        if is_named or grid.has_header:
+            next(row for row in self._body if row is first[at])
+        elif file.skip_lines is None and _is_numbering(header):
+            raise InputError(
+                f"{where}: this looks like pandas' header. Add `skip_lines: 1`, or 0 if not."
+            )
+        # More cells may mean a separator within a text, which would shift the labels after it.
+        start = min(self.places[column] for column in columns)
+        labels_come_first = all(self.places[label] == start for label in labels)
+        widths = Counter(len(cells) for _, cells in first[at + is_named :] or first)
+        self._layout = RowLayout(
+            self._address,
+            grid,
+            header=first[at],
+            usual=widths.most_common(1)[0][0],
+            last=max(self.places.values()),
+            takes_more=grid.separator == "\t" and not is_named and labels_come_first,
+            is_trusted=file.quoting is not None,
+        )
+        self._passed_over: dict[str, list[int]] = {}
+        for line, _ in first[:at]:
+            self._note("passed over what stands above the header", line)
+
+    def new_table(self) -> Table:
+        known = self.grid.class_names
+        names = {column: known[place] for column, place in self.places.items() if place in known}
+        columns: dict[Column, list[str]] = {column: [] for column in self.places}
+        width = len(self._layout.header[1])
+        return Table(self._address, self.grid.dialect, [], columns, [], width, names)
+
+    def rows(self, keeps_all: bool) -> Iterator[Row]:
+        """Each with a cell at all the places. `keeps_all` is for blank rows and header repeats."""
+        grid, layout, header = self.grid, self._layout, self._layout.header[1]
+        drops_repeats = self._is_named and not grid.has_header and not keeps_all
+        for line, cells in self._with_gaps() if keeps_all else filter(self._is_row, self._body):
+            if drops_repeats and _repeats(cells, header):
+                self._note("passed over repeats of the header", line)
+                continue
+            if not cells or (not grid.separator and (self._is_named or layout.last < len(header))):
+                cells = [*cells, *[""] * (layout.last + 1)]  # a sheet leaves out a row's empty end
+            elif layout.has_more(line, cells):
+                self._note("ignored the cells that some rows have more than the first", line)
+            yield line, cells
+
+    def append(self, table: Table, line: int, cells: Sequence[Any]) -> None:
         table.lines.append(line)
-        for column, place in places.items():
+        for column, place in self.places.items():
             cell = cells[place]
-            text = cell if grid.separator else _as_text(cell, column in labels, f"{address}:{line}")
-            table.columns[column].append(text.strip())
-    if grid.separator and file.quoting is None:
-        _refuse_swallowed_rows(table, labels, grid.separator)
-    for lines, remark in (
-        ([line for line, _ in first[:at]], "passed over what stands above the header"),
-        (repeats, "passed over repeats of the header"),
-        (longer, "ignored the cells that some rows have more than the first"),
-    ):
-        if lines:
-            table.remarks.append(f"{remark} (line {listed(lines)})")
-    return table
+            if not self.grid.separator:
+                cell = _as_text(cell, column in self._labels, f"{self._address}:{line}")
+            table.columns[column].append(cell.strip())
+
+    def remarks(self) -> list[str]:
+        return [f"{remark} (line {listed(lines)})" for remark, lines in self._passed_over.items()]
+
+    def _note(self, remark: str, line: int) -> None:
+        if len(lines := self._passed_over.setdefault(remark, [])) < _LINES_LISTED:
+            lines.append(line)
+
+    def _is_row(self, row: Row) -> bool:
+        return self.grid.has_header or is_filled(row)
+
+    def _with_gaps(self) -> Iterable[Row]:
+        """A blank line between rows is a row in a sheet, and in a file of one column."""
+        is_sheet, is_narrow = not self.grid.separator, len(self._layout.header[1]) == 1
+        gap = None
+        for row in self._body:
+            line, cells = row
+            is_row = self._is_row(row)
+            if is_row or (not is_sheet and len(cells) >= 2 - is_narrow):  # such as "" or ,,
+                yield from ((blank, []) for blank in range(gap or line, line))
+                yield row if is_row else (line, [])
+                gap = None
+            elif is_sheet or is_narrow:
+                gap = gap or line
 
 
 def _is_numbering(cells: Sequence[Any]) -> bool:
@@ -127,68 +210,17 @@ def _repeats(cells: Sequence[Any], header: Sequence[Any]) -> bool:
     return all(plain(cell).casefold() == plain(name).casefold() for cell, name in pairs)
 
 
-@dataclass(frozen=True)
-class _RowLayout:
-    """What a text file's rows look like, so that one whose cells have shifted stands out."""
-
-    header: Row  # or the first row
-    usual: int  # cells in a row
-    last: int  # of the places that are read
-    takes_more: bool
-
-    def has_more(self, cells: Sequence[Any], where: str, grid: Grid) -> bool:
-        """Whether it has extra cells that do no harm. Any other unevenness is an error."""
-        (line, header), count = self.header, len(cells)
-        if count == len(header) > self.last:
-            return False
-        if count <= self.last >= len(header):
-            raise MissingColumn(
-                f"{where}: no column {self.last}; they go from 0 to {count - 1}. Check the numbers "
-                "and `separator`, or pass over title lines with `skip_lines`."
-            )
-        filled, named = _last_filled(cells), _last_filled(header)
-        if count > self.last and self.takes_more:
-            return filled >= len(header)
-        is_padded = count > len(header) and filled <= self.last
-        is_trimmed = named < count < len(header)
-        if (
-            count > self.last
-            and filled < len(header)
-            and (count == self.usual or is_padded or is_trimmed)
-        ):
-            return False
-        hint = ", and `quoting: csv`" * grid.dialect.endswith("are text")
-        raise InputError(
-            f"{where}: {count} cells where line {line} has {len(header)}. Mend or remove the row; "
-            f"a text with a {name_of(grid.separator or ',')} or a line break in it needs double "
-            f"quotes around it{hint}."
-        )
-
-
-def _last_filled(cells: Sequence[Any]) -> int:
-    return max((at for at, cell in enumerate(cells) if cell and str(cell).strip()), default=-1)
-
-
-def _refuse_swallowed_rows(table: Table, labels: Collection[Column], separator: str) -> None:
-    """Two stray quotes make one text of the rows between them, with their labels in it."""
-    known = {cell for column in labels for cell in table.columns[column] if cell}
-    for column in table.columns.values():
-        for line, text in zip(table.lines, column, strict=True):
-            if "\n" in text and separator in text:
-                first, second, *_ = (each.split(separator) for each in text.split("\n"))
-                if known & {*first[1:], *second[:-1]}:
-                    raise InputError(
-                        f"{table.name}:{line}: a quote opens a text that seems to hold further "
-                        "rows. Mend it, or say what quotes are with `quoting: none` or csv."
-                    )
-
-
 def _as_text(cell: object, is_label: bool, where: str) -> str:
     if cell is None or cell != cell:  # pandas writes a missing value as NaN
         return ""
+    if isinstance(cell, ErrorValue):
+        return "#N/A" if is_label else ""
     if isinstance(cell, list) and is_label:
         return json.dumps([_as_text(each, False, where) for each in cell], ensure_ascii=False)
-    if isinstance(cell, list | dict | bytes):
+    if isinstance(cell, dict) and is_label:
+        marks = {name: _as_text(each, False, where) for name, each in cell.items()}
+        return json.dumps(marks, ensure_ascii=False)
+    if isinstance(cell, list | tuple | dict | bytes):
         raise InputError(f"{where}: {excerpt(cell)} is not one text or number. Flatten the column.")
     text = str(cell).lower() if isinstance(cell, bool) else str(cell)
     if len(text) > MAX_CELL_CHARACTERS:
