@@ -25,12 +25,13 @@ class Columns:
     id: Column | None
     label_separator: str | None
     width: int  # of the train file, by which a file with no header is known to be like it
+    skip_labels: list[str] = field(default_factory=list)
 
     @staticmethod
     def of(task: Task) -> "Columns":
-        spec = task.spec
+        spec, width = task.spec, task.train.source.width
         return Columns(
-            spec.text, spec.label, spec.id, spec.label_separator, task.train.source.width
+            spec.text, spec.label, spec.id, spec.label_separator, width, spec.skip_labels
         )
 
 

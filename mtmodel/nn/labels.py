@@ -15,6 +15,7 @@ class Labels:
     is_multilabel: bool = False
     has_positive: bool = False  # of two classes, the second is known to be the positive one
     weights: tuple[float, ...] = ()  # of each class, in the loss
+    is_declared: bool = False  # the data file numbers its named classes
 
     @property
     def is_regression(self) -> bool:
@@ -23,4 +24,5 @@ class Labels:
     @property
     def are_ordered(self) -> bool:
         """Only classes that are numbers have a known order."""
-        return not any(natural_order(class_key(name))[0] for name in self.classes)
+        are_numbers = not any(natural_order(class_key(name))[0] for name in self.classes)
+        return are_numbers or self.is_declared

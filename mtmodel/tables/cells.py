@@ -1,11 +1,10 @@
-"""Label cells as people write them: 1 and 1.0, decimal commas, several labels in one cell."""
+"""Label cells as people write them: 1 and 1.0, decimal commas, #N/A."""
 
+import dataclasses
 import itertools
-import json
 import math
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -18,22 +17,57 @@ from mtmodel.tables.table import Table
 
 _WHOLE_WITH_ZEROS = re.compile(r"(-?\d+)(\.0+|,00?)")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
-_MARKS = {"1": True, "true": True, "yes": True, "x": True, "0": False, "false": False, "no": False}
-_MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "<na>")
+_MISSING = ("na", "n/a", "nan", "null", "none")
+# As Excel, Google Sheets and LibreOffice write them, in English and in western European languages.
+_ERROR_VALUE = re.compile(
+    r"#(N/A|NA|NV|N/D|N/B|N/V|GETTING_DATA|[¡¿]?(DIV/0|DEEL/0|VALUE|WERT|VALEUR|VALORE?|WAARDE|REF"
+    r"|BEZUG|RIF|VERW|NAME|NOM|NOMBRE|NOME|NAAM|N[UÚ]M|ZAHL|GETAL|NULL?O?|SPILL|CALC|FIELD|BLOCKED"
+    r"|CONNECT|BUSY|UNKNOWN|ERROR)[!?])|Err:\d{3}|<NA>|#n/a"
+)
 NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?", re.IGNORECASE)
-_QUOTED = re.compile(r"'([^']*)'|\"([^\"]*)\"")
 _ROWS_TO_TELL_A_HEADER = 10
+
+Cell = tuple[str, ...] | None  # a row's labels; None where it has not been labelled
 
 
 @dataclass(frozen=True)
 class LabelCells:
-    file: str
+    file: str  # or what all the files are called together
+    files: list[str]  # of each row
     lines: list[int]
-    cells: list[tuple[str, ...] | None]  # a row's labels; None where it has not been labelled
+    cells: list[Cell]
+    declared: tuple[str, ...] = ()  # the classes in their order, where the file lists them
+
+    @staticmethod
+    def of(table: Table, cells: list[Cell]) -> "LabelCells":
+        return LabelCells(table.name, [table.name] * len(cells), table.lines, cells)
+
+    @staticmethod
+    def joined(name: str, shards: Sequence["LabelCells"]) -> "LabelCells":
+        files = {bool(each.declared): each.file for each in shards}
+        if len(files) > 1:
+            raise InputError(
+                f"{files[True]} has names for its classes, and {files[False]} has none, so their "
+                "labels cannot be matched. Save both the same way."
+            )
+        return LabelCells(
+            name,
+            [file for each in shards for file in each.files],
+            [line for each in shards for line in each.lines],
+            [cell for each in shards for cell in each.cells],
+            tuple(dict.fromkeys(label for each in shards for label in each.declared)),
+        )
+
+    def place(self, row: int) -> str:
+        return f"{self.files[row]}:{self.lines[row]}"
 
     def where(self, kept: list[bool]) -> "LabelCells":
-        lines, cells = itertools.compress(self.lines, kept), itertools.compress(self.cells, kept)
-        return LabelCells(self.file, list(lines), list(cells))
+        return dataclasses.replace(
+            self,
+            files=[*itertools.compress(self.files, kept)],
+            lines=[*itertools.compress(self.lines, kept)],
+            cells=[*itertools.compress(self.cells, kept)],
+        )
 
 
 @lru_cache(maxsize=4096)
@@ -51,18 +85,51 @@ def natural_order(key: str) -> tuple[bool, float, str]:
     return not is_number, float(key) if is_number else 0.0, key.casefold()
 
 
-def single_labels(table: Table, column: Column) -> LabelCells:
-    parsed = _one(set(table.columns[column]))
-    return LabelCells(table.name, table.lines, [parsed[cell] for cell in table.columns[column]])
+def is_error_value(cell: str) -> bool:
+    return bool(_ERROR_VALUE.fullmatch(cell))
 
 
-def label_sets(table: Table, columns: Sequence[Column], separator: str | None) -> LabelCells:
-    """From one column of lists, or from a column of 1 and 0 for each label."""
-    if len(columns) > 1:
-        rows = range(len(table.lines))
-        return LabelCells(table.name, table.lines, [_marked(table, columns, row) for row in rows])
-    parsed = _several(set(table.columns[columns[0]]), separator)
-    return LabelCells(table.name, table.lines, [parsed[cell] for cell in table.columns[columns[0]]])
+def is_missing_value(cell: str) -> bool:
+    """Among numbers, NA is how R and pandas write a missing one; among words it is a label."""
+    return cell.lower() in _MISSING or is_error_value(cell)
+
+
+def single_labels(table: Table, column: Column, skipped: Sequence[str]) -> LabelCells:
+    """A row with one of the `skipped` values is not labelled."""
+    keys = {*map(class_key, skipped), *(["-1"] if column in table.class_names else [])}
+    values = {cell for cell in {*table.columns[column]} if cell and class_key(cell) not in keys}
+    known = {cell for cell in values if not is_missing_value(cell)}
+    if not all(map(NUMBER.fullmatch, known)):
+        known = {cell for cell in values if not is_error_value(cell)}
+    parsed = {cell: (cell,) for cell in known}
+    return LabelCells.of(table, [*map(parsed.get, table.columns[column])])
+
+
+def named_classes(
+    labels: LabelCells, names: Sequence[str] | None, skipped: Sequence[str]
+) -> LabelCells:
+    """With the names that the file has for its numbers, among which -1 means no label."""
+    if not names:
+        return labels
+    by_label = {name: name for name in names} | {str(at): name for at, name in enumerate(names)}
+    keys = {*map(class_key, skipped)}
+    named: dict[Cell, Cell] = {None: None}
+    for row, cell in enumerate(labels.cells):
+        if cell is None or cell in named:
+            continue
+        own = [by_label.get(class_key(label), by_label.get(label)) for label in cell]
+        if "-1" in map(class_key, cell) or not keys.isdisjoint(map(class_key, filter(None, own))):
+            named[cell] = None
+        elif all(own):
+            named[cell] = tuple(filter(None, own))
+        else:
+            raise InputError(
+                f"{labels.place(row)}: the file has names for the classes 0 to {len(names) - 1}, "
+                f"and none for {excerpt(cell[0] if len(cell) == 1 else cell)}. Mend it, or list "
+                "it in the task's `skip_labels`."
+            )
+    cells = [named[cell] for cell in labels.cells]
+    return dataclasses.replace(labels, cells=cells, declared=tuple(names))
 
 
 def refuse_header(table: Table, label: int) -> None:
@@ -70,7 +137,7 @@ def refuse_header(table: Table, label: int) -> None:
     column = table.columns[label]
     if len(column) < _ROWS_TO_TELL_A_HEADER or not column[0][:1].isalpha():
         return
-    others = {cell for cell in column[1:] if cell}
+    others = {cell for cell in column[1:] if cell and not is_missing_value(cell)}
     is_alone = not any(column[0] in other for other in others)
     if is_alone and (
         len(others) < len(column) / 4 or not any(cell[0].isalpha() for cell in others)
@@ -81,69 +148,12 @@ def refuse_header(table: Table, label: int) -> None:
         )
 
 
-def _one(cells: set[str]) -> dict[str, tuple[str, ...] | None]:
-    """Among numbers, NA is how R and Excel write a missing one; among words it is a label."""
-    missing = {cell for cell in cells if cell.lower() in _MISSING}
-    are_numbers = all(NUMBER.fullmatch(cell) for cell in cells - missing if cell)
-    return {
-        cell: None if not cell or (are_numbers and cell in missing) else (cell,) for cell in cells
-    }
-
-
-def _several(cells: set[str], separator: str | None) -> dict[str, tuple[str, ...] | None]:
-    """An empty cell is a row to which no label applies, unless the file says that with []."""
-    lists = {cell: _listed(cell, separator) for cell in cells if _is_list(cell)}
-    widths, values = {len(each) for each in lists.values()}, {*itertools.chain(*lists.values())}
-    if len(widths) == 1 and widths != {1} and {*map(class_key, values)} == {"0", "1"}:  # multi-hot
-        lists = {
-            cell: tuple(str(at) for at, mark in enumerate(marks) if class_key(mark) == "1")
-            for cell, marks in lists.items()
-        }
-    return {
-        cell: lists.get(cell, _split(cell, separator)) if cell or not lists else None
-        for cell in cells
-    }
-
-
-def _is_list(cell: str) -> bool:
-    return cell[:1] + cell[-1:] in ("[]", "{}") or cell == "set()"
-
-
-def _listed(cell: str, separator: str | None) -> tuple[str, ...]:
-    """A list as JSON, Python or NumPy writes it."""
-    with suppress(ValueError, RecursionError):
-        return tuple(filter(None, (str(each).strip() for each in json.loads(cell))))
-    if quoted := _QUOTED.findall(cell):
-        return tuple(filter(None, ("".join(each).strip() for each in quoted)))
-    inner = "" if cell == "set()" else cell[1:-1]
-    return _split(inner, separator) if "," in inner or separator else tuple(inner.split())
-
-
-def _split(cell: str, separator: str | None) -> tuple[str, ...]:
-    pattern = re.escape(separator) if separator else "[,;|]"
-    return tuple(filter(None, map(str.strip, re.split(pattern, cell))))
-
-
-def _marked(table: Table, columns: Sequence[Column], row: int) -> tuple[str, ...]:
-    labels = []
-    for column in columns:
-        cell = table.columns[column][row]
-        is_marked = _MARKS.get(class_key(cell).lower()) if cell else False
-        if is_marked is None:
-            raise InputError(
-                f"{table.name}:{table.lines[row]}: column {column} has {excerpt(cell)}. With a "
-                "column for each label, a cell is 1 or 0."
-            )
-        labels += [str(column)] * is_marked
-    return tuple(labels)
-
-
 def as_numbers(labels: LabelCells, decimal: str | None) -> np.ndarray:
     cells = [cell[0].replace("\N{MINUS SIGN}", "-") for cell in labels.cells if cell]
     decimal = decimal or find_decimal(labels) or "."
     values = []
-    for line, cell in zip(labels.lines, cells, strict=True):
-        where = f"{labels.file}:{line}"
+    for row, cell in enumerate(cells):
+        where = labels.place(row)
         try:
             value = float(_with_point(cell, decimal, where))
         except ValueError:
@@ -151,7 +161,7 @@ def as_numbers(labels: LabelCells, decimal: str | None) -> np.ndarray:
         if not abs(value) < 1e30 or "_" in cell:
             raise InputError(
                 f"{where}: the label {excerpt(cell)} is not a number such as 3{decimal}5. Mend it, "
-                "or leave the cell empty to skip the row."
+                "or list it in the task's `skip_labels`."
             )
         values.append(value)
     return np.array(values)
@@ -179,6 +189,6 @@ def find_decimal(labels: LabelCells) -> str | None:
         return ","
     first = with_comma[0]
     raise InputError(
-        f"{labels.file}:{labels.lines[first]}: the comma in {excerpt(cells[first])} could "
+        f"{labels.place(first)}: the comma in {excerpt(cells[first])} could "
         "mark decimals or thousands. Give the task `decimal: ','` or `decimal: '.'`."
     )

@@ -1,5 +1,6 @@
 """Named classes and their numbers, for every task kind that has classes."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -12,11 +13,12 @@ MAX_CLASSES = 1000
 
 
 def find_classes(labels: LabelCells) -> dict[str, str]:
-    """Each class's key with its first spelling, in natural order."""
+    """Each class's key with its first spelling, in the file's own order or the natural one."""
     spellings = _spellings(labels, {})
     if not spellings:
         raise InputError(f"{labels.file}: no row has a label. Check `label`.")
-    return {key: spellings[key] for key in sorted(spellings, key=natural_order)}
+    declared = [key for key in map(class_key, labels.declared) if key in spellings]
+    return {key: spellings[key] for key in declared or sorted(spellings, key=natural_order)}
 
 
 def class_numbers(labels: LabelCells, classes: Sequence[str]) -> tuple[np.ndarray, Counter[str]]:
@@ -24,7 +26,10 @@ def class_numbers(labels: LabelCells, classes: Sequence[str]) -> tuple[np.ndarra
 
     Those get the numbers after the classes', so that their rows count, and count as wrong.
     """
-    spellings = _spellings(labels, {class_key(name): name for name in classes})
+    known = {class_key(name): name for name in classes}
+    if labels.declared and known.keys().isdisjoint(map(class_key, labels.declared)):
+        labels = _by_number(labels, known)
+    spellings = _spellings(labels, known)
     numbers, names = {key: at for at, key in enumerate(spellings)}, list(spellings.values())
     found = np.array([numbers[class_key(n)] for cell in labels.cells for n in cell or ()], int)
     return found, Counter(names[at] for at in sorted(found[found >= len(classes)].tolist()))
@@ -47,23 +52,32 @@ def known_class(name: str, keys: Sequence[str], where: str) -> str:
     return class_key(name)
 
 
+def _by_number(labels: LabelCells, known: Mapping[str, str]) -> LabelCells:
+    """The file's own numbers, where the classes that were trained are numbers."""
+    if not all(map(str.isdecimal, known)):
+        return labels
+    numbers = {name: str(at) for at, name in enumerate(labels.declared)}
+    cells = [cell and tuple(numbers[name] for name in cell) for cell in labels.cells]
+    return dataclasses.replace(labels, cells=cells)
+
+
 def _spellings(labels: LabelCells, known: dict[str, str]) -> dict[str, str]:
     spellings = dict(known)
     by_folded = {key.casefold(): name for key, name in known.items()}
-    for line, cell in zip(labels.lines, labels.cells, strict=True):
+    for row, cell in enumerate(labels.cells):
         for name in cell or ():
             if (key := class_key(name)) in spellings:
                 continue
             if key.casefold() in by_folded:
                 raise InputError(
-                    f"{labels.file}:{line}: the labels {excerpt(name)} and "
+                    f"{labels.place(row)}: the labels {excerpt(name)} and "
                     f"{excerpt(by_folded[key.casefold()])} differ only in case. Spell them the "
                     "same, or rename one."
                 )
             spellings[key] = by_folded[key.casefold()] = name
             if len(spellings) > MAX_CLASSES:
                 raise InputError(
-                    f"{labels.file}:{line}: one label too many; the limit is {MAX_CLASSES:,} "
+                    f"{labels.place(row)}: one label too many; the limit is {MAX_CLASSES:,} "
                     "classes. Check `label`, or use `kind: regression`."
                 )
     return spellings

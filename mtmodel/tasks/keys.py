@@ -4,21 +4,41 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
+from mtmodel.tables.cells import class_key
 from mtmodel.tables.options import Column, DataFile, Reading
+
+
+class SplitFile(DataFile):
+    """A file, a folder or a glob, and which of its rows to take."""
+
+    where: dict[Column, list[str]] = Field(default_factory=dict)
+
+    @field_validator("where", mode="before")
+    @classmethod
+    def _as_values(cls, value: Any) -> dict[Column, list[str]]:
+        if not isinstance(value, dict) or [] in value.values():
+            raise ValueError("gives a column its value or values, such as {split: train}.")
+        return {_check_column(column, column): _as_cells(own) for column, own in value.items()}
+
+
+def selection_key(value: str) -> str:
+    """Under `where`, Train is train and 1.0 is 1."""
+    return class_key(value).casefold()
 
 
 class TaskKeys(Reading):
     kind: str
     text: list[list[Column]]  # one or two texts, each joined from its columns
     label: list[Column] = Field(default_factory=list, validate_default=True)
-    train: DataFile
-    dev: DataFile | None = None
-    test: DataFile | None = None
+    train: list[SplitFile]
+    dev: list[SplitFile] | None = None
+    test: list[SplitFile] | None = None
     id: Column | None = None
     group: Column | None = None
     dev_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
     overlap: Literal["drop", "keep"] | None = None
     metric: str | None = None
+    skip_labels: list[str] = Field(default_factory=list)
     positive: str | None = None
     class_weights: Literal["balanced"] | dict[str, float] | None = None
     decimal: Literal[".", ","] | None = None
@@ -51,14 +71,30 @@ class TaskKeys(Reading):
 
     @field_validator("train", "dev", "test", mode="before")
     @classmethod
-    def _as_file(cls, value: Any, info: ValidationInfo) -> dict[str, Any] | None:
+    def _as_files(cls, value: Any, info: ValidationInfo) -> list[dict[str, Any]] | None:
         """The task's reading keys hold for each of its files, unless the file has its own."""
         if value is None and info.field_name != "train":
             return None
-        if not isinstance(value, str | dict):
-            raise ValueError("takes one file, such as train.csv or {file: a.xlsx, sheet: train}.")
         shared = {key: info.data[key] for key in Reading.model_fields if key in info.data}
-        return shared | ({"file": value} if isinstance(value, str) else value)
+        files: list[dict[str, Any]] = []
+        for given in _as_list(value) or [None]:
+            if not isinstance(given, str | dict):
+                raise ValueError(
+                    "takes a file, a folder, a glob, such as {file: a.xlsx, sheet: train}, or a "
+                    "list of them."
+                )
+            file = shared | ({"file": given} if isinstance(given, str) else given)
+            if isinstance(where := file.get("where"), dict) and "text" in info.data:
+                for column in where:
+                    _check_column(column, info.data["text"][0][0])
+            names = _as_list(file.get("file") or "")
+            files += [file | {"file": name} for name in names] if "file" in file else [file]
+        return files
+
+    @field_validator("skip_labels", mode="before")
+    @classmethod
+    def _as_labels(cls, value: Any) -> list[str]:
+        return [] if value is None else _as_cells(value)
 
     @field_validator("dev_share")
     @classmethod
@@ -89,6 +125,12 @@ class TaskKeys(Reading):
 
 def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
+
+
+def _as_cells(value: Any) -> list[str]:
+    if not all(isinstance(each, str | int | float) for each in _as_list(value)):
+        raise ValueError("takes a value as the file spells it, or a list of them.")
+    return [str(each) for each in _as_list(value)]
 
 
 def _check_column(value: Any, first: Any) -> Column:

@@ -40,7 +40,7 @@ class Kind:
     # From a file to targets
 
     def read_labels(self, spec: TaskKeys, table: Table) -> LabelCells:
-        return single_labels(table, spec.label[0])
+        return single_labels(table, spec.label[0], spec.skip_labels)
 
     def train_file_keys(self, spec: TaskKeys, train: LabelCells) -> dict[str, Any]:
         """Keys that the train file settles for the task's other files too."""

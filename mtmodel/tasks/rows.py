@@ -1,30 +1,42 @@
-"""A file's usable rows for one task, with their labels still as text."""
+"""A split's usable rows for one task, with their labels still as text."""
 
+import dataclasses
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from mtmodel.common.errors import InputError
+from mtmodel.common.errors import InputError, excerpt
 from mtmodel.tables.cells import LabelCells, refuse_header
-from mtmodel.tables.options import Column, DataFile
+from mtmodel.tables.options import Column
+from mtmodel.tables.shards import find_shards
 from mtmodel.tables.table import Table, read_table
+from mtmodel.tasks.keys import SplitFile, selection_key
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.overlap import hash_of, text_hashes
 from mtmodel.tasks.spec import TaskSpec
 
 
+class NoLabelledRows(InputError):
+    pass
+
+
 @dataclass(frozen=True)
 class Source:
-    """How a file was read."""
+    """How a split's files were read."""
 
     name: str
     dialect: str
-    skipped_lines: list[int]  # rows with an empty text or label
+    skipped: list[tuple[str, int]]  # the file and line of each row with no text or label
     remarks: list[str]
     width: int  # cells in its first row
+
+    @property
+    def skipped_lines(self) -> list[int]:
+        return [line for _, line in self.skipped]
 
 
 @dataclass(frozen=True)
@@ -33,10 +45,12 @@ class RowKey:
 
     texts: tuple[Column, ...]
     group: Column | None = None
+    links: tuple[tuple[Column, ...], ...] = ()  # texts of which one shared ties two rows
 
     @property
     def columns(self) -> list[Column]:
-        return [*self.texts, *([] if self.group is None else [self.group])]
+        group = [] if self.group is None else [self.group]
+        return [*self.texts, *group, *itertools.chain(*self.links)]
 
 
 @dataclass(frozen=True)
@@ -54,23 +68,41 @@ class LabelledRows:
         return LabelledRows(texts, labels, self.hashes[:, is_kept], self.keys[is_kept], source)
 
 
-def read_rows(spec: TaskSpec, file: DataFile, folder: Path, key: RowKey) -> LabelledRows:
-    columns = [*spec.text_columns, *spec.label, *key.columns]
-    table = read_table(file, folder, list(dict.fromkeys(columns)), spec.label)
-    texts = [joined(table, text) for text in spec.text]
-    if spec.label and isinstance(spec.label[0], int) and file.skip_lines is None:
-        refuse_header(table, spec.label[0])
-    labels = KINDS[spec.kind].read_labels(spec, table)
-    has_text = np.all([[bool(text) for text in column] for column in texts], axis=0)
+def read_rows(
+    spec: TaskSpec, files: Sequence[SplitFile], folder: Path, key: RowKey
+) -> LabelledRows:
+    return usable_rows(read_all_rows(spec, files, folder, key)[0])
+
+
+def read_all_rows(
+    spec: TaskSpec, files: Sequence[SplitFile], folder: Path, key: RowKey
+) -> tuple[LabelledRows, np.ndarray]:
+    """Also those with no text or label; and the hashes of their texts in the key's `links`."""
+    tables, source = _read_shards(spec, files, folder, key)
+    labels = LabelCells.joined(
+        source.name, [KINDS[spec.kind].read_labels(spec, table) for table in tables]
+    )
+
+    def column(text: Sequence[Column]) -> list[str]:
+        return [*itertools.chain(*(joined(table, text) for table in tables))]
+
+    texts = [column(text) for text in spec.text]
+    hashes, keys = text_hashes(texts), np.concatenate([_keys(table, key) for table in tables])
+    is_own = [*map(list, key.links)] == spec.text
+    links = hashes if is_own else text_hashes([column(text) for text in key.links])
+    return LabelledRows(texts, labels, hashes, keys, source), links
+
+
+def usable_rows(rows: LabelledRows) -> LabelledRows:
+    labels = rows.labels
+    has_text = np.all([[bool(text) for text in column] for column in rows.texts], axis=0)
     is_usable = has_text & np.array([cell is not None for cell in labels.cells], dtype=bool)
     if not is_usable.any():
-        raise InputError(
-            f"{table.name}: no row has both its text and a label. Check `text` and `label`."
+        raise NoLabelledRows(
+            f"{rows.source.name}: no row has both its text and a label. Check `text` and `label`."
         )
-    skipped = list(itertools.compress(table.lines, (~is_usable).tolist()))
-    source = Source(table.name, table.dialect, skipped, table.remarks, table.width)
-    rows = LabelledRows(texts, labels, text_hashes(texts), _keys(table, key), source)
-    return rows.where(is_usable, source)
+    skipped = [(labels.files[row], labels.lines[row]) for row in np.flatnonzero(~is_usable)]
+    return rows.where(is_usable, dataclasses.replace(rows.source, skipped=skipped))
 
 
 def joined(table: Table, columns: Sequence[Column]) -> list[str]:
@@ -78,6 +110,59 @@ def joined(table: Table, columns: Sequence[Column]) -> list[str]:
         return table.columns[columns[0]]
     parts = zip(*(table.columns[column] for column in columns), strict=True)
     return [" ".join(filter(None, cells)) for cells in parts]
+
+
+def _read_shards(
+    spec: TaskSpec, files: Sequence[SplitFile], folder: Path, key: RowKey
+) -> tuple[list[Table], Source]:
+    shards = [
+        file.model_copy(update={"file": address})
+        for file in files
+        for address in find_shards(file.file, folder)
+    ]
+    if twice := [text for text, count in Counter(map(repr, shards)).items() if count > 1]:
+        address = next(shard.file for shard in shards if repr(shard) == twice[0])
+        raise InputError(f"{address} is in one split twice. Name it once.")
+    tables, remarks = [], []
+    others = Counter[str]()
+    for shard in shards:
+        columns = [*spec.text_columns, *spec.label, *key.columns, *shard.where]
+        table = read_table(shard, folder, list(dict.fromkeys(columns)), spec.label)
+        if spec.label and isinstance(spec.label[0], int) and shard.skip_lines is None:
+            refuse_header(table, spec.label[0])
+        remarks += [f"{Path(table.name).name}: " * (len(shards) > 1) + r for r in table.remarks]
+        tables.append(_selected(table, shard, others))
+    name = _name_of(shards)
+    if others and not any(table.lines for table in tables):
+        raise InputError(f"{name}: no such row. Check `where`; rows have {excerpt([*others])}.")
+    for value in _selected_values(spec):
+        del others[value]
+    if others and files is spec.train:
+        remarks.append(f"{others.total():,} of its rows are in no split: {excerpt([*others])}")
+    dialect = "; ".join(dict.fromkeys(table.dialect for table in tables))
+    return tables, Source(name, dialect, [], remarks, tables[0].width)
+
+
+def _name_of(shards: Sequence[SplitFile]) -> str:
+    more, where = len(shards) - 1, shards[0].where
+    chosen = " and ".join(f"{column} is {' or '.join(where[column])}" for column in where)
+    return shards[0].file + f" and {more} more" * bool(more) + f" where {chosen}" * bool(where)
+
+
+def _selected(table: Table, file: SplitFile, others: Counter[str]) -> Table:
+    """`others` counts the values of the rows that `where` leaves out."""
+    for column, values in file.where.items():
+        names = {str(at): name for at, name in enumerate(table.class_names.get(column, ()))}
+        keys = [selection_key(names.get(cell, cell)) for cell in table.columns[column]]
+        wanted = {*map(selection_key, values)}
+        others.update(key for key in keys if key not in wanted)
+        table = table.where([key in wanted for key in keys])
+    return table
+
+
+def _selected_values(spec: TaskSpec) -> set[str]:
+    files = [*spec.train, *(spec.dev or ()), *(spec.test or ())]
+    return {selection_key(value) for file in files for own in file.where.values() for value in own}
 
 
 def _keys(table: Table, key: RowKey) -> np.ndarray:

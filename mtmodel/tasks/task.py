@@ -18,16 +18,23 @@ from mtmodel.tasks.kind import Kind
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.metrics import Metric
 from mtmodel.tasks.overlap import has_input_in
-from mtmodel.tasks.rows import LabelledRows, RowKey, Source, read_rows
+from mtmodel.tasks.rows import (
+    LabelledRows,
+    NoLabelledRows,
+    RowKey,
+    Source,
+    read_all_rows,
+    read_rows,
+)
 from mtmodel.tasks.spec import TaskSpec
-from mtmodel.tasks.splitting import blocks_of, is_dev, shared_key
+from mtmodel.tasks.splitting import as_dev, blocks_of, cut, shared_key
 from mtmodel.tasks.tokens import TaskTokens
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
-_MOST_LEAKED = 0.02  # of the dev rows; `mtsweep check` shows any
 _MOST_OVERLAP = 0.05  # of a dev or test file's rows
+_UNLABELLED_TEST = " If the file is not labelled, remove `test`, and give it to `mtsweep predict`."
 _MOST_UNSEEN = 0.1  # of a split's rows; more is a slip in the files, not a rare class
 
 
@@ -35,6 +42,7 @@ _MOST_UNSEEN = 0.1  # of a split's rows; more is a slip in the files, not a rare
 class Split:
     texts: list[list[str]]  # one column, or two for pairs
     targets: np.ndarray
+    files: list[str]  # of each row, as a split may have several
     lines: np.ndarray
     blocks: np.ndarray  # rows of one text or group are in one block
     unseen: Counter[str]  # labels that no train row has
@@ -103,7 +111,11 @@ class Task:
     def validation_errors(self) -> list[str]:
         if not self.metric:
             return []
-        errors = [found for split in self.splits.values() if (found := split.validation_error())]
+        errors = [
+            found + _UNLABELLED_TEST * (split is self.test)
+            for split in self.splits.values()
+            if (found := split.validation_error())
+        ]
         given = [self.dev if self.spec.dev else None, self.test]
         return errors + [
             f"{split.source.name}: {split.overlap:,} of its {len(split):,} rows have an input that "
@@ -122,11 +134,17 @@ def require_usable(tasks: Iterable[Task]) -> None:
 def load_task(name: str, specs: Mapping[str, TaskSpec], folder: Path) -> Task:
     """`specs` is the whole task set, as tasks that share a file share its split."""
     spec, key = specs[name], shared_key(name, specs, folder)
-    rows = read_rows(spec, spec.train, folder, key)
-    train, dev = (
-        (rows, read_rows(spec, spec.dev, folder, key)) if spec.dev else _cut(rows, spec, key)
-    )
-    test = spec.test and read_rows(spec, spec.test, folder, RowKey(tuple(spec.text_columns)))
+    if spec.dev:
+        train = read_rows(spec, spec.train, folder, dataclasses.replace(key, links=()))
+        dev = as_dev(*read_all_rows(spec, spec.dev, folder, key))
+    else:
+        train, dev = cut(*read_all_rows(spec, spec.train, folder, key), spec, key)
+    try:
+        test = spec.test and read_rows(spec, spec.test, folder, RowKey(tuple(spec.text_columns)))
+    except NoLabelledRows as error:
+        raise InputError(f"{error}{_UNLABELLED_TEST}") from error
+    # A test row is no fairer for having fallen into the train file's dev part.
+    train_file = train.hashes if spec.dev else np.hstack([train.hashes, dev.hashes])
     kind = KINDS[spec.kind]
     spec = spec.model_copy(update=kind.train_file_keys(spec, train.labels))
     labels = kind.find_labels(spec, train.labels)
@@ -134,19 +152,19 @@ def load_task(name: str, specs: Mapping[str, TaskSpec], folder: Path) -> Task:
         spec,
         labels,
         as_split(train, spec, labels),
-        _held_out(dev, train, spec, labels),
-        _held_out(test, rows, spec, labels) if test else None,  # a dev part chooses the winner
+        _held_out(dev, train.hashes, spec, labels),
+        _held_out(test, train_file, spec, labels) if test else None,
     )
 
 
 def as_split(rows: LabelledRows, spec: TaskSpec, labels: Labels) -> Split:
     targets, unseen = KINDS[spec.kind].targets(spec, labels, rows.labels, rows.keys)
-    lines = np.array(rows.labels.lines)
-    return Split(rows.texts, targets, lines, blocks_of(rows.keys), unseen, rows.source, rows.hashes)
+    files, lines, blocks = rows.labels.files, np.array(rows.labels.lines), blocks_of(rows.keys)
+    return Split(rows.texts, targets, files, lines, blocks, unseen, rows.source, rows.hashes)
 
 
-def _held_out(rows: LabelledRows, train: LabelledRows, spec: TaskSpec, labels: Labels) -> Split:
-    in_train = has_input_in(rows.hashes, train.hashes)
+def _held_out(rows: LabelledRows, train: np.ndarray, spec: TaskSpec, labels: Labels) -> Split:
+    in_train = has_input_in(rows.hashes, train)
     count = int(in_train.sum())
     if spec.overlap != "drop" or not count:
         return dataclasses.replace(as_split(rows, spec, labels), overlap=count)
@@ -163,25 +181,3 @@ def _held_out(rows: LabelledRows, train: LabelledRows, spec: TaskSpec, labels: L
 def tokenise(task: Task, tokenizer: "PreTrainedTokenizerFast") -> TaskTokens:
     splits = task.train, task.dev
     return TaskTokens(*(task.kind.tokenise(each.texts, tokenizer, each.targets) for each in splits))
-
-
-def _cut(rows: LabelledRows, spec: TaskSpec, key: RowKey) -> tuple[LabelledRows, LabelledRows]:
-    in_dev = is_dev(rows.keys, spec.dev_share)
-    if min(in_dev.sum(), (~in_dev).sum()) < 2:
-        raise InputError(
-            f"{rows.source.name}: too few different texts or groups to split. Add rows, raise "
-            "`dev_share`, or give a `dev` file."
-        )
-    if key.group is None and len(key.texts) > len(spec.text_columns):
-        # Split by whole rows, for the other tasks' sake, which can part this one's equal texts.
-        leaked = has_input_in(rows.hashes[:, in_dev], rows.hashes[:, ~in_dev]).mean()
-        if leaked > _MOST_LEAKED:
-            raise InputError(
-                f"{rows.source.name}: its tasks have no text column in common, so it is split by "
-                f"whole rows, and {leaked:.0%} of the dev texts in {spec.text_columns} would be in "
-                "train too. Give the tasks a `group`, such as that column."
-            )
-    source = dataclasses.replace(
-        rows.source, name=f"{rows.source.name} (its dev part)", skipped_lines=[], remarks=[]
-    )
-    return rows.where(~in_dev, rows.source), rows.where(in_dev, source)

@@ -50,6 +50,7 @@ def _read(options: argparse.Namespace, model: Predictor, task: str) -> Split:
     keys["kind"], labels = config.kind, config.labels
     keys["text"] = text_columns(options, model, task)
     keys["label"] = as_columns(options.label) if options.label else columns.label
+    keys["skip_labels"] = columns.skip_labels
     try:
         spec = TaskSpec.model_validate(keys | {"train": data_file(options).model_dump()})
         rows = read_rows(spec, spec.train, Path(), RowKey(tuple(spec.text_columns)))

@@ -50,6 +50,7 @@ class Plan:
         del computed["seed"]
         for task in computed["tasks"].values():
             del task["labels"]["classes"], task["kind"]  # their spelling changes nothing
+            del task["labels"]["is_declared"]
         del computed["variants"]
         data = {name: self.tasks[name].fingerprint for name in config.tasks}
         formula = self.formula.over(config.tasks)

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from mtmodel.config.settings import VARIANTS, TaskSettings, TrialSettings
-from mtmodel.tables.options import DataFile
+from mtmodel.tasks.keys import SplitFile
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.spec import TaskSpec
 from orchestrator.spec.options import Search, Workers
@@ -22,8 +22,11 @@ _TASK_KEY = r"^per_task\.[^.]+\.{}$"
 
 
 def task_set_schema() -> Schema:
-    file = _either(_TEXT, _NULL, _closed(_keys(DataFile)) | {"required": ["file"]})
-    keys = _keys(TaskSpec) | dict.fromkeys(("train", "dev", "test"), file)
+    values = _one_or_more({"type": ["string", "number", "boolean"]})
+    file_keys = _keys(SplitFile) | {"file": _one_or_more(_TEXT), "where": _mapping_of(values)}
+    files = _one_or_more(_either(_TEXT, _NULL, _closed(file_keys) | {"required": ["file"]}))
+    keys = _keys(TaskSpec) | dict.fromkeys(("train", "dev", "test"), files)
+    keys["skip_labels"] = _either(values, _NULL)
     keys["text"] = _one_or_more(_one_or_more(_COLUMN)) | {"maxItems": 2}
     keys["kind"] = {"enum": list(KINDS)}
     keys["metric"] = {

@@ -8,7 +8,8 @@ import numpy as np
 
 from mtmodel.common.errors import InputError
 from mtmodel.nn.labels import Labels
-from mtmodel.tables.cells import LabelCells
+from mtmodel.tables.cells import LabelCells, class_key, named_classes
+from mtmodel.tables.table import Table
 from mtmodel.tasks.classes import (
     class_numbers,
     find_classes,
@@ -61,14 +62,19 @@ class Classification(Kind):
     }
     keys = ("positive", "class_weights")
 
+    def read_labels(self, spec: TaskKeys, table: Table) -> LabelCells:
+        names = table.class_names.get(spec.label[0])
+        return named_classes(super().read_labels(spec, table), names, spec.skip_labels)
+
     def find_labels(self, spec: TaskKeys, train: LabelCells) -> Labels:
         spellings = find_classes(train)
-        positive = _positive(spec, list(spellings), train.file)
+        positive = _positive(spec, list(spellings), train)
         keys = sorted(spellings, key=lambda key: key == positive)
         return Labels(
             classes=tuple(spellings[key] for key in keys),
             has_positive=positive is not None,
             weights=_weights(spec, keys, train),
+            is_declared=bool(train.declared),
         )
 
     def targets(
@@ -98,7 +104,8 @@ class Classification(Kind):
         return np.asarray((predictions.values != targets) * (predictions.confidence + 1.0))
 
 
-def _positive(spec: TaskKeys, keys: list[str], file: str) -> str | None:
+def _positive(spec: TaskKeys, keys: list[str], train: LabelCells) -> str | None:
+    file = train.file
     if len(keys) > 2 and (spec.positive is not None or spec.metric == "f1"):
         raise InputError(
             f"{file} has {len(keys):,} classes, and `positive` and `metric: f1` are for two. "
@@ -106,7 +113,11 @@ def _positive(spec: TaskKeys, keys: list[str], file: str) -> str | None:
         )
     if spec.positive is not None:
         return known_class(spec.positive, keys, f"{file}: `positive`")
-    if len(keys) == 2 and keys[-1].casefold() in _PLAINLY_POSITIVE:
+    candidates = reversed(keys) if train.declared else keys[-1:]
+    plain = next((key for key in candidates if key.casefold() in _PLAINLY_POSITIVE), None)
+    if len(keys) == 2 and plain:
+        return plain
+    if len(keys) == 2 and keys[-1] in map(class_key, train.declared[1:2]):  # the file's class 1
         return keys[-1]
     if len(keys) == 2 and spec.metric == "f1":
         raise InputError(

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from mtmodel.nn.labels import Labels
-from mtmodel.tables.cells import LabelCells, label_sets
+from mtmodel.tables.cells import LabelCells
+from mtmodel.tables.label_sets import label_sets
 from mtmodel.tables.table import Table
 from mtmodel.tasks.classes import (
     MAX_CLASSES,
@@ -51,7 +52,7 @@ class Multilabel(Kind):
     label_columns = range(1, MAX_CLASSES + 1)
 
     def read_labels(self, spec: TaskKeys, table: Table) -> LabelCells:
-        return label_sets(table, spec.label, spec.label_separator)
+        return label_sets(table, spec.label, spec.label_separator, spec.skip_labels)
 
     def find_labels(self, spec: TaskKeys, train: LabelCells) -> Labels:
         spellings, weights = find_classes(train), np.zeros(0)
