@@ -1,0 +1,81 @@
+"""The end of an epoch: its checkpoint, then its report, then the decision whether to go on.
+
+On a GPU these can take longer than the epoch did, so they run in a thread while the next epoch
+trains. That epoch is dropped if the decision is to stop. Only one epoch's end is ever under way.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import torch
+from torch import Tensor
+
+from mtmodel.distributed import Worker
+from mtmodel.training.checkpoints import State
+
+_ALIGNMENT = 64  # bytes
+_buffers: list[Tensor] = []  # the process's one: pinning a gigabyte takes as long as an epoch
+
+
+class Stopped(Exception):
+    """The observer has said not to go on."""
+
+
+class EpochEnd:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._under_way: Future[bool] | None = None
+
+    def submit(self, finish: Callable[[State], bool], state: State) -> None:
+        """Call `wait` first. `finish` runs on the first worker alone, and says whether to go on."""
+        is_overlapped = overlaps(self._worker.device)
+        if self._worker.rank == 0 and is_overlapped:
+            state, thread = _on_the_host(state), ThreadPoolExecutor(1)
+            self._under_way = thread.submit(finish, state)
+            thread.shutdown(wait=False)
+        else:
+            self._under_way = Future()
+            self._under_way.set_result(self._worker.rank == 0 and finish(state))
+        if not is_overlapped:
+            self.wait()
+
+    def poll(self) -> None:
+        """As `wait`, if the decision has come."""
+        if self._under_way and self._worker.gather(self._under_way.done())[0]:
+            self.wait()
+
+    def wait(self) -> None:
+        """It raises Stopped on every worker, or on the first what saving has raised."""
+        under_way, self._under_way = self._under_way, None
+        if under_way and not self._worker.gather(under_way.result())[0]:
+            raise Stopped
+
+    def abandon(self) -> None:
+        """After an error on this worker alone: let the last epoch's report go out before it."""
+        under_way, self._under_way = self._under_way, None
+        if under_way and self._worker.rank == 0 and not under_way.result():
+            raise Stopped
+
+
+def overlaps(device: torch.device) -> bool:
+    """A CPU has nothing to gain: its epochs are long, and its cores are busy."""
+    return device.type == "cuda"
+
+
+def _on_the_host(state: State) -> State:
+    """A copy that later steps leave alone. The thread then makes no call to CUDA."""
+    tensors = state.flat()
+    sizes = [each.nbytes + -each.nbytes % _ALIGNMENT for each in tensors.values()]
+    is_from_gpu = any(each.is_cuda for each in tensors.values())
+    if not _buffers or len(_buffers[0]) < sum(sizes):
+        _buffers.clear()
+        _buffers.append(torch.empty(sum(sizes), dtype=torch.uint8, pin_memory=is_from_gpu))
+    copies = {}
+    for (name, tensor), room in zip(
+        tensors.items(), _buffers[0][: sum(sizes)].split(sizes), strict=True
+    ):
+        own = room[: tensor.nbytes].view(tensor.dtype).view(tensor.shape)
+        copies[name] = own.copy_(tensor, non_blocking=True)
+    if is_from_gpu:
+        torch.cuda.current_stream().synchronize()
+    return State.nested(copies)
