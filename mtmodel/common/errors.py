@@ -25,7 +25,7 @@ def excerpt(value: object, limit: int = 60) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
-def listed(lines: Sequence[int], most: int = 5) -> str:
+def listed(lines: Sequence[int | str], most: int = 5) -> str:
     return ", ".join(map(str, lines[:most])) + (", ..." if len(lines) > most else "")
 
 

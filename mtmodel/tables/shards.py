@@ -17,11 +17,19 @@ _WILDCARD = re.compile(r"[*?[]")
 def find_shards(name: str, folder: Path) -> list[str]:
     """Their addresses, sorted. A name that is neither a folder nor a glob stands for itself."""
     wildcard = _WILDCARD.search(name)
+    if "://" in name and not wildcard and ending_of(name) in ENDINGS:
+        return [address_of(name, folder)]  # so that reading one file needs no right to list
     if name.startswith("hf://"):
-        if not wildcard and ending_of(name) in ENDINGS:
-            return [name]
         found = hub.list_data(name)
         return found if wildcard or len(found) == 1 else _data_files(found, name)
+    try:
+        return _stored_shards(name, folder)
+    except OSError as error:
+        raise InputError(f"{name} cannot be listed: {error}. Check it, or name files.") from error
+
+
+def _stored_shards(name: str, folder: Path) -> list[str]:
+    wildcard = _WILDCARD.search(name)
     if wildcard and ("://" in name or not Location.of(name, folder).exists()):
         start = name.rfind("/", 0, wildcard.start()) + 1
         root = Location.of(name[:start], folder)

@@ -17,6 +17,8 @@ from mtmodel.tasks.spec import TaskSpec
 
 BLOCKS = 512  # of dev rows, for the statistics
 _PROMPT_SHARE = 0.1  # of the rows; a text in so many is a fixed prompt, and ties none together
+_ALL_PROMPTS_SHARE = 0.3  # below it, such texts are only a few large groups among many
+_LARGEST_BLOCK = 0.25  # of a given dev file's rows
 _FEW_ROWS = 10  # never a prompt or too large a group, however small the file
 _MOST_CHAINED = 0.5  # of the rows; with more, the rest would be no fair sample
 _MOST_LEAKED = 0.02  # of the dev rows; `mtsweep check` shows any
@@ -67,7 +69,7 @@ def cut(
 
 def as_dev(rows: LabelledRows, links: np.ndarray) -> LabelledRows:
     """A given dev file. Rows that share a text count together in intervals, as in a cut one."""
-    keys, is_large = _linked_keys(rows.keys, links, _PROMPT_SHARE)
+    keys, is_large = _linked_keys(rows.keys, links, _LARGEST_BLOCK)
     return usable_rows(dataclasses.replace(rows, keys=np.where(is_large, rows.keys, keys)))
 
 
@@ -85,6 +87,7 @@ def _linked_keys(
 
     hashes, texts, counts = np.unique(links.ravel(), return_inverse=True, return_counts=True)
     is_prompt = (counts >= _PROMPT_SHARE * rows) & (counts > _FEW_ROWS)
+    is_prompt &= counts[is_prompt].sum() >= _ALL_PROMPTS_SHARE * rows
     ties = ((counts > 1) & ~is_prompt & (hashes != np.uint64(hash_of([""]))))[texts]
     edges = np.tile(np.arange(rows), len(links))[ties], rows + texts[ties]
     graph = coo_array((np.ones(ties.sum(), bool), edges), shape=(rows + len(hashes),) * 2)

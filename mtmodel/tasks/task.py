@@ -108,6 +108,11 @@ class Task:
         parts = self.spec.kind + self.train.fingerprint + self.dev.fingerprint
         return hashlib.sha256(parts.encode()).hexdigest()
 
+    def absent_classes(self, split: Split) -> list[str]:
+        """Those of the train rows that no row of this split has."""
+        summary = self.kind.summary([*self.labels.classes, *split.unseen], split.targets)
+        return [name for name, count in summary.get("labels", {}).items() if not count]
+
     def validation_errors(self) -> list[str]:
         if not self.metric:
             return []

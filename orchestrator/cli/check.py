@@ -19,7 +19,7 @@ from orchestrator.spec.task_set import read_task_set
 from orchestrator.spec.trial_keys import DEFAULTS
 from orchestrator.views.terminal.console import counted
 from orchestrator.views.terminal.output import OutputRedirect
-from orchestrator.views.terminal.reading_view import reading_notes
+from orchestrator.views.terminal.reading_view import Encoded, findings
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
@@ -33,17 +33,18 @@ def run(options: argparse.Namespace) -> int:
     with OutputRedirect() as output:
         with output.waiting("Reading"):
             tasks = task_set.load(task_set.specs)
-            tokenizer = _tokenizer(options.encoder)
-            trained = {name: task.train.hashes for name, task in tasks.items()}
-            found = {
-                name: {
-                    part: _facts(task, split)
-                    | _lengths(split, tokenizer, options.max_length)
-                    | ({} if part == "train" else _overlap(split, trained))
-                    for part, split in task.splits.items()
-                }
-                for name, task in tasks.items()
-            }
+            encoder = options.encoder or DEFAULTS["encoder"]
+            tokenizer = _tokenizer(encoder, is_needed=bool(options.encoder))
+            found: dict[str, Any] = {name: {} for name in tasks}
+            for name, task in tasks.items():
+                for part, split in task.splits.items():
+                    encoded = _encoded(split, encoder, tokenizer, options.max_length)
+                    found[name][part] = (
+                        _facts(task, split)
+                        | _lengths(split, encoded, options.max_length)
+                        | ({} if part == "train" else _overlap(split, tasks))
+                        | {"findings": [*findings(tasks, name, part, [encoded] if encoded else [])]}
+                    )
         if options.json:
             output.console.file.write(json.dumps(found, indent=2) + "\n")
         else:
@@ -51,22 +52,30 @@ def run(options: argparse.Namespace) -> int:
                 output.console.print(
                     f"{name}: {task.spec.kind}, {task.spec.metric_name}", style="bold"
                 )
-                for part, split in task.splits.items():
-                    lines = _lines(name, found[name][part], split, options.max_length)
+                for part, facts in found[name].items():
+                    lines = _lines(facts, options.max_length)
                     output.console.print(f"  {part:6}" + "\n        ".join(lines), soft_wrap=True)
     require_usable(tasks.values())
     return 0
 
 
-def _tokenizer(named: str | None) -> "PreTrainedTokenizerFast | None":
+def _tokenizer(name: str, is_needed: bool) -> "PreTrainedTokenizerFast | None":
     """None if the default one is out of reach: the files can be checked all the same."""
-    name = named or DEFAULTS["encoder"]
     try:
         return load_tokenizer(hub.model_folder(name, TOKENIZER_FILES), name)
     except InputError:
-        if named:
+        if is_needed:
             raise
         return None
+
+
+def _encoded(
+    split: Split, encoder: str, tokenizer: "PreTrainedTokenizerFast | None", max_length: int
+) -> Encoded | None:
+    if tokenizer is None:
+        return None
+    layout = len(split.texts) == 2, max_length
+    return Encoded(encoder, tokenizer, tokenise_texts(split.texts, tokenizer), [layout])
 
 
 def _facts(task: Task, split: Split) -> dict[str, Any]:
@@ -83,39 +92,36 @@ def _facts(task: Task, split: Split) -> dict[str, Any]:
     return facts | ({"unseen_labels": dict(split.unseen)} if classes else {})
 
 
-def _lengths(
-    split: Split, tokenizer: "PreTrainedTokenizerFast | None", max_length: int
-) -> dict[str, Any]:
-    is_pair = len(split.texts) == 2
-    if tokenizer:
-        tokens = tokenise_texts(split.texts, tokenizer)
-        frame = tokens.pair if is_pair else tokens.single
+def _lengths(split: Split, encoded: Encoded | None, max_length: int) -> dict[str, Any]:
+    if encoded:
+        tokens = encoded.tokens
+        frame = tokens.pair if len(split.texts) == 2 else tokens.single
         lengths = tokens.row_lengths + max_length - frame.room(max_length)
     else:
         lengths = np.sum([[len(text.split()) for text in column] for column in split.texts], axis=0)
     median, p95 = np.percentile(lengths, [50, 95], method="higher").tolist()
     spread = {"median": median, "p95": p95, "max": int(lengths.max())}
     return {
-        "length": spread | {"unit": "tokens" if tokenizer else "words"},
+        "length": spread | {"unit": "tokens" if encoded else "words"},
         "cut": int((lengths > max_length).sum()),
+        "unknown_share": encoded.unknown_share if encoded else None,
     }
 
 
-def _overlap(split: Split, trained: dict[str, np.ndarray]) -> dict[str, Any]:
+def _overlap(split: Split, tasks: dict[str, Task]) -> dict[str, Any]:
     """For each task: how many rows its train rows hold, whole, or at least one text of."""
     found = {
-        task: {
-            "rows": int(has_input_in(split.hashes, hashes).sum()),
-            "texts": int(has_text_in(split.hashes, hashes).sum()),
+        name: {
+            "rows": int(has_input_in(split.hashes, task.train.hashes).sum()),
+            "texts": int(has_text_in(split.hashes, task.train.hashes).sum()),
         }
-        for task, hashes in trained.items()
+        for name, task in tasks.items()
     }
     return {"overlap": found}
 
 
-def _lines(task: str, facts: dict[str, Any], split: Split, max_length: int) -> list[str]:
+def _lines(facts: dict[str, Any], max_length: int) -> list[str]:
     lines = [f"{facts['file']}: {counted(facts['rows'], 'row')}; {facts['read_as']}"]
-    lines += reading_notes(split)
     if "range" in facts:
         lines.append("labels from {:g} to {:g}, mean {:.4g}".format(*facts["range"], facts["mean"]))
     if "labels" in facts:
@@ -126,13 +132,7 @@ def _lines(task: str, facts: dict[str, Any], split: Split, max_length: int) -> l
     if facts.get("without_label"):
         lines.append(f"no label applies to {counted(facts['without_label'], 'row')}")
     lengths = "{unit}: median {median}, 95% up to {p95}, longest {max}".format(**facts["length"])
-    is_rough = facts["length"]["unit"] == "words"
-    cut = f"max_length {max_length} cuts {'at least ' * is_rough}{counted(facts['cut'], 'row')}"
-    lines.append(f"{lengths}; {cut}" + " (no tokenizer at hand; see --encoder)" * is_rough)
-    for other, overlap in facts.get("overlap", {}).items():
-        where = "the train rows" + f" of {other}" * (other != task)
-        if overlap["rows"]:
-            lines.append(f"also in {where}: {counted(overlap['rows'], 'row')}")
-        if partly := overlap["texts"] - overlap["rows"]:
-            lines.append(f"a text is also in {where}: {counted(partly, 'row')}")
-    return lines
+    if facts["length"]["unit"] == "words":
+        cut = f"max_length {max_length} cuts at least {counted(facts['cut'], 'row')}"
+        lengths += f"; {cut} (no tokenizer at hand; see --encoder)"
+    return [*lines, lengths, *facts["findings"]]

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from mtmodel.nn.pairs import pair_type
+from mtmodel.tasks.tokens import tokenise_texts
 from orchestrator.plan.plan import Plan
 from orchestrator.plan.resources import Allocation
 from orchestrator.run.folder import RunFolder
@@ -22,7 +23,7 @@ from orchestrator.views.terminal.console import (
     short_key,
     size,
 )
-from orchestrator.views.terminal.reading_view import reading_notes
+from orchestrator.views.terminal.reading_view import Encoded, findings
 
 _MOST_LISTED = 5
 
@@ -140,10 +141,9 @@ def _notes(plan: Plan) -> Iterator[str]:
     if sweep.task_set.is_sample:
         yield "The sample is small, model-written and model-labelled."
     for name, task in plan.tasks.items():
-        for split in task.splits.values():
-            yield from (f"{split.source.name}: {note}." for note in reading_notes(split))
-        if cut := _most_rows_cut(plan, name):
-            yield f"{name}: max_length cuts up to {counted(cut, 'row')}."
+        for part, split in task.splits.items():
+            notes = findings(plan.tasks, name, part, _encoded(plan, name, part))
+            yield from (f"{name}, {split.source.name}: {note}." for note in notes)
         if name not in plan.formula.terms:
             yield f"{name} is not in the score."
     yield from (f"Skipped as impossible: {reason}" for reason in survey.impossible[:_MOST_LISTED])
@@ -160,16 +160,21 @@ def _notes(plan: Plan) -> Iterator[str]:
         )
 
 
-def _most_rows_cut(plan: Plan, task: str) -> int:
-    framings = {
-        (each.encoder, pair_type(each.config.tasks[task].pair).together, each.config.max_length)
-        for each in plan.survey.distinct
-        if task in each.config.tasks
-    }
-    counts = [0]
-    for encoder, together, max_length in sorted(framings, key=lambda each: each[2])[:8]:
-        tokens = plan.trial_inputs[encoder].tokens[task]
-        counts.append(
-            sum(part.rows_cut(together, max_length) for part in (tokens.train, tokens.dev))
+def _encoded(plan: Plan, name: str, part: str) -> list[Encoded]:
+    layouts: dict[str, set[tuple[bool, int]]] = {}
+    for each in plan.survey.distinct:
+        if name in each.config.tasks:
+            together = pair_type(each.config.tasks[name].pair).together
+            layouts.setdefault(each.encoder, set()).add((together, each.config.max_length))
+    found = []
+    for encoder, own in layouts.items():
+        tokenizer, tokens = (
+            plan.encoders[encoder].tokenizer,
+            plan.trial_inputs[encoder].tokens[name],
         )
-    return max(counts)
+        split = {"train": tokens.train, "dev": tokens.dev}.get(part) or tokenise_texts(
+            plan.tasks[name].splits[part].texts, tokenizer
+        )
+        shortest = sorted(own, key=lambda layout: layout[1])[:8]
+        found.append(Encoded(encoder, tokenizer, split, shortest))
+    return found
