@@ -161,11 +161,12 @@ def _holds_rows(cells: Sequence[str], place: int, separator: str, bare: str) -> 
     """Whether the lines of this cell have the separators that rows in their place would have."""
     lines = cells[place].split("\n")
     needed = [len(cells) - 1 - place, *[len(cells) - 1] * (len(lines) - 2), place]
+    is_prose = not any(re.search(bare, line.strip(separator)) for line in lines)
     found = []
     for line, least in zip(lines, needed, strict=True):
         # "Dear Ann," and an indented line are no rows, unless rows have such empty cells.
-        line = line.lstrip(separator) if cells[0] else line
-        line = line.rstrip(separator) if cells[-1] else line
+        line = line.lstrip(separator) if is_prose and cells[0] else line
+        line = line.rstrip(separator) if is_prose and cells[-1] else line
         if line.strip() or least < len(cells) - 1:
             found.append(len(re.findall(bare, line)) >= least)
     return bool(found) and sum(found) >= _ROW_LIKE * len(found)

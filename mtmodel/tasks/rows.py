@@ -138,7 +138,7 @@ def _read_shards(
     for value in _selected_values(spec):
         del others[value]
     if others and files is spec.train:
-        remarks.append(f"{others.total():,} of its rows are in no split: {excerpt([*others])}")
+        remarks.append(f"no split takes {others.total():,} of its rows: {excerpt([*others])}")
     dialect = "; ".join(dict.fromkeys(table.dialect for table in tables))
     return tables, Source(name, dialect, [], remarks, tables[0].width)
 

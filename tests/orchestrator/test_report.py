@@ -89,7 +89,9 @@ def test_in_a_browser_text_stays_text_and_the_ranking_sorts(hostile_run):
 
 
 def test_rows_seen_and_passes_under_each_sampler(sweep_file):
-    task = "{{kind: classification, text: 0, label: 1, train: {0}.tsv, dev: small.tsv}}"
+    task = (
+        "{{kind: classification, text: 0, label: 1, train: {0}.tsv, dev: small.tsv, overlap: keep}}"
+    )
     for name, rows in (("big", 1000), ("small", 40)):
         Path(f"{name}.tsv").write_text("".join(f"film {n}\t{n % 2}\n" for n in range(rows)))
     Path("two.yaml").write_text(f"big: {task.format('big')}\nsmall: {task.format('small')}")
