@@ -172,7 +172,7 @@ class _Reader:
         for column, place in self.places.items():
             cell = cells[place]
             if not self.grid.separator:
-                cell = _as_text(cell, column in self._labels, f"{self._address}:{line}")
+                cell = cell_text(cell, column in self._labels, f"{self._address}:{line}")
             table.columns[column].append(cell.strip())
 
     def remarks(self) -> list[str]:
@@ -210,15 +210,15 @@ def _repeats(cells: Sequence[Any], header: Sequence[Any]) -> bool:
     return all(plain(cell).casefold() == plain(name).casefold() for cell, name in pairs)
 
 
-def _as_text(cell: object, is_label: bool, where: str) -> str:
+def cell_text(cell: object, is_label: bool, where: str) -> str:
     if cell is None or cell != cell:  # pandas writes a missing value as NaN
         return ""
     if isinstance(cell, ErrorValue):
         return "#N/A" if is_label else ""
     if isinstance(cell, list) and is_label:
-        return json.dumps([_as_text(each, False, where) for each in cell], ensure_ascii=False)
+        return json.dumps([cell_text(each, False, where) for each in cell], ensure_ascii=False)
     if isinstance(cell, dict) and is_label:
-        marks = {name: _as_text(each, False, where) for name, each in cell.items()}
+        marks = {name: cell_text(each, False, where) for name, each in cell.items()}
         return json.dumps(marks, ensure_ascii=False)
     if isinstance(cell, list | tuple | dict | bytes):
         raise InputError(f"{where}: {excerpt(cell)} is not one text or number. Flatten the column.")

@@ -5,12 +5,13 @@ from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 
-from mtmodel.common.errors import InputError
+from mtmodel.common.errors import InputError, excerpt
 from mtmodel.tasks.spec import TaskSpec
 from mtmodel.tasks.task import Task, load_task
 from orchestrator.spec import shipped
 from orchestrator.spec.document import read_document
 
+CHOICE = "choose"  # `init` writes {choose: [a, b]} where it cannot tell
 _TASK_NAME = re.compile(r"[^\W\d][\w-]*")  # it becomes part of dotted keys and column names
 
 
@@ -38,6 +39,12 @@ class TaskSet:
         return {name: load_task(name, self.specs, folder) for name in self.specs if name in names}
 
 
+def _open_choices(task: object) -> dict[str, object]:
+    keys = task if isinstance(task, dict) else {}
+    mappings = {key: own for key, own in keys.items() if isinstance(own, dict)}
+    return {key: own[CHOICE] for key, own in mappings.items() if isinstance(own.get(CHOICE), list)}
+
+
 def read_task_set(file: Path, data_dir: Path | None) -> TaskSet:
     document = read_document(file)
     specs = {}
@@ -48,6 +55,13 @@ def read_task_set(file: Path, data_dir: Path | None) -> TaskSet:
             )
         elif name == "score":
             document.complain(name, "is the name of the tasks' average. Name the task otherwise.")
+        elif choices := _open_choices(value):
+            for key, candidates in choices.items():
+                document.complain(
+                    f"{name}.{key}",
+                    f"`init` could not tell. Write one of {excerpt(candidates, 200)} in place of "
+                    f"{{{CHOICE}: ...}}.",
+                )
         elif spec := document.validate(TaskSpec, name, value):
             specs[name] = spec
     document.raise_problems()

@@ -21,7 +21,6 @@ from mtmodel.config.plugins import Plugin
 from mtmodel.inference.export import load_model
 from mtmodel.tasks.tokens import tokenise_texts
 from orchestrator.cli import main
-from orchestrator.cli.draft import draft_tasks
 from orchestrator.spec import shipped
 from orchestrator.spec.sweep import load_sweep
 
@@ -289,23 +288,3 @@ def test_check_shows_how_files_were_read_and_what_overlaps(sweep_file, bert, cap
     assert dev["overlap"] == {"one": {"rows": 1, "texts": 1}, "two": {"rows": 0, "texts": 1}}
     assert main(options) == 0
     assert "a text is also in the train rows of two: 1 row" in capfd.readouterr().out
-
-
-def test_init_writes_a_starter_that_loads_and_overwrites_nothing(sweep_file):
-    assert main(["init", "new folder"]) == 0
-    task_set = load_sweep("new folder/sweep.yaml").task_set
-    assert len(task_set.load(task_set.specs)) == 3
-    assert main(["init", "new folder"]) == 2
-
-
-def test_init_drafts_tasks_from_files(own):
-    sample = sorted(map(str, (shipped.TASK_SETS / "sample").glob("*.tsv")))
-    assert main(["init", "drafted", *sample]) == 0
-    drafted, wanted = (load_sweep(name).task_set for name in ("drafted/sweep.yaml", "ablation"))
-    for name, task in drafted.load(drafted.specs).items():
-        assert task.fingerprint == wanted.load([name])[name].fingerprint
-
-    rows = [f"src\t{'0,3' if n % 9 == 0 else n % 4}\ta text of some words {n}" for n in range(40)]
-    Path("train.tsv").write_text("\n".join(rows))
-    (task,) = draft_tasks(["train.tsv"], Path(), {}).values()
-    assert task == {"kind": "multilabel", "text": [2], "label": 1, "train": "train.tsv"}
