@@ -155,6 +155,8 @@ def _vote(cell: str, below: Profile) -> int:
     known = (names.LABEL, names.TEXT, names.ID)
     if len(cell.split()) < 3 and any(map(Profile(cell, ()).is_called, known)):
         return 2
+    if below.is_numbers and _count_words(cell) > 3:  # a survey's question
+        return 2
     if below.is_prose:
         return -1 if _count_words(cell) > 3 else 1
     return int(below.is_numbers or (below.variety <= 1 / 3 and cell not in below.counts))

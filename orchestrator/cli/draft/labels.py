@@ -79,14 +79,19 @@ def _kinds(column: Profile) -> list[str]:
 
 
 def _rows_that_list(column: Profile, counts: Counter[str]) -> int:
-    """Those with several labels, each of which other rows have too."""
+    """Those with several labels, as the labels of other rows show."""
     parts = {cell: split_labels(cell, None) for cell in counts if re.search("[,;|]", cell)}
     if column.is_numbers and not any(len(own) > 2 for own in parts.values()):
         is_halves = all(own[1:] == ["5"] for own in parts.values())
         if is_halves or sum(map(counts.__getitem__, parts)) > 0.3 * counts.total():
             return 0  # decimal commas
     seen = Counter(part for own in parts.values() for part in {*own})
-    known = [cell for cell, own in parts.items() if all(seen[p] > 1 or p in counts for p in own)]
+    known = [
+        cell
+        for cell, own in parts.items()
+        if all(seen[part] > 1 or part in counts for part in own)
+        or ("," not in cell and any(part in counts for part in own))
+    ]
     rows, with_parts = (sum(map(counts.__getitem__, each)) for each in (known, parts))
     is_grouped = column.is_numbers and all(re.search(r",\d{3}$", cell) for cell in parts)
     return rows if rows >= 0.8 * with_parts and not is_grouped else 0
@@ -146,7 +151,9 @@ def _classification(draft: Draft, counts: Counter[str]) -> None:
     if largest >= 0.6 * rows or largest >= 3 * smallest:
         # Under macro F1, a class of one row would count as much as any other.
         draft.keys["metric"] = "matthews" if len(common) == 2 or has_rare else "macro_f1"
-        draft.notes.append(f"The classes are uneven: the largest has {largest / rows:.0%} of rows.")
+        draft.notes.append(
+            f"The classes are uneven: from {min(counts.values()):,} rows to {largest:,}."
+        )
     is_listable = not has_rare or len(common) <= 10
     if largest >= (2 if len(common) == 2 else 3) * smallest and is_listable:
         # `balanced` would give a class of one row as much weight as any other.

@@ -31,6 +31,7 @@ TEXT = _last_word(
     "article paragraph utterance statement claim evidence argument prompt response reply essay "
     "context string input sms email"
 )
+SUBJECT = _last_word("target aspect entity term")  # what a stance or a sentiment is about
 HEADING = _last_word("title subject headline summary")
 ID = _last_word("id idx index guid uid uuid key")
 CONFIDENCE = _any_word(
@@ -42,7 +43,7 @@ ASIDE = _last_word(
     "annotator rater worker count length len split fold note explanation rationale parse token"
 )
 COPY = _any_word("clean cleaned processed preprocessed normalized selected translated masked")
-NAMELESS = re.compile(r"^(unnamed \d+|index level \d+|)$")
+NAMELESS = re.compile(r"^(unnamed \d+|index level \d+)$")
 
 
 def words_of(name: object) -> list[str]:

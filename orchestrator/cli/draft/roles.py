@@ -43,6 +43,8 @@ def find_labels(columns: Sequence[Profile]) -> tuple[list[Label], bool]:
     is_group = len(group) > 2
     singles = [each for each in full if not is_group or each not in group]
     found = _without_twins([each for each in singles if each.is_called(names.LABEL)])
+    if len(found) == 1 and found[0].share(r"0?\.\d+") > 0.5:  # may be a confidence in a class
+        found += [each for each in singles if not each.is_numbers and not each.is_prose]
     if not found and not is_group:
         found = _without_twins([each for each in singles if not each.is_prose] or singles)
         found = [each for each in found if not _is_source(each)] or found
@@ -71,7 +73,9 @@ def find_texts(columns: Sequence[Profile], labels: Sequence[Label]) -> tuple[lis
         or (each.is_prose and len(each.counts) > 1 and not each.is_called(names.ASIDE))
     ]
     if not texts:
-        return [((each,),) for each in free if each.variety > 0.05], False
+        short = [each for each in free if each.variety > 0.05]
+        return [((each,),) for each in short], len(short) == 1 and short[0].variety > 0.5
+    texts = [each for each in free if each in texts or each.is_called(names.SUBJECT)]
     named = [each for each in texts if each.is_called(names.TEXT)]
     alone: list[Text] = [((each,),) for each in texts]
     if len(texts) == 1:
@@ -95,7 +99,7 @@ def _named(columns: Sequence[Profile]) -> list[Profile]:
     return [
         each
         for each in columns
-        if not each.is_called(names.NAMELESS) and not each.is_called(names.CONFIDENCE)
+        if each.name != "" and not any(map(each.is_called, (names.NAMELESS, names.CONFIDENCE)))
     ]
 
 

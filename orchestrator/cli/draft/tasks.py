@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from mtmodel.common.errors import InputError
-from mtmodel.tables.cells import class_key
+from mtmodel.tables.cells import class_key, is_missing_value
 from mtmodel.tables.files import ending_of
 from mtmodel.tasks.spec import TaskSpec
 from mtmodel.tasks.task import load_task, require_usable
@@ -64,9 +64,14 @@ def _draft_task(group: TaskFiles, folder: Path, reading: Mapping[str, Any]) -> D
     draft.choose("text", spelt, is_text_settled)
     spelt = [_one_or_all([each.name for each in label]) for label in labels]
     draft.choose("label", spelt, is_label_settled)
+    if sparse := [label[0].name for label in labels if label[0].is_sparse]:
+        draft.notes.append(f"More than half empty: {in_flow(sparse)}")
     if key := find_id(columns):
         draft.keys["id"] = key.name
     _add_label_keys(draft, labels, [own for rivals in parts.values() for _, own in rivals])
+    first = labels[0][0]
+    if isinstance(first.name, int) and is_missing_value(first.cells[0]):
+        draft.keys["skip_lines"] = 0  # or a sweep would ask whether that NA is a header
     draft.keys |= {**reading, "train": train}
     for split in ("dev", "test"):
         labelled = []

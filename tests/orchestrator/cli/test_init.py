@@ -112,6 +112,11 @@ def test_columns_that_are_neither_text_nor_label(other):
     [
         ({"query": cycle("kettle", "lamp", "radio"), "passage": texts()}, ["query", "passage"]),
         ({"Frage": cycle(*texts("one", 3)), "Antwort": texts()}, ["Frage", "Antwort"]),
+        ({"name": [f"kettle{n}" for n in range(ROWS)]}, ["name"]),
+        (
+            {"tweet": texts(), "target": cycle("Tea", "Milk", "Sugar")},
+            choice(["tweet", "target"], ["tweet"], ["target"]),
+        ),
         ({"title": cycle("a title", "", "more"), "body": texts()}, [["title", "body"]]),
         ({"text": texts(), "label_text": cycle("not good at all", "very good indeed")}, ["text"]),
         (
@@ -144,7 +149,7 @@ CLASSES, SCALE, SETS = ({"kind": kind} for kind in ("classification", "regressio
         (["a,b", *cycle("a", "b")[1:]], CLASSES),
         (["[gone]", *cycle("a", "b")[1:]], CLASSES),
         ([2.5, *cycle(1, 2, 3, 4)[1:]], CLASSES),
-        (cycle("Food, Drink", "Toys", "Books"), CLASSES),
+        (cycle("Food, Drink", "Toys", "Food"), CLASSES),
         (cycle(*range(60)), CLASSES),
         (cycle(-1, 1), CLASSES),
         (cycle(-1, 0, 1, 2), CLASSES | {"skip_labels": ["-1"]}),
@@ -184,6 +189,19 @@ def test_an_odd_first_row_is_no_header():
     assert only_task({0: texts(), 1: ["NA", *cycle(1.5, 2.5)[1:]]}, False)["label"] == 1
 
 
+def test_a_surveys_questions_are_a_header():
+    opinion, mark = "What did you think of it?", "How would you mark it?"
+    task = only_task({opinion: texts(), mark: cycle(1, 2, 3)})
+    assert (task["text"], task["label"]) == ([opinion], mark)
+
+
+def test_a_file_with_a_word_on_each_line_is_refused(capsys):
+    Path("a.conll").write_text("The\tO\nkettle\tB\n" * 50)
+    assert main(["init", "new", "a.conll"]) == 2
+    assert "a word on each line" in capsys.readouterr().err
+    assert not Path("new").exists()
+
+
 def test_a_title_above_the_header():
     file = Path(write("a.csv", {"id": range(ROWS), "text": texts(), "label": cycle(0, 1)}))
     file.write_text("Export,Monday\n" + file.read_text())
@@ -194,6 +212,7 @@ def test_a_title_above_the_header():
     "labels",
     [
         {"shop": cycle("north", "south"), "size": cycle(1, 2, 3)},
+        {"model_score": cycle(0.25, 0.5, 0.75), "mood": cycle("a", "b")},
         {"rating": cycle(1, 2, 3), "topic": cycle("a", "b")},
         {"label": cycle(0, "", "", "", 1, ""), "shop": cycle("north", "south")},
     ],
