@@ -11,6 +11,7 @@ import pytest
 from browser import chromium
 from offline import OfflineSweep
 from pyarrow import fs
+from selenium.webdriver.common.by import By
 from support import clean_environment, program, run_sweep
 from watched import BIN, Watched, becomes_true
 
@@ -21,6 +22,7 @@ GRID = (
     "space: {lr: [0.5, 0.1, 0.6, 0.7], pooling: [cls, mean]}\nsearch: {method: grid, pruner: asha}"
 )
 PAGE_TEXT = "return document.body.innerText"
+FETCHED = "return performance.getEntriesByType('resource').map(each => each.name).join()"
 
 
 def by_lr(settings, epoch):
@@ -122,6 +124,7 @@ def test_both_dashboards_follow_a_run_in_a_browser(sweep_file):
     served = Watched("dashboard", "run", *ports, program=[BIN / "mtsweep"])
     try:
         served.wait_for(lambda: "Ctrl-C" in served.output)
+        printed = re.findall(r"http://\S+", served.output)
         optuna, board = re.findall(r"http://127\.0\.0\.1:\d+/", served.output)
         sweep.mock(by_lr)
         with chromium() as browser:
@@ -136,9 +139,24 @@ def test_both_dashboards_follow_a_run_in_a_browser(sweep_file):
 
                 return becomes_true(is_shown, 90)
 
+            def offers_to_write():
+                controls = browser.find_elements(By.CSS_SELECTOR, "a, button")
+                names = [each.accessible_name for each in controls if each.is_displayed()]
+                text = " ".join([*names, browser.execute_script(PAGE_TEXT)])
+                return re.search("(?i)note|create|rename|delete|fail trial", text)
+
+            assert all(shows(address, "Open the whole address") for address in (optuna, board))
+            assert shows(printed[0], "0. run") and not offers_to_write()
+            assert shows(printed[1], "/para")
             assert shows(f"{optuna}dashboard/studies/0/trials", "Pruned", "Complete", "Trial 7")
+            pencil = browser.find_element(By.CSS_SELECTOR, "[data-testid=EditIcon]")
+            assert not pencil.is_displayed() and not offers_to_write()
             assert shows(f"{optuna}dashboard/studies/0", "Hyperparameter Importance")
             assert shows(f"{board}#timeseries", "/para", sweep.trained[-1])
+            assert shows(f"{board}#hparams")  # its text is out of reach, in shadow roots
+            assert becomes_true(lambda: "session_groups" in browser.execute_script(FETCHED), 60)
+            log = [each["message"] for each in browser.get_log("browser")]
+            assert not [each for each in log if "/data/" in each and " 403 " in each]
             browser.get(f"{board}data/plugins_listing")
             assert re.search(r'"hparams": \{[^{}]*"enabled": true', browser.page_source)
     finally:

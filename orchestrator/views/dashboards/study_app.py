@@ -7,6 +7,7 @@ from wsgiref.types import StartResponse
 import optuna
 import optuna_dashboard
 from optuna.trial import FrozenTrial, TrialState
+from werkzeug import Response
 
 from orchestrator.run.history import Config, History
 from orchestrator.run.ranking import standing_of
@@ -19,6 +20,18 @@ _STATES = {
     "pruned": TrialState.PRUNED,
     "running": TrialState.RUNNING,
 }
+# It has no read-only mode, and says nothing when a note is refused. So nothing offers to write.
+_EDIT_NOTE = '.MuiCardContent-root > button > [data-testid="EditIcon"]'
+_CONTROLS = (
+    'li[title="Note"]',
+    f".MuiCard-root:has(> {_EDIT_NOTE})",
+    f"h5:has(+ .MuiCard-root > {_EDIT_NOTE})",
+    '[aria-label="rename study"]',
+    '[aria-label="delete study"]',
+    'button:has([data-testid="AddBoxIcon"])',  # creates a study
+    'button:has([data-testid="StopCircleIcon"])',  # fails a trial
+)
+_STYLE = f"<style>{', '.join(_CONTROLS)} {{ display: none !important }}</style>".encode()
 
 
 class StudyApp:
@@ -40,7 +53,11 @@ class StudyApp:
         self._app = optuna_dashboard.wsgi(storage)
 
     def __call__(self, environ: dict[str, Any], start_response: StartResponse) -> Iterable[bytes]:
-        return self._app(environ, start_response)
+        response = Response.from_app(self._app, environ)
+        if response.mimetype == "text/html" and environ["REQUEST_METHOD"] == "GET":
+            response.data = response.data.replace(b"</head>", _STYLE + b"</head>")
+            response.cache_control.no_store = True
+        return response(environ, start_response)
 
 
 def _shown(config: Config, space: Space, history: History) -> FrozenTrial:
