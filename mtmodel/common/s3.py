@@ -1,6 +1,6 @@
 """An S3 bucket that waits out the store's bad minutes, and whose errors are a disk's.
 
-It is boto3's, as pyarrow's stream cannot abort an upload, and follows no bucket to its region.
+It uses boto3, as pyarrow can neither abort an upload nor follow a bucket to its region.
 """
 
 import errno
@@ -169,8 +169,9 @@ def _prefix(key: str) -> str:
 
 
 def _status(error: Exception) -> int:
-    is_answer = isinstance(error, exceptions.ClientError)
-    return error.response["ResponseMetadata"]["HTTPStatusCode"] if is_answer else 0
+    if isinstance(error, exceptions.ClientError):
+        return int(error.response["ResponseMetadata"]["HTTPStatusCode"])
+    return 0
 
 
 def _as_os_error(error: Exception, address: str) -> OSError:
