@@ -19,7 +19,7 @@ from support import REPOSITORY, clean_environment
 
 PROJECT = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
 EXTRAS = ["deepspeed", "dashboards", "trackers"]
-# Each goes through a library that the sweep below does not use, or uses in one way only.
+# For the libraries that the sweep does not use: those of S3, the hub and the dashboards.
 TESTS = [
     "tests/mtmodel/common",
     "tests/orchestrator/views/test_guard.py",
@@ -80,4 +80,5 @@ def test_a_sweep_runs_at_the_lowest_versions(sweep_file, tmp_path):
     rows = REPOSITORY / "search_spaces/tasks/sample/sts-dev.tsv"
     run(tools / "mtsweep", "predict", "run", rows, "--task", "sts", "-o", "out.csv")
     assert (tmp_path / "out.csv").read_text().count("\n") == rows.read_text().count("\n")
-    run(tools / "pytest", "-p", "no:cacheprovider", *TESTS, cwd=REPOSITORY)
+    options = ["-p", "no:cacheprovider", "--basetemp", tmp_path / "tests"]
+    run(tools / "pytest", *options, *TESTS, cwd=REPOSITORY)
