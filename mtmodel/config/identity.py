@@ -10,7 +10,7 @@ from mtmodel.tasks.kinds import KINDS
 # Of the code that every trial runs. For a change to one variant, raise its `revision` instead.
 NUMERICS_VERSION = 2
 # The seed is hashed apart, the data's hash has the kind, and a class's spelling changes nothing.
-_LEFT_OUT = ("seed", "kind", "classes")
+_LEFT_OUT = ("seed", "kind", "classes", "is_declared")
 # These have defaults, and were in the first release's ids.
 _ALWAYS_IN = ("low", "high", "is_multilabel", "has_positive", "weights")
 

@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.table import Table
 
 from mtmodel.nn.pairs import pair_type
-from orchestrator.engine.cluster import Cluster
 from mtmodel.tasks.tokens import tokenise_texts
+from orchestrator.engine.cluster import Cluster
 from orchestrator.plan.plan import Plan
 from orchestrator.plan.resources import Allocation, Node
 from orchestrator.run.folder import RunFolder

@@ -9,7 +9,7 @@ from mtmodel.common.errors import excerpt, listed
 from mtmodel.tasks.overlap import has_input_in, has_text_in
 from mtmodel.tasks.task import Split, Task
 from mtmodel.tasks.tokens import TokenSplit
-from orchestrator.views.terminal.console import counted
+from orchestrator.views.formats import counted
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
