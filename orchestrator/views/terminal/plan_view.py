@@ -15,7 +15,6 @@ from orchestrator.plan.resources import Allocation, Node
 from orchestrator.run.folder import RunFolder
 from orchestrator.spec.durations import duration
 from orchestrator.spec.trial_keys import DEFAULTS
-from orchestrator.views.dashboards import OPTUNA_PORT, TENSORBOARD_PORT
 from orchestrator.views.formats import counted, place, setting, settings, short_key, size
 from orchestrator.views.terminal.reading_view import Encoded, findings
 
@@ -106,10 +105,8 @@ def _trials(plan: Plan, allocation: Allocation) -> str:
 
 
 def _dashboards(folder: RunFolder) -> str:
-    return (
-        f"mtsweep dashboard {shlex.quote(place(folder.root))}  (optuna-dashboard at "
-        f"http://127.0.0.1:{OPTUNA_PORT}, TensorBoard at http://127.0.0.1:{TENSORBOARD_PORT})"
-    )
+    command = f"mtsweep dashboard {shlex.quote(place(folder.root))}"
+    return f"{command}  (prints the addresses of optuna-dashboard and TensorBoard)"
 
 
 def _tasks(plan: Plan, verbose: bool) -> Iterator[str]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from offline import OfflineSweep
-from support import distance, saved_weights
+from support import REPOSITORY, distance, saved_weights
 
 import mtsweep
 from mtmodel.config.plugins import Plugin
@@ -89,3 +89,11 @@ def test_two_variants_cannot_share_their_keys(sweep_file, plugin):
     Path("own.py").write_text(PLUGIN.replace('"scaled"', '"yogi"'))
     with pytest.raises(mtsweep.InputError, match="'yogi' is taken"):
         load_sweep(str(sweep_file()), plugin_files=plugin)
+
+
+def test_the_documented_balancers_setting_can_be_searched(sweep_file, plugin):
+    blocks = (REPOSITORY / "docs/plugins.md").read_text().split("```python\n")
+    Path("own.py").write_text(blocks[2].split("```")[0])
+    file = sweep_file("trial: {balancing: favour, epochs: 1}\nspace: {favour.weight: [1, 4]}")
+    trials = OfflineSweep(file, plugins=plugin).train().history.trials.values()
+    assert len({trial.epochs[0].loss["sst"] for trial in trials}) == 2
