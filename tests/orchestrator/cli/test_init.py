@@ -219,7 +219,7 @@ def test_a_title_above_the_header():
 )
 def test_an_open_choice_starts_no_sweep(labels, capfd):
     assert only_task({"text": texts()} | labels)["label"] == choice(*labels)
-    assert "Cannot tell a.label" in capfd.readouterr().out
+    assert "a.label: choose in tasks.yaml" in capfd.readouterr().out
     for command in (["check", "tasks.yaml"], ["sweep", "sweep.yaml"]):
         assert main(command) == 2
         wanted = f"tasks.yaml:6: a.label: `init` could not tell. Write one of {list(labels)}"
