@@ -17,12 +17,12 @@ GLUE = "/datasets/nyu-mll/glue/resolve/bcdcba79d07bc864c1c254ccfcedcce55bcc9a8c"
 
 
 def json_lines(count):
-    rows = [{"text": f"film {n}", "label": n % 5, "label_text": "x"} for n in range(count)]
+    rows = [{"text": f"film {n} of {count}", "label": n % 5, "label_text": "x"} for n in range(count)]
     return "\n".join(map(json.dumps, rows)).encode()
 
 
 def parquet(stem, labels):
-    texts = [f"text {n}" for n in range(len(labels))]
+    texts = [f"text {n} of {len(labels)}" for n in range(len(labels))]
     sink = io.BytesIO()
     pq.write_table(pa.table({f"{stem}1": texts, f"{stem}2": texts, "label": labels}), sink)
     return sink.getvalue()
