@@ -35,7 +35,7 @@ def prepare_process(threads: int) -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 2**25)  # its maximum
         mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-        mallopt(_M_TOP_PAD, 2**26)  # a whole heap, or other threads than the first drop theirs
+        mallopt(_M_TOP_PAD, 2**26)  # a whole heap, or other threads would free theirs
 
 
 @contextmanager

@@ -58,7 +58,7 @@ def list_data(url: str) -> list[str]:
     """
     uri = _parse_data_url(url)
     with _explained(url, _LOCAL_DATA):
-        # For the sake of the list that it caches, so that a run can go on without the hub.
+        # This call caches the file list, so that a run can continue without the hub.
         huggingface_hub.snapshot_download(
             uri.id, repo_type="dataset", revision=uri.revision, allow_patterns=".gitattributes"
         )

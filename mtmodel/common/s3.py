@@ -55,7 +55,7 @@ _Result = TypeVar("_Result")
 
 class Bucket:
     def __init__(self, name: str, is_known: bool) -> None:
-        """Until it is known to answer, no connection more likely means a wrong address."""
+        """Before the server's first answer, a failed connection likely means a wrong address."""
         self._name, self._is_known = name, is_known
         self._gave_up = -math.inf
         self._client = _connect()
@@ -79,8 +79,8 @@ class Bucket:
                 self._request("delete_object", each)
 
     def abort_uploads(self, key: str) -> None:
-        """Those into this folder. Their parts are in no listing, and still cost money."""
-        with suppress(FileNotFoundError, PermissionError):  # it takes a right of its own
+        """Abort unfinished uploads into this folder. Their parts are hidden, but still billed."""
+        with suppress(FileNotFoundError, PermissionError):  # it needs an extra permission
             found = self._list("list_multipart_uploads", key, Delimiter="/")
             for each in found.get("Uploads", []):
                 if each["Key"].rpartition("/")[0] == key:  # not every server heeds the delimiter

@@ -77,8 +77,8 @@ class Location:
             path.unlink(missing_ok=True)
 
     def discard_partial_files(self) -> None:
-        """What killed writers have left in this folder. No other may be writing to it."""
-        for pattern in (f".*{_PARTIAL}", ".tmp*"):  # the second are safetensors' own
+        """Delete what killed writers left in this folder. Nobody else may be writing to it."""
+        for pattern in (f".*{_PARTIAL}", ".tmp*"):  # safetensors names its own .tmp*
             for path in Path(self.address).glob(pattern):
                 path.unlink(missing_ok=True)
 
@@ -171,7 +171,7 @@ class _S3Location(Location):
 
     @property
     def _bucket(self) -> "Bucket":
-        """A worker is handed its locations by a driver that has reached them."""
+        """For a worker: the driver has already reached this server."""
         return self.connect(is_known=True)
 
     @property

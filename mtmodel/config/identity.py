@@ -1,4 +1,4 @@
-"""What of a trial's config goes into its id."""
+"""Which parts of a trial's config go into its id."""
 
 import dataclasses
 from typing import Any
@@ -7,7 +7,7 @@ from mtmodel.config.resolved import TrialConfig
 from mtmodel.config.settings import VARIANTS
 from mtmodel.tasks.kinds import KINDS
 
-# Of the code that every trial runs. For a change to one variant, raise its `revision` instead.
+# Raise it when code that every trial runs changes. For one variant, raise its `revision` instead.
 NUMERICS_VERSION = 2
 # The seed is hashed apart, the data's hash has the kind, and a class's spelling changes nothing.
 _LEFT_OUT = ("seed", "kind", "classes", "is_declared")
@@ -30,7 +30,7 @@ def identity_of(value: Any) -> Any:
 
 
 def revisions_of(config: TrialConfig) -> dict[str, int]:
-    """Those of the variants and task kinds in use that have changed since they were released."""
+    """The revision of each variant and task kind in use, if it is above 0."""
     used = [*config.variants_used(), *(("kind", task.kind) for task in config.tasks.values())]
     registries = VARIANTS | {"kind": KINDS}
     found = {f"{key}: {name}": registries[key].revisions.get(name) for key, name in used}

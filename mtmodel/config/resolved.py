@@ -116,7 +116,7 @@ def resolve(
         name: Draw(len(tasks[name].train), settings.of_task(name).batch_size)
         for name in sorted({*names, *(settings.paced_by or ())})
     }
-    is_alone = len(names) == 1  # then there is nothing to project against
+    is_alone = len(names) == 1  # one task needs no PCGrad
     compares_tasks = BALANCERS[settings.balancing].compares_gradients
     sampling = "joint" if len(draws) == 1 else settings.sampling
     if compares_tasks and not is_alone and not SAMPLERS[sampling].is_joint:
@@ -207,7 +207,7 @@ def _check_task(
 
 
 def _variant_values(given: VariantValues, config: TrialConfig) -> dict[str, Any]:
-    """Those of the given values that belong to a variant in use and differ from their default."""
+    """The given values that belong to a variant in use and differ from their default."""
     defaults = {
         f"{name}.{setting}": value
         for key, name in config.variants_used()

@@ -22,11 +22,11 @@ OptimizerState = dict[str, dict[str, Tensor]]  # by parameter name, whole: no wo
 class EngineSetup:
     objective: nn.Module  # its first output is the loss
     encoder: Encoder  # within it
-    multiples: Mapping[str, float]  # of the learning rate, for each trained parameter
+    multiples: Mapping[str, float]  # each trained parameter's multiple of the learning rate
     make_optimizer: Callable[[Iterable[Mapping[nn.Parameter, float]]], Optimizer]
     clip: float | None
     samples: Callable[[], dict[str, Any]]  # for each task, an input of the objective with one row
-    has_one_pass: bool  # in each step, so that no gradients are added up
+    has_one_pass: bool  # a step has one backward pass, with no accumulation
 
 
 class Engine:
@@ -44,14 +44,16 @@ class Engine:
             for layer in setup.encoder.matrix_layers()
             if layer.copy is not None and layer.weight.requires_grad
         ]
-        self._leaves: list[Tensor] = list(self._parameters.values())  # they take the gradients
+        self._leaves: list[Tensor] = list(
+            self._parameters.values()
+        )  # the tensors that get gradients
         self._word_gradient: WordGradient | None = None
         self._start()
 
     def _start(self) -> None:
         self._make_optimizer()
         words, optimizer = self._setup.encoder.word_embeddings(), self.optimizer
-        # A GPU would have to wait to learn which rows are used.
+        # On a GPU, a sparse gradient would make the host wait for its row count.
         is_on_cpu = words is not None and words.weight.requires_grad and words.weight.is_cpu
         if words is not None and is_on_cpu and optimizer.defaults.get("fused"):
             self._word_gradient = WordGradient(words)
@@ -72,7 +74,7 @@ class Engine:
         encoder, execution = self._setup.encoder, self._worker.execution
         is_trained = any(each.requires_grad for each in encoder.parameters())
         if execution.activation_checkpointing and is_trained:
-            # The other kind keeps hold of weights that ZeRO-3 has released by then.
+            # Non-reentrant checkpointing would hold weights that ZeRO-3 has released.
             encoder.recompute_layers(reentrant=execution.zero_stage == 3)
 
     def accumulating(self) -> AbstractContextManager[None]:
@@ -83,7 +85,7 @@ class Engine:
         loss.backward()
 
     def gradient_of(self, loss: Tensor) -> dict[str, Tensor]:
-        """On this worker alone, for the parameters that it depends on. None is stored."""
+        """This worker's gradient of the loss, by parameter. It does not touch `.grad`."""
         found = torch.autograd.grad(loss, list(self._parameters.values()), allow_unused=True)
         named = zip(self._parameters, found, strict=True)
         return {name: each.to_dense().contiguous() for name, each in named if each is not None}

@@ -21,7 +21,7 @@ class Worker:
 
     def __init__(self, device: torch.device, execution: Execution | None = None) -> None:
         self.device, self.execution = device, execution or Execution()
-        # Counted before each wait for the others, so the worker that they wait for has the fewest.
+        # Counts the waits for other workers. A stalled worker has the lowest count.
         self.pulses = 0
 
     def shares(self, rows: Mapping[str, np.ndarray]) -> list[dict[str, tuple[np.ndarray, int]]]:

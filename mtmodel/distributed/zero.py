@@ -19,7 +19,7 @@ from torch.optim import Optimizer
 from mtmodel.distributed.engine import Engine, OptimizerState
 from mtmodel.optim.optimizers import set_rate
 
-# It would compile a shared-memory all-reduce on first use. Without it gloo gives the same result.
+# DeepSpeed would compile a shared-memory all-reduce on first use. gloo gives the same result.
 deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
 
 ZeroSettings = DeepSpeedZeroConfig  # DeepSpeed's own model of `zero_optimization`
@@ -57,7 +57,7 @@ class ZeroEngine(Engine):
         self._hidden: dict[Tensor, Tensor | None] = {}
         self.optimizer.register_step_pre_hook(self._hide_idle_groups)
         self.optimizer.register_step_post_hook(self._restore_idle_groups)
-        self._recompute_if_asked()  # not before: its reentrant kind would hide who uses what
+        self._recompute_if_asked()  # only now, as it hides which task uses a parameter
         self._engine, *_ = deepspeed.initialize(
             model=self.objective, optimizer=self.optimizer, config=self._settings()
         )
@@ -97,7 +97,7 @@ class ZeroEngine(Engine):
         for number, flats in sorted(self._flats.items()):
             for key, tensor in sorted(self.optimizer.state.get(next(iter(flats)), {}).items()):
                 for name in self._members[number]:
-                    is_sharded = tensor.ndim > 0  # a count of steps is not
+                    is_sharded = tensor.ndim > 0  # the step count is a scalar
                     parameter = self._parameters[name]
                     whole = safe_get_full_optimizer_state(parameter, key) if is_sharded else tensor
                     state.setdefault(name, {})[key] = whole.to("cpu", copy=True)

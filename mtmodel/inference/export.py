@@ -45,9 +45,9 @@ def save_tokenizer_and_plugins(
 def export_model(
     folder: Location, weights: Location, description: Description, encoder_files: Location
 ) -> None:
-    """An earlier model in the folder stays whole until the new weights have found room.
+    """An earlier model in the folder stays whole until the new weights are on disk.
 
-    Its settings go first and the new ones come last, so they never describe other files.
+    The old settings are deleted first and the new ones written last, so they always fit.
     """
     settings, content = folder / SETTINGS_FILE, description.to_json()
     if settings.exists() and settings.read_bytes() == content:

@@ -1,4 +1,4 @@
-"""An exported model at work."""
+"""Predictions and scores from an exported model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -12,11 +12,11 @@ class Linear(nn.Linear):
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(inputs, outputs)
-        self.copy: Tensor | None = None  # no buffer, which DDP would broadcast at each step
+        self.copy: Tensor | None = None  # not a buffer, which DDP would broadcast
         self.register_load_state_dict_post_hook(_drop_copy)
 
     def reset_parameters(self) -> None:
-        """Its weights come from a checkpoint. Random ones would take BERT-base a second."""
+        """No random weights: a checkpoint replaces them, and BERT-base's take a second."""
 
     @torch.no_grad()
     def refresh_copy(self) -> None:
@@ -26,7 +26,7 @@ class Linear(nn.Linear):
             self.copy.copy_(self.weight)  # in place, as a CUDA graph knows its address
 
     def matrix(self) -> Tensor | None:
-        """The copy under autocast. Its gradient goes to `weight`, unless it takes one itself."""
+        """The bf16 copy, under autocast. Gradients go to `weight`, unless the copy is a leaf."""
         if self.copy is None or not torch.is_autocast_enabled(self.copy.device.type):
             return None
         if self.copy.requires_grad or not self.weight.requires_grad:

@@ -18,7 +18,7 @@ class Pooling(nn.Module):
         super().__init__()
 
     def __init_subclass__(cls) -> None:
-        """These two are not inherited, as a subclass may compute anything."""
+        """`reads_first_only` and `is_fixed` are not inherited: a subclass may compute anything."""
         super().__init_subclass__()
         for promise in ("reads_first_only", "is_fixed"):
             setattr(cls, promise, vars(cls).get(promise, False))
@@ -67,7 +67,7 @@ class Max(Pooling):
         zeros = hidden.new_zeros(len(lengths), hidden.shape[1])
         places = owners[:, None].expand_as(hidden)
         largest = zeros.scatter_reduce(0, places, states, "amax", include_self=False)
-        # As a mean over the largest, whose backward pass needs no scatter-add on a GPU.
+        # A mean over the entries that equal the maximum: its backward pass needs no scatter-add.
         is_largest = (states == largest[owners]).to(hidden.dtype)
         return zeros.index_add(0, owners, hidden * is_largest) / zeros.index_add(
             0, owners, is_largest

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 
 Model = TypeVar("Model", bound=nn.Module)
-_MODEL, _TRAINED = "model.", "trained."  # before a name, in an objective and in a checkpoint
+_MODEL, _TRAINED = "model.", "trained."  # prefixes of names: in an objective, in a checkpoint
 
 
 def average_share(decay: float, steps: int) -> float:
-    """The latest step's. As with Adam's moments, the shares of all `steps` add up to 1."""
+    """The latest step's share of the average. Bias-corrected, as Adam's moments are."""
     return (1 - decay) / (1 - decay**steps)
 
 

@@ -15,7 +15,7 @@ from mtmodel.common.hardware import compiled
 
 
 def step_matrices_apart(adamw: Optimizer, copies: Mapping[Tensor, Any]) -> None:
-    """From now on each copy takes its parameter's gradient, and the optimizer's step applies it."""
+    """Send each matrix's gradient to its bf16 copy, and apply it in the optimizer's step."""
 
     @torch.no_grad()
     def step(optimizer: Any, *_: object) -> None:

@@ -18,13 +18,13 @@ Rows = Mapping[str, np.ndarray]  # each task's row numbers
 
 
 class Batch(NamedTuple):
-    """All that differs between two steps, but for the seed of their dropout."""
+    """Everything that differs between two steps, except the dropout seed."""
 
     # The micro-batches of each gradient: one for all tasks, or one for each if they are compared.
     gradients: tuple[tuple[MicroBatch, ...], ...]
     rate: Array
     average_share: Array
-    draws: Array | None  # the balancer's
+    draws: Array | None  # the balancer's random choices
 
 
 class BatchBuilder:

@@ -56,10 +56,10 @@ class CudaGraphs:
         current.wait_stream(self._stream)
 
     def record(self, function: Callable[[], Tensor]) -> tuple[Callable[[], None], Tensor]:
-        """Its replay, and the tensor that each replay fills. Nothing is computed yet."""
+        """Capture without running. Returns the replay, and the tensor that each replay fills."""
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
-            # A wait for a value then raises in torch, before CUDA spoils the stream over it.
+            # A host sync then raises in torch, instead of corrupting the CUDA stream.
             mode = torch.cuda.get_sync_debug_mode()
             torch.cuda.set_sync_debug_mode("error")
             try:
@@ -110,7 +110,7 @@ class CapturedRunner(StepRunner):
             return super().__call__(batch, seed)
 
     def _capture(self, batch: Batch) -> _Graph | None:
-        """On an earlier batch than it is first replayed on, so that a fixed value would show."""
+        """Capture on an earlier batch, so that the first replay exposes any baked-in value."""
         try:
             inputs = as_bytes(batch, self._device).to(self._device)
             return _Graph(
@@ -128,7 +128,7 @@ class CapturedRunner(StepRunner):
         return graph.result.clone()
 
     def _check(self, graph: _Graph, batch: Batch, seed: int) -> Tensor:
-        """Replay the step, undo it, and run it uncaptured. The latter counts."""
+        """Replay the step, undo it, and run it uncaptured. The uncaptured result is kept."""
         state = [each.detach() for each in self._step.state()]
         spare = _spare_device(self._device, state)
         before = [each.to(spare, copy=True) for each in state]
@@ -156,7 +156,7 @@ class CapturedRunner(StepRunner):
 
 
 def _spare_device(device: torch.device, state: list[Tensor]) -> torch.device:
-    """The host, if a second copy would crowd the GPU."""
+    """Where to back up the state: the GPU if it has room, else the host."""
     size = sum(each.nbytes for each in state)
     has_room = device.type == "cuda" and torch.cuda.mem_get_info(device)[0] > 4 * size
     return device if has_room else torch.device("cpu")

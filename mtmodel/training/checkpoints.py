@@ -91,7 +91,7 @@ class Checkpoints(TrialFolder):
 
 
 class CheckpointClock:
-    """All workers go by the first one's clock. Asking it makes them wait, so they ask seldom."""
+    """All workers follow the first one's clock. They check it seldom, as that makes them wait."""
 
     def __init__(self, worker: Worker) -> None:
         self._worker = worker

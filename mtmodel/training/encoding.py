@@ -14,7 +14,7 @@ from mtmodel.training.model import MultiTaskModel
 
 _TOKENS_ON_A_CPU = 2048  # in a batch
 _MOST_TOKENS_ON_A_GPU = 2**16
-_GPU_BYTES_FOR_A_STATE = 600  # for each element; a pass then takes about 1/16 of the memory in bf16
+_GPU_BYTES_FOR_A_STATE = 600  # GPU bytes per hidden-state element; a pass then uses about 1/16
 
 
 def tokens_in_a_batch(model: MultiTaskModel) -> int:

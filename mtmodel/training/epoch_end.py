@@ -14,11 +14,11 @@ from mtmodel.distributed import Worker
 from mtmodel.training.checkpoints import State
 
 _ALIGNMENT = 64  # bytes
-_buffers: list[Tensor] = []  # the process's one: pinning a gigabyte takes as long as an epoch
+_buffers: list[Tensor] = []  # one pinned buffer per process: pinning a gigabyte is slow
 
 
 class Stopped(Exception):
-    """The observer has said not to go on."""
+    """The observer has asked the trial to stop."""
 
 
 class EpochEnd:
@@ -46,25 +46,25 @@ class EpochEnd:
             self.wait()
 
     def wait(self) -> None:
-        """It raises Stopped on every worker, or on the first what saving has raised."""
+        """Raises Stopped on every worker if told to stop, and a saving error on the first."""
         under_way, self._under_way = self._under_way, None
         if under_way and not self._worker.gather(under_way.result())[0]:
             raise Stopped
 
     def abandon(self) -> None:
-        """After an error on this worker alone: let the last epoch's report go out before it."""
+        """After an error on this worker: finish the last epoch's report before it is raised."""
         under_way, self._under_way = self._under_way, None
         if under_way and self._worker.rank == 0 and not under_way.result():
             raise Stopped
 
 
 def overlaps(device: torch.device) -> bool:
-    """A CPU has nothing to gain: its epochs are long, and its cores are busy."""
+    """Only on a GPU: a CPU's epochs are long, and it has no idle core for the thread."""
     return device.type == "cuda"
 
 
 def _on_the_host(state: State) -> State:
-    """A copy that later steps leave alone. The thread then makes no call to CUDA."""
+    """A host copy of the state, so that training can go on and the thread needs no CUDA."""
     tensors = state.flat()
     sizes = [each.nbytes + -each.nbytes % _ALIGNMENT for each in tensors.values()]
     is_from_gpu = any(each.is_cuda for each in tensors.values())

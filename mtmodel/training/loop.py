@@ -131,7 +131,7 @@ class Training:
             self._epoch_end.wait()
         except (Stopped, Diverged):  # on every worker at the same step
             self._end_phase()
-            self._epoch_end.wait()  # an epoch that is not wanted cannot diverge
+            self._epoch_end.wait()  # if the trial was pruned before this epoch, that wins
             raise
         except BaseException:
             self._epoch_end.abandon()

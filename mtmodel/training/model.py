@@ -24,7 +24,7 @@ class Span(NamedTuple):
     """A task's part of a pass through the encoder."""
 
     sequences: range
-    tokens: range | None  # only if its pooling needs it: it would make each step a new shape
+    tokens: range | None  # only for a pooling that needs it, as it varies with each step
 
 
 class EncoderInput(NamedTuple):
@@ -55,7 +55,7 @@ class MultiTaskModel(nn.Module):
         self.encoder.load_pretrained(tensors)
 
     def place(self, device: torch.device, has_fixed_calls: bool = False) -> None:
-        """Move it. With `has_fixed_calls`, a pass calls the same modules whatever its rows."""
+        """Move to the device. With `has_fixed_calls`, every pass calls the same modules."""
         self.to(device)
         self.device, config = device, self.config
         self.packing = packing_for(device, self.is_bf16, config.max_length, self.encoder.head_width)
@@ -78,7 +78,7 @@ class MultiTaskModel(nn.Module):
         return split.sequences(rows, together, self.config.max_length, swapped)
 
     def encoder_inputs(self, passes: list[Mapping[str, Sequences]]) -> list[EncoderInput]:
-        """On the host. All get one shape, where the device gains by that."""
+        """Pack on the host. All passes get one shape, if that is faster on the device."""
         packed = self.packing.pack([Sequences.join(list(each.values())) for each in passes])
         return [EncoderInput(*both) for both in zip(packed, map(self._spans, passes), strict=True)]
 
@@ -107,7 +107,7 @@ class MultiTaskModel(nn.Module):
                 tokens = own if firsts_only else slice(span.tokens.start, span.tokens.stop)
                 pooled[task] = pooling(hidden[tokens], lengths[own], self.encoder)
                 continue
-            key = type(pooling) if pooling.is_fixed else task  # a fixed one serves all its tasks
+            key = type(pooling) if pooling.is_fixed else task  # tasks share a fixed pooling
             if key not in of_all:
                 of_all[key] = pooling(hidden, lengths, self.encoder)
             pooled[task] = of_all[key][own]

@@ -29,7 +29,7 @@ class TrialFolder:
         return self.folder / f"epoch-{epoch}.safetensors"
 
     def training_file(self, epoch: int) -> Location:
-        """What only going on needs: the optimizer's and the balancer's state."""
+        """The optimizer's and the balancer's state, which only resuming needs."""
         return self.folder / f"epoch-{epoch}.training.safetensors"
 
     def predictions_file(self, epoch: int) -> Location:

@@ -23,7 +23,7 @@ class Encoder(nn.Module):
         raise NotImplementedError
 
     def compile_layers(self) -> None:
-        """For a GPU, if this encoder can."""
+        """Compile the layers for a GPU, if this encoder supports it."""
 
     def matrix_layers(self) -> list[Linear]:
         """The layers that can keep a bf16 copy of their matrix."""
@@ -34,7 +34,7 @@ class Encoder(nn.Module):
         return None
 
     def load_pretrained(self, weights: dict[str, Tensor]) -> None:
-        """The encoder may keep these very tensors."""
+        """It may use the given tensors without copying them."""
         self.load_state_dict(weights)
 
 

@@ -40,7 +40,7 @@ class Packed(NamedTuple):
 class Packing:
     max_length: int
     attention: Literal["length_groups", "one_group", "jagged"] = "length_groups"
-    token_multiple: int = 0  # the least that counts of tokens are rounded to; 0 leaves them
+    token_multiple: int = 0  # token counts are rounded up to this or more; 0: no rounding
     length_multiple: int = 1  # of a padded group
 
     def pack(self, parts: list[Sequences]) -> list[Packed]:
@@ -60,7 +60,7 @@ class Packing:
         counts = [len(part.ids) for part in parts]
         step = max(self.token_multiple, 2 ** max(max(counts).bit_length() - _BITS_OF_A_COUNT, 0))
         spread = _round_up(max(counts) - min(counts), step)
-        # Enough of them for any count that is rounded to this total. None is empty.
+        # Enough filler sequences for every batch that rounds to this total. None is empty.
         fillers = -(-(spread + step - 1) // (longest - 1))
         total = _round_up(max(counts) + fillers, step)
         padded = longest if self.attention == "one_group" else 0
