@@ -17,7 +17,9 @@ GLUE = "/datasets/nyu-mll/glue/resolve/bcdcba79d07bc864c1c254ccfcedcce55bcc9a8c"
 
 
 def json_lines(count):
-    rows = [{"text": f"film {n} of {count}", "label": n % 5, "label_text": "x"} for n in range(count)]
+    rows = [
+        {"text": f"film {n} of {count}", "label": n % 5, "label_text": "x"} for n in range(count)
+    ]
     return "\n".join(map(json.dumps, rows)).encode()
 
 
