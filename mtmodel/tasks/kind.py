@@ -104,7 +104,7 @@ class Kind:
 
     def summary(self, classes: Sequence[str], targets: np.ndarray) -> dict[str, Any]:
         """The facts about a split's labels that `mtsweep check` shows."""
-        raise NotImplementedError
+        return {}
 
     def error_sizes(self, predictions: Predictions, targets: np.ndarray) -> np.ndarray:
         """For each row, 0 if it is right. The report lists the largest."""

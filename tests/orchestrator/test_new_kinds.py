@@ -122,7 +122,7 @@ class Masking(Tagging):
     label_columns = range(1)
 
     def read_labels(self, spec, table):
-        return LabelCells(table.name, table.lines, [("0",)] * len(table.lines))
+        return LabelCells.of(table, [("0",)] * len(table.lines))
 
     def examples(self, inputs, targets, seed):
         ids, targets = inputs.ids.copy(), targets.copy()
