@@ -167,7 +167,8 @@ def _holds_rows(cells: Sequence[str], place: int, separator: str, bare: str) -> 
         # "Dear Ann," and an indented line are no rows, unless rows have such empty cells.
         line = line.lstrip(separator) if is_prose and cells[0] else line
         line = line.rstrip(separator) if is_prose and cells[-1] else line
-        if line.strip() or least < len(cells) - 1:
+        is_evidence = least or len(cells) == 1  # a line that needs no separator proves nothing
+        if is_evidence and (line.strip() or least < len(cells) - 1):
             found.append(len(re.findall(bare, line)) >= least)
     return bool(found) and sum(found) >= _ROW_LIKE * len(found)
 

@@ -48,6 +48,7 @@ def test_stray_quotes_swallow_no_rows_in_any_kind(load, separator, closed_at, ki
     "text",
     [
         "Dear Ann,\nthanks",
+        "\nit starts on its second line",
         "Well, fine\nor not, really",
         "one\n\ntwo, three\n",
         "1,000 of\nthem\nall",
