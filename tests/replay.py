@@ -64,6 +64,9 @@ class CpuGraphs:
     def __init__(self):
         self.replays = 0
 
+    def has_room(self):
+        return True
+
     def record(self, function):
         recording = Recording()
         try:

@@ -67,7 +67,9 @@ def compare_compiled(name: str, workload: Workload) -> None:
 
 
 def compare_three_tasks(name: str, workload: Workload) -> None:
-    workload = dataclasses.replace(workload, steps=workload.steps // 2)
+    # On a GPU, the warm-up has to be long enough to capture the common shapes.
+    steps = workload.steps * 2 if workload.device == "cuda" else workload.steps // 2
+    workload = dataclasses.replace(workload, steps=steps)
     contenders = {
         "mtsweep": partial(call, "ours", "three_tasks"),
         "mtsweep, PCGrad": partial(call, "ours", "three_tasks", balancing="pcgrad"),

@@ -72,8 +72,10 @@ class BatchBuilder:
                     texts[at][task], targets = kind.examples(inputs, targets, (seed, task, step))
                 weight = np.array(factor / terms, np.float32)
                 tasks[at][task] = TaskBatch(targets.astype(np.float32), weight, features)
-        encoder_inputs = self._model.encoder_inputs([*texts]) if texts[0] else [None] * len(shares)
-        return tuple(map(MicroBatch, encoder_inputs, tasks))
+        if not texts[0]:
+            return tuple(MicroBatch(None, each) for each in tasks)
+        packed = self._model.encoder_inputs([*texts], is_coarse=self._balancer.compares_gradients)
+        return tuple(map(MicroBatch, packed, tasks))
 
     def sample(self, task: str) -> MicroBatch:
         """The task's first row."""

@@ -5,6 +5,7 @@ Uncaptured, a small batch's step is bound by the host, which launches a thousand
 
 import functools
 import logging
+import warnings
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,7 +23,9 @@ from mtmodel.training.step import Step
 
 _MOST_GRAPHS = 64
 _TOLERANCE = 5e-3  # relative; another batch, rate or dropout mask changes some norm by far more
+_STEPS_THAT_MUST_FIT = 2.5  # the graphs keep one step's memory, and a new shape needs another's
 _log = logging.getLogger(__name__)
+warnings.filterwarnings("ignore", "Synchronization debug mode is a prototype")
 
 
 class StepRunner:
@@ -32,6 +35,9 @@ class StepRunner:
     def __call__(self, batch: Batch, seed: int) -> Tensor:
         self._seed_dropout(seed)
         return self._step(to_device(batch, self._device))
+
+    def close(self) -> None:
+        """At the end of a phase, however it ends."""
 
     def _seed_dropout(self, seed: int) -> None:
         if self._device.type == "cuda":
@@ -45,6 +51,15 @@ class CudaGraphs:
 
     def __init__(self, device: torch.device) -> None:
         self._stream, self._pool = _side_stream(device), torch.cuda.graph_pool_handle()
+        self._device = device
+        torch.cuda.reset_peak_memory_stats(device)
+
+    def has_room(self) -> bool:
+        """Judged by the memory that the uncaptured steps have needed."""
+        held = torch.cuda.memory_allocated(self._device)
+        step = torch.cuda.max_memory_allocated(self._device) - held
+        cached = torch.cuda.memory_reserved(self._device) - held
+        return _STEPS_THAT_MUST_FIT * step < torch.cuda.mem_get_info(self._device)[0] + cached
 
     @contextmanager
     def warming_up(self) -> Iterator[None]:
@@ -58,7 +73,10 @@ class CudaGraphs:
     def record(self, function: Callable[[], Tensor]) -> tuple[Callable[[], None], Tensor]:
         """Capture without running. Returns the replay, and the tensor that each replay fills."""
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
+        with (
+            torch.cuda.stream(torch.cuda.current_stream()),  # a failed capture does not restore it
+            torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"),
+        ):
             # A host sync then raises in torch, instead of corrupting the CUDA stream.
             mode = torch.cuda.get_sync_debug_mode()
             torch.cuda.set_sync_debug_mode("error")
@@ -89,6 +107,7 @@ class CapturedRunner(StepRunner):
         self._recorder = recorder
         self._first_batches: dict[Hashable, Batch] = {}
         self.graphs: dict[Hashable, _Graph] = {}
+        self.captures = 0
         self.failure: str | None = None
 
     def __call__(self, batch: Batch, seed: int) -> Tensor:
@@ -98,12 +117,20 @@ class CapturedRunner(StepRunner):
         if not self.failure and len(self.graphs) < _MOST_GRAPHS:
             if shape not in self._first_batches:
                 self._first_batches[shape] = batch
+            elif not self.graphs and not self._recorder.has_room():
+                self._give_up("the GPU has too little free memory")
             elif graph := self._capture(self._first_batches.pop(shape)):
+                self.captures += 1
                 is_first, self.graphs[shape] = not self.graphs, graph
                 if len(self.graphs) == _MOST_GRAPHS:
                     _log.warning("Steps of further shapes run without CUDA graphs.")
                 return (self._check if is_first else self._replay)(graph, batch, seed)
         return self._uncaptured(batch, seed)
+
+    def close(self) -> None:
+        """A graph that is destroyed late would free cuBLAS's workspace under the next trial's."""
+        self.graphs.clear()
+        self._first_batches.clear()
 
     def _uncaptured(self, batch: Batch, seed: int) -> Tensor:
         with self._recorder.warming_up():
@@ -150,8 +177,7 @@ class CapturedRunner(StepRunner):
 
     def _give_up(self, reason: str) -> None:
         self.failure = reason
-        self.graphs.clear()
-        self._first_batches.clear()
+        self.close()
         _log.warning("This trial goes on without CUDA graphs: %s.", reason)
 
 

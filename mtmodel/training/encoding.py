@@ -42,12 +42,24 @@ def distinct_batches(sequences: Sequences, tokens: int) -> tuple[list[Sequences]
     return [sequences.take(batch) for batch in batches], places[twins]
 
 
+def within_padded_size(batch: Sequences, slots: int) -> list[Sequences]:
+    """Split a sorted batch where a few long sequences would pad it to more than `slots`."""
+    lengths, rows = batch.lengths, np.arange(len(batch.lengths))
+    short = np.searchsorted(lengths, lengths[-1] / 2)
+    if not short or len(lengths) * lengths[-1] <= slots:
+        return [batch]
+    return [*within_padded_size(batch.take(rows[:short]), slots), batch.take(rows[short:])]
+
+
 @torch.no_grad()
 def encode(
     model: MultiTaskModel, task: str, batches: Sequence[Sequences], worker: Worker
 ) -> torch.Tensor:
     """[sequences, width], on every worker. A single worker's stay on its device."""
     model.eval()
+    if model.packing.attention == "one_group":
+        slots = 2 * tokens_in_a_batch(model)
+        batches = [part for batch in batches for part in within_padded_size(batch, slots)]
     own = []
     # Workers share out whole batches, so that not even rounding depends on their number. Under
     # ZeRO-3 each pass needs all workers, so one with no batch left encodes the first one again.

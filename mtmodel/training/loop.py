@@ -134,13 +134,15 @@ class Training:
             self._epoch_end.wait()  # if the trial was pruned before this epoch, that wins
             raise
         except BaseException:
+            self.trainer.runner.close()
             self._epoch_end.abandon()
             raise
         self._end_phase()
 
     def _end_phase(self) -> None:
+        self.trainer.runner.close()
         weights = self.trainer.engine.close()
-        del self.trainer  # with its graphs and its optimizer's state
+        del self.trainer  # with its optimizer's state
         if weights is not None:
             self._adopt(MultiTaskModel(self.config, self.model.architecture))
             self.objective.load_state_dict(weights)

@@ -77,9 +77,12 @@ class MultiTaskModel(nn.Module):
         together = self.head_of[task].pair.together
         return split.sequences(rows, together, self.config.max_length, swapped)
 
-    def encoder_inputs(self, passes: list[Mapping[str, Sequences]]) -> list[EncoderInput]:
+    def encoder_inputs(
+        self, passes: list[Mapping[str, Sequences]], is_coarse: bool = False
+    ) -> list[EncoderInput]:
         """Pack on the host. All passes get one shape, if that is faster on the device."""
-        packed = self.packing.pack([Sequences.join(list(each.values())) for each in passes])
+        packing = self.packing.coarser() if is_coarse else self.packing
+        packed = packing.pack([Sequences.join(list(each.values())) for each in passes])
         return [EncoderInput(*both) for both in zip(packed, map(self._spans, passes), strict=True)]
 
     def _spans(self, texts: Mapping[str, Sequences]) -> dict[str, Span]:

@@ -26,6 +26,7 @@ _SECONDS_TO_START_WORKERS = 15.0  # on Ray Train, once
 _SECONDS_TO_START_A_TRIAL = 0.3
 # Compiling takes about 40 s, and saves about 0.12 ms for each layer in a step of BERT-base.
 _LAYER_STEPS_TO_COMPILE = 400_000
+_MOST_COMPILED_FORMS = 4  # torch stops compiling a function after 8
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,10 @@ def repays_compiling(plan: Plan, allocation: Allocation) -> bool:
         work.append(steps * plan.encoders[each.encoder].architecture.layers)
     share = 1 / plan.sweep.search.reduction if plan.sweep.search.prunes else 1
     trials = max(plan.trials * share / allocation.concurrent, 1)
-    return allocation.gpus > 0 and statistics.fmean(work) * trials >= _LAYER_STEPS_TO_COMPILE
+    configs = ((each.encoder, each.config) for each in plan.survey.distinct)
+    forms = len({(name, own.encoder_dropout, own.norm, own.precision) for name, own in configs})
+    is_long = statistics.fmean(work) * trials >= forms * _LAYER_STEPS_TO_COMPILE
+    return allocation.gpus > 0 and is_long and forms <= _MOST_COMPILED_FORMS
 
 
 def _some_configurations(plan: Plan) -> list[Resolved]:

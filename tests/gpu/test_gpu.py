@@ -13,6 +13,7 @@ from mtmodel.distributed import Worker
 from mtmodel.nn.dropout import Dropout
 from mtmodel.nn.encoders.attention import attention_for
 from mtmodel.nn.encoders.packing import packing_for
+from mtmodel.nn.losses import CrossEntropy
 from mtmodel.nn.sequences import Sequences
 from mtmodel.training import phase
 from mtmodel.training.capture import StepRunner
@@ -34,7 +35,7 @@ def precision(request):
 
 @pytest.fixture
 def runners(monkeypatch):
-    """Each phase's runner, with the most graphs that it had."""
+    """Each phase's runner."""
     made, plain = [], phase.runner_for
     monkeypatch.setattr(phase, "runner_for", lambda *a: made.append(plain(*a)) or made[-1])
     return made
@@ -75,7 +76,7 @@ def test_a_captured_trial_equals_an_uncaptured_one(
 ):
     settings = BUILT_IN[name] | {"precision": precision}
     captured = train(lab, settings, micro_batch_size=micro_batch_size)
-    assert all(runner.graphs and runner.failure is None for runner in runners)
+    assert all(runner.captures and runner.failure is None for runner in runners)
     monkeypatch.setattr(phase, "runner_for", lambda step, *_: StepRunner(step, GPU))
     plain = train(lab, settings, micro_batch_size=micro_batch_size)
     assert distance(weights_of(captured), weights_of(plain)) < 1e-6
@@ -109,7 +110,7 @@ def test_a_compiled_trial_is_captured_and_stays_near_the_plain_one(lab, runners)
         "lr": 2e-3,
     }
     compiled = train(lab, settings, compile=True)
-    assert compiled.worker.execution.compile and runners[0].graphs and not runners[0].failure
+    assert compiled.worker.execution.compile and runners[0].captures and not runners[0].failure
     plain = weights_of(train(lab, settings))
     start = weights_of(lab.training(settings, worker=Worker(GPU)))
     assert distance(weights_of(compiled), plain) < distance(start, plain) / 5
@@ -123,3 +124,12 @@ def test_scoring_never_attends_through_cudnn(request, which, precision):
         outputs_of(model, "sts", lab.trial_inputs.tokens["sts"].dev, Worker(GPU))
     names = [event.key for event in profile.key_averages()]
     assert "aten::layer_norm" in names and not any("cudnn" in name for name in names)
+
+
+def test_a_trial_goes_on_after_a_capture_fails(lab, runners, monkeypatch):
+    expected, plain = weights_of(train(lab, {})), CrossEntropy.__call__
+    monkeypatch.setattr(
+        CrossEntropy, "__call__", lambda *given: plain(*given) + 0 * given[2].max().item()
+    )
+    assert distance(weights_of(train(lab, {})), expected) < 1e-6
+    assert "the capture failed" in runners[-1].failure

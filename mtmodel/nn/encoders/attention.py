@@ -1,5 +1,6 @@
 """Self-attention for packed tokens: on jagged tensors, or in padded groups."""
 
+import logging
 from typing import Any
 
 import torch
@@ -8,6 +9,9 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mtmodel.nn.encoders.packing import Packed, PaddedGroups
+
+# Jagged tensors make torch warn users about its own call of `is_fx_tracing`.
+logging.getLogger("torch.fx._symbolic_trace").setLevel(logging.ERROR)
 
 
 def attention_for(packed: Packed, heads: int) -> "Attention":

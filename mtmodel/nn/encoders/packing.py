@@ -1,6 +1,6 @@
 """Sequences laid end to end on the host, in the layout and the few shapes that a device wants."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +13,6 @@ from mtmodel.nn.sequences import Sequences
 # A new attention group costs a few more operations, so it has to save real padding.
 _GROUP_MIN_SEQUENCES = 8
 _GROUP_LENGTH_RATIO = 0.75
-_BITS_OF_A_COUNT = 5  # so a large count of tokens grows by under 1/16, and 2% on average
 _GPU_TOKEN_MULTIPLE = 128
 _GPU_LENGTH_MULTIPLE = 32
 
@@ -42,6 +41,18 @@ class Packing:
     attention: Literal["length_groups", "one_group", "jagged"] = "length_groups"
     token_multiple: int = 0  # token counts are rounded up to this or more; 0: no rounding
     length_multiple: int = 1  # of a padded group
+    count_bits: int = 5  # significant ones, so a large count grows by under 1/16, and 2% on average
+
+    def coarser(self) -> "Packing":
+        """For a step of several passes, whose counts of shapes multiply."""
+        if self.attention == "length_groups":
+            return self
+        return replace(
+            self,
+            token_multiple=2 * self.token_multiple,
+            length_multiple=2 * self.length_multiple,
+            count_bits=3,
+        )
 
     def pack(self, parts: list[Sequences]) -> list[Packed]:
         """Each part, with filler sequences after its own so that all have one count of tokens.
@@ -58,7 +69,7 @@ class Packing:
             real = max(int(part.lengths.max()) for part in parts)
             longest = min(_round_up(real, self.length_multiple), longest)
         counts = [len(part.ids) for part in parts]
-        step = max(self.token_multiple, 2 ** max(max(counts).bit_length() - _BITS_OF_A_COUNT, 0))
+        step = max(self.token_multiple, 2 ** max(max(counts).bit_length() - self.count_bits, 0))
         spread = _round_up(max(counts) - min(counts), step)
         # Enough filler sequences for every batch that rounds to this total. None is empty.
         fillers = -(-(spread + step - 1) // (longest - 1))

@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 import torch
 from replay import flash_attention_on_a_cpu
-from support import NO_DROPOUT, outputs_for, pack
+from support import CPU, NO_DROPOUT, outputs_for, pack
 
 from mtmodel.common.transfer import shape_of
+from mtmodel.distributed import Worker
 from mtmodel.nn.dropout import Dropout
 from mtmodel.nn.encoders.attention import attend_fused, attend_in_steps
 from mtmodel.nn.encoders.packing import Packing, packing_for
 from mtmodel.nn.sequences import Sequences
+from mtmodel.training.encoding import encode
 
 PACKINGS = {
     "cpu bf16": Packing(128, token_multiple=1),
@@ -121,3 +123,27 @@ def test_the_last_layer_for_first_tokens_alone_gives_the_same_gradients(request,
         loss, parameters = (firsts * direction).sum(), list(encoder.parameters())
         found.append((firsts, torch.autograd.grad(loss, parameters, materialize_grads=True)))
     torch.testing.assert_close(*found)
+
+
+def test_one_long_text_does_not_pad_a_whole_scoring_batch(lab):
+    lengths = np.array([3] * 900 + [10] * 50 + [120])
+    ids = np.random.default_rng(0).integers(5, 50, lengths.sum())
+    batch, model = Sequences(ids, 0 * ids, lengths), lab.training({}).model
+    expected, padded = encode(model, "sst", [batch], Worker(CPU)), []
+    model.place(CPU, has_fixed_calls=True)
+    model.register_forward_pre_hook(
+        lambda _, given: padded.append(len(given[0].packed.groups.token_of_slot))
+    )
+    torch.testing.assert_close(encode(model, "sst", [batch], Worker(CPU)), expected)
+    assert padded == [900 * 3, 50 * 10, 120]
+
+
+def test_coarser_packing_has_fewer_shapes():
+    random, packing = np.random.default_rng(0), Packing(128, "one_group", 128, 32)
+    batches = [random.integers(3, random.integers(30, 70), 64) for _ in range(100)]
+    batches = [Sequences(*[np.ones(each.sum(), np.int64)] * 2, each) for each in batches]
+    fine, coarse = (
+        {shape_of(each.pack([batch])[0]) for batch in batches}
+        for each in (packing, packing.coarser())
+    )
+    assert len(coarse) <= len(fine) / 2

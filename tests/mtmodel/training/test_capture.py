@@ -76,6 +76,21 @@ def test_a_wrong_replay_is_noticed_undone_and_logged(lab, caplog):
     assert_same(captured, train(lab, BUILT_IN["bf16"], False)[0])
 
 
+def test_a_trial_whose_graphs_would_not_fit_runs_uncaptured(lab, caplog):
+    with patch.object(CpuGraphs, "has_room", return_value=False):
+        captured, (runner,) = train(lab, {}, True)
+    assert not runner.captures and "too little free memory" in caplog.text
+    assert_same(captured, train(lab, {}, False)[0])
+
+
+def test_no_graph_outlives_a_trial_that_fails(lab):
+    with gpu_kernels(captured=True) as runners:
+        training = lab.training(BASE)
+        with patch.object(training, "_end_epoch", side_effect=OSError), pytest.raises(OSError):
+            training.run()
+    assert runners[0].captures and not runners[0].graphs
+
+
 def test_without_that_check_such_replays_would_train_another_model(lab):
     with patch("torch.allclose", return_value=True):
         captured, _ = train(lab, {}, True, StaleGraphs)

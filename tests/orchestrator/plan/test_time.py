@@ -38,3 +38,10 @@ def test_only_a_long_sweep_on_a_gpu_is_compiled(sweep_file):
     assert [repays_compiling(plan, ON_A_GPU) for plan in (short, long)] == [False, True]
     assert not repays_compiling(long, ON_A_CPU)
     assert not repays_compiling(long, Allocation(1, 1, 1, concurrent=8))
+
+
+def test_a_search_that_would_compile_anew_for_each_trial_does_not_compile(sweep_file):
+    base = "trial: {epochs: 100}\nsearch: {trials: 1000, pruner: none, method: random}\nspace: "
+    for key, repays in (("dropout", True), ("encoder_dropout", False)):
+        file = sweep_file(f"{base}{{{key}: {{low: 0.0, high: 0.3}}}}")
+        assert repays_compiling(make_plan(load_sweep(str(file))), ON_A_GPU) == repays
