@@ -11,6 +11,7 @@ from orchestrator.run.arrow_tables import as_table, effects_table, trials_table
 from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.ranking import winner_of, winners_test_scores
+from orchestrator.run.standing import baselines_of, dev_sets
 from orchestrator.run.tables import leaderboard_rows
 
 
@@ -48,6 +49,11 @@ class Run:
                     row |= {f"{part}.{key}": each for key, each in getattr(epoch, part).items()}
                 rows.append(row | {"train_seconds": epoch.train_seconds})
         return as_table(rows)
+
+    @property
+    def baselines(self) -> dict[str, float]:
+        """Each task's metric on the dev rows under the best constant guess."""
+        return baselines_of(dev_sets(self._folder, self._history))
 
     @property
     def test_scores(self) -> dict[str, float]:

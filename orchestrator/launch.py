@@ -5,7 +5,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -127,6 +127,9 @@ def _prepare(
         name, definition = f"{sweep.name}-{sweep.task_set.name}", definition_of(plan)
         with _blaming_the_folder(request.out):
             folder = choose_folder(request.out, name, definition)
+        # A run keeps the scale of its errors, which its scores and its trials' ids have in them.
+        if plan.formula.has_errors and folder.is_run() and (past := folder.history()).launches:
+            plan = replace(plan, formula=past.formula)
         _ = plan.trial_inputs  # tokenises
     allocation = _allocate(plan, nodes) if nodes else None
     need = disk_need(plan, allocation.concurrent if allocation else 1)

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from mtmodel.common.errors import InputError
 from mtmodel.common.storage import Location
 from mtmodel.config.resolved import TrialConfig
+from mtmodel.inference.standing import Standing
 from mtmodel.nn.encoders.architecture import Architecture
 from mtmodel.tables.options import Column
 from mtmodel.tasks.task import Task
@@ -42,6 +43,7 @@ class Description:
     encoder_id: str  # a hash of the pre-trained checkpoint
     columns: dict[str, Columns]
     origin: dict[str, Any] = field(default_factory=dict)  # for people: the trial and its scores
+    standing: Standing = field(default_factory=Standing)  # beside those scores; set on export
     format_version: int = FORMAT_VERSION
 
     def to_json(self) -> bytes:

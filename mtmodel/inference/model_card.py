@@ -9,7 +9,7 @@ _MOST_LABELS = 30
 
 
 def model_card(description: Description) -> str:
-    config, origin = description.config, description.origin
+    config, origin, standing = description.config, description.origin, description.standing
     rows = []
     for name, task in config.tasks.items():
         labels = task.labels
@@ -24,6 +24,7 @@ def model_card(description: Description) -> str:
             scale,
             task.metric,
             f"{origin['dev'][name]:.4f}" if task.metric else "",
+            f"{standing.dev[name].baseline:.4f}" if name in standing.dev else "",
         ]
         rows.append(f"| {' | '.join(map(markdown_text, cells))} |")
     first, task = next(iter(config.tasks.items()))
@@ -35,6 +36,8 @@ def model_card(description: Description) -> str:
     )
     settings = json.dumps(origin["settings"], indent=2).replace("\n", "\n    ")
     table = "\n".join(rows)
+    warnings = "".join(f"**{markdown_text(each)}**\n\n" for each in standing.warnings("this model"))
+    notes = "".join(f"{markdown_text(each)}\n\n" for each in standing.notes("This model"))
     return f"""---
 pipeline_tag: feature-extraction
 tags: [mtsweep, multi-task]
@@ -42,13 +45,15 @@ tags: [mtsweep, multi-task]
 
 # One encoder for {markdown_text(", ".join(config.tasks))}
 
+{warnings}\
 Fine-tuned with mtsweep from {markdown_text(origin["encoder"])}: trial {origin["trial"]}, epoch \
 {origin["epoch"]}.
 
-| task | input | labels | metric | dev |
-|---|---|---|---|---|
+| task | input | labels | metric | dev | best constant guess |
+|---|---|---|---|---|---|
 {table}
 
+{notes}\
 The settings, the seed and the epoch were chosen on these dev rows, so new data will score a little
 lower. Texts are cut at {config.max_length} tokens. The licences of the encoder and of the training
 data apply, and so do their biases.

@@ -5,11 +5,18 @@ A group of rows lies within one block, so a metric may score groups too.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 # From predictions, targets, each row's block and the number of blocks: [blocks, sums].
 Summing = Callable[[np.ndarray, np.ndarray, np.ndarray, int], np.ndarray]
+Guess = Callable[[np.ndarray], Any]  # from the targets, one row's prediction
+
+
+def most_common(values: np.ndarray) -> Any:
+    distinct, counts = np.unique(values, axis=0, return_counts=True)
+    return distinct[counts.argmax()]
 
 
 @dataclass(frozen=True)
@@ -17,12 +24,20 @@ class Metric:
     sums: Summing
     value: Callable[[np.ndarray], np.ndarray]  # over the last axis
     is_correlation: bool = False
-    # For an error, where less is better: that of the best constant guess.
-    guess_error: Callable[[np.ndarray], float] | None = None
+    is_error: bool = False  # less is better
+    guess: Guess = most_common  # the prediction that scores best if every row gets it
 
     def __call__(self, predictions: np.ndarray, targets: np.ndarray) -> float:
         one_block = np.zeros(len(targets), dtype=np.int64)
         return float(self.value(self.sums(predictions, targets, one_block, 1)[0]))
+
+    def constant(self, targets: np.ndarray) -> np.ndarray:
+        """The best constant guess, as predictions for these rows."""
+        return np.repeat([self.guess(targets)], len(targets), axis=0)
+
+    def baseline(self, targets: np.ndarray) -> float:
+        """The best that any constant prediction reaches on these rows."""
+        return self(self.constant(targets), targets)
 
 
 def is_constant(predictions: np.ndarray) -> bool:

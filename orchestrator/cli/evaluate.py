@@ -30,12 +30,17 @@ def run(options: argparse.Namespace) -> int:
     model, tasks = open_model(options)
     found: dict[str, Any] = {}
     for task in tasks:
-        split, metric = _read(options, model, task), model.config_of(task).metric
-        value = model.score(task, split)
+        split, config = _read(options, model, task), model.config_of(task)
+        metric, value = config.metric, model.score(task, split)
+        baseline = KINDS[config.kind].metrics[metric].baseline(split.targets)
         skipped = len(split.source.skipped_lines)
-        found[task] = {"metric": metric, "value": value, "rows": len(split), "skipped": skipped}
+        found[task] = {"metric": metric, "value": value, "baseline": baseline}
+        found[task] |= {"rows": len(split), "skipped": skipped}
         if not options.json:
-            print(f"{task}: {metric} {number(value)} on {counted(len(split), 'row')}")
+            print(
+                f"{task}: {metric} {number(value)} on {counted(len(split), 'row')}, "
+                f"where the best constant guess gets {number(baseline)}"
+            )
             for note in reading_notes(split):
                 print(f"  {note}")
     if options.json:

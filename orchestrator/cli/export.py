@@ -11,9 +11,10 @@ from orchestrator.views.formats import place
 
 def run(options: argparse.Namespace) -> int:
     folder, target = RunFolder(Location.of(options.run)), Location.of(options.out)
-    trial = find_kept(folder, folder.history(), options.trial)
+    history = folder.history()
+    trial = find_kept(folder, history, options.trial)
     if target.children():
         raise InputError(f"{target} holds other files. Name a new folder with -o.")
-    export_trial(folder, trial, target)
+    export_trial(folder, history, trial, target)
     print(f"Trial {trial.id} is in {place(target)}.")
     return 0

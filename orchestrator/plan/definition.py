@@ -14,6 +14,7 @@ from mtmodel.config.identity import NUMERICS_VERSION, revisions_of
 from orchestrator.plan.plan import Plan
 from orchestrator.spec.space import Values, label
 from orchestrator.spec.trial_keys import DEFAULTS
+from orchestrator.stats.score import without_scales
 
 _TRIAL = "trial."
 Entries = Mapping[str, str]
@@ -66,6 +67,9 @@ def _normalised(plan: Plan, stored: Entries) -> Entries:
     """Run folder format 1 lists every trial key, whether it was set or had an effect or not."""
     trial = {k.removeprefix(_TRIAL): _parsed(v) for k, v in stored.items() if k.startswith(_TRIAL)}
     others = {key: text for key, text in stored.items() if not key.startswith(_TRIAL)}
+    # An error's scale follows from the data, which has entries of its own. A run keeps its first.
+    if without_scales(others.get("score", "")) == without_scales(str(plan.formula)):
+        others["score"] = str(plan.formula)
     return _trial_entries(plan, trial) | others
 
 

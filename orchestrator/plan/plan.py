@@ -135,7 +135,7 @@ def make_plan(sweep: Sweep) -> Plan:
         for name, task in tasks.items()
         if name in scored and task.metric
     }
-    targets = {name: task.train.targets for name, task in tasks.items()}
+    targets = {name: task.dev.targets for name, task in tasks.items()}
     encoders = {name: load_pretrained(name) for name in dict.fromkeys(sweep.values_of("encoder"))}
     plan = Plan(sweep, tasks, encoders, make_formula(sweep.score, metrics, targets))
     if not plan.survey.distinct:

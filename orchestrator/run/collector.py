@@ -3,6 +3,9 @@
 import pyarrow.parquet as pq
 
 from mtmodel.inference.predictor import Predictor
+from mtmodel.inference.standing import SplitFacts
+from mtmodel.tasks.overlap import has_input_in
+from mtmodel.tasks.task import Task
 from orchestrator.plan.plan import Plan
 from orchestrator.run.arrow_tables import effects_table, trials_table
 from orchestrator.run.csv_text import csv_bytes
@@ -23,9 +26,10 @@ def collect(folder: RunFolder, ledger: Ledger, plan: Plan, is_finished: bool) ->
     _write_tables(folder, history)
     winner, kept = winner_of(history), kept_winner(folder, history)
     if kept:
-        export_trial(folder, kept, folder.best)
-        if is_finished:  # an early test score could influence what the user tries next
-            _test(folder, ledger, plan, kept.id)
+        export_trial(folder, history, kept, folder.best)
+        # An early test score could influence what the user tries next.
+        if is_finished and _test(folder, ledger, plan, kept.id):
+            export_trial(folder, history, kept, folder.best)  # now with its test scores
     if winner is None or winner is kept:
         return None
     if kept:
@@ -47,12 +51,24 @@ def _write_tables(folder: RunFolder, history: History) -> None:
             pq.write_table(effects_table(history), path)
 
 
-def _test(folder: RunFolder, ledger: Ledger, plan: Plan, trial: str) -> None:
+def _test(folder: RunFolder, ledger: Ledger, plan: Plan, trial: str) -> bool:
+    """Whether there was anything new to score."""
     trained = ledger.history.trials[trial].epochs[0].dev
     splits = {name: task.test for name, task in plan.tasks.items() if task.test and name in trained}
     hashes = {name: split.fingerprint for name, split in splits.items()}
-    earlier = ledger.history.tested
-    if splits and not (earlier and (earlier.trial, earlier.data) == (trial, hashes)):
-        model = Predictor(folder.best)
-        scores = {name: model.score(name, split) for name, split in splits.items()}
-        ledger.append(Tested(trial, scores, hashes))
+    facts = {name: _test_facts(plan.tasks[name]) for name in splits}
+    last = ledger.history.tested
+    if not splits or (last and (last.trial, last.data, last.facts) == (trial, hashes, facts)):
+        return False
+    model = Predictor(folder.best)
+    scores = {name: model.score(name, split) for name, split in splits.items()}
+    ledger.append(Tested(trial, scores, hashes, facts))
+    return True
+
+
+def _test_facts(task: Task) -> SplitFacts:
+    assert task.test and task.metric
+    # A dev part that was cut from the train file is already counted as train.
+    in_dev = int(has_input_in(task.test.hashes, task.dev.hashes).sum()) if task.spec.dev else 0
+    baseline = task.metric.baseline(task.test.targets)
+    return SplitFacts(len(task.test), baseline, task.test.overlap, in_dev)

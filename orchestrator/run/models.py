@@ -1,6 +1,7 @@
 """The models that a run has kept."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 from mtmodel.common.errors import InputError
@@ -9,6 +10,7 @@ from mtmodel.inference.layout import HEADS_FILE, SETTINGS_FILE
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History, Trial
 from orchestrator.run.ranking import rank_configs, score_of, winner_of
+from orchestrator.run.standing import trials_standing
 
 
 def is_kept(folder: RunFolder, trial: Trial) -> bool:
@@ -71,12 +73,13 @@ def _is_model(folder: Location) -> bool:
     return (folder / SETTINGS_FILE).exists() and (folder / HEADS_FILE).exists()
 
 
-def export_trial(folder: RunFolder, trial: Trial, target: Location) -> None:
+def export_trial(folder: RunFolder, history: History, trial: Trial, target: Location) -> None:
     from mtmodel.inference.description import Description
     from mtmodel.inference.export import export_model
 
     assert trial.best
     files = folder.trial(trial.id)
     description = Description.read(files.settings_file)
+    description = replace(description, standing=trials_standing(folder, history, trial))
     encoder_files = folder.encoder_files(description.encoder_id)
     export_model(target, files.weights_file(trial.best.epoch), description, encoder_files)

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from mtmodel.inference.standing import SplitFacts
 from orchestrator.stats.verdict import Verdict
 
 Status = Literal["running", "complete", "pruned", "diverged", "failed"]
@@ -25,7 +26,7 @@ class Launched:
     versions: dict[str, str]
     tasks: str
     data_dir: str | None
-    data: dict[str, dict[str, Any]]  # for each task: its metric, rows and hash
+    data: dict[str, dict[str, Any]]  # for each task: its metric, rows, overlap and hash
     score: str | dict[str, float]
     terms: dict[str, dict[str, float]]
     method: str
@@ -119,6 +120,7 @@ class Tested:
     trial: str
     scores: dict[str, float]
     data: dict[str, str]  # a hash of each test split
+    facts: dict[str, SplitFacts] = field(default_factory=dict)  # format 1 has none
 
 
 Record = Launched | Proposed | Started | Scored | Broke | Judged | Tested
@@ -143,4 +145,6 @@ def to_fields(record: Record) -> dict[str, Any]:
 def from_fields(kind: type[Record], fields: dict[str, Any]) -> Record:
     if kind is Judged:
         return Judged(list(map(Effect.from_row, fields["effects"])))
+    if kind is Tested:
+        fields["facts"] = {task: SplitFacts(**e) for task, e in fields.get("facts", {}).items()}
     return kind(**fields)

@@ -29,6 +29,7 @@ def launch_record(plan: Plan, command: list[str], auto_precision: str) -> Launch
             "metric": task.spec.metric_name,
             "train_rows": len(task.train),
             "dev_rows": len(task.dev),
+            "dev_in_train": task.dev.overlap,
             "hash": task.fingerprint,
         }
         for name, task in plan.tasks.items()

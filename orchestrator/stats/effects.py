@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 
 from orchestrator.stats.halves import DevSet, SplitHalfScores, cross_fitted, score_measure
-from orchestrator.stats.intervals import ALPHA, Difference, holm
+from orchestrator.stats.intervals import Difference, holm
 from orchestrator.stats.score import ScoreFormula
-from orchestrator.stats.verdict import SCORE, Verdict
+from orchestrator.stats.verdict import ALPHA, SCORE, Verdict
 
 Seed = Sequence[SplitHalfScores]  # the trial to score on each half
 
@@ -54,7 +54,7 @@ def compare(
     effects = [effect(SCORE, scores, min(blocks[task] for task in formula.terms), False)]
     for task in tasks:
         measures = np.array([[side[task] for side in pair] for pair in sides])
-        effects.append(effect(task, measures, blocks[task], bool(dev[task].metric.guess_error)))
+        effects.append(effect(task, measures, blocks[task], dev[task].metric.is_error))
     base_diverged, diverged = (
         sum(not all(trial.epochs for trial in pair[side]) for pair in pairs) for side in (0, 1)
     )

@@ -32,10 +32,17 @@ class DevSet:
         rows = self.blocks % 2 == half
         blocks = self.blocks[rows] // 2
         sums = self.metric.sums(predictions[rows], self.targets[rows], blocks, BLOCKS // 2)
+        return self._from_sums(sums, slice(1 + half, None, 2))
+
+    def whole_measure(self, predictions: np.ndarray) -> np.ndarray:
+        sums = self.metric.sums(predictions, self.targets, self.blocks, BLOCKS)
+        return self._from_sums(sums, slice(1, None))
+
+    def _from_sums(self, sums: np.ndarray, places: slice) -> np.ndarray:
         total = sums.sum(axis=0)
         measure = np.zeros(1 + BLOCKS)
         measure[0] = self.metric.value(total)
-        measure[1 + half :: 2] = self.metric.value(total - sums) - measure[0]
+        measure[places] = self.metric.value(total - sums) - measure[0]
         return measure
 
 
@@ -96,6 +103,6 @@ def score_measure(measures: Measures, formula: ScoreFormula) -> np.ndarray:
 def _diverged_measure(dev: DevSet) -> np.ndarray:
     """A diverged seed has a metric of 0, or the error of a constant guess."""
     measure = np.zeros(1 + BLOCKS)
-    if dev.metric.guess_error:
-        measure[0] = dev.metric.guess_error(dev.targets)
+    if dev.metric.is_error:
+        measure[0] = dev.metric.baseline(dev.targets)
     return measure

@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 from scipy import optimize, special
 
-ALPHA = 0.05
 _MAX_SUGGESTED = 50  # seeds, or multiples of the dev rows, that `remedy` proposes
 _SMALLEST_P = 1e-12
 

@@ -1,6 +1,7 @@
 """One number from the tasks' dev metrics."""
 
 import math
+import re
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -42,6 +43,11 @@ class ScoreFormula:
         return ScoreFormula({task: term for task, term in self.terms.items() if task in tasks})
 
     @property
+    def has_errors(self) -> bool:
+        """Whether it depends on the data, which gives an error its scale."""
+        return any(term.slope < 0 for term in self.terms.values())
+
+    @property
     def shares(self) -> dict[str, float]:
         total = math.fsum(term.weight for term in self.terms.values())
         return {task: term.weight / total for task, term in self.terms.items()}
@@ -52,8 +58,13 @@ class ScoreFormula:
         return terms if total == 1 else f"({terms}) / {total:g}"
 
 
+def without_scales(formula: str) -> str:
+    """A formula's text, less what each error is divided by."""
+    return re.sub(r"(\(1 - [^/()]+) / [^()]+\)", r"\1)", formula)
+
+
 def make_formula(
-    score: str | Mapping[str, float], metrics: Mapping[str, str], train_targets: Mapping[str, Any]
+    score: str | Mapping[str, float], metrics: Mapping[str, str], dev_targets: Mapping[str, Any]
 ) -> ScoreFormula:
     """`metrics` names the metric of each task that can be scored."""
     terms = {}
@@ -62,8 +73,8 @@ def make_formula(
         metric = metric_named(name)
         if not weight:
             continue
-        if metric.guess_error:  # so that the best constant guess counts as 0, as for a correlation
-            terms[task] = Term(weight, -1 / metric.guess_error(train_targets[task]), 1.0)
+        if metric.is_error:  # so that the best constant guess counts as 0, as for a correlation
+            terms[task] = Term(weight, -1 / metric.baseline(dev_targets[task]), 1.0)
         elif metric.is_correlation and score == "course":
             terms[task] = Term(weight, 0.5, 0.5)
         else:

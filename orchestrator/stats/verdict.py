@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 SCORE = "score"
+ALPHA = 0.05
 
 
 @dataclass(frozen=True)

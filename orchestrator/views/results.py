@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import zip_longest
 
+from mtmodel.inference.standing import Standing
 from mtmodel.tasks.kinds import metric_named
 from orchestrator.run.history import History
-from orchestrator.run.ranking import ConfigResult, winner_of, winners_test_scores
+from orchestrator.run.ranking import ConfigResult, winner_of
 from orchestrator.run.records import Effect
 from orchestrator.run.tables import has_fresh_seeds, searched_keys, tasks_of
 from orchestrator.views.formats import counted, number, setting, short_key
@@ -15,7 +16,10 @@ from orchestrator.views.text_table import TextTable
 _MARKS = {"better": " better", "worse": " worse", "unclear": ""}
 
 
-def score_columns(shown: list[ConfigResult], history: History) -> list[list[str]]:
+def score_columns(
+    shown: list[ConfigResult], history: History, standing: Standing
+) -> list[list[str]]:
+    """The last row is the best constant guess."""
     ranks = [str(rank) if each.is_ranked else "-" for rank, each in enumerate(shown, start=1)]
     columns = [["#", *ranks]]
     if history.launch.method == "ablation":
@@ -27,17 +31,22 @@ def score_columns(shown: list[ConfigResult], history: History) -> list[list[str]
     if len(history.launch.seeds) > 1:
         columns.append(["std", *(number(e.spread if e.is_comparable else None) for e in shown)])
         columns.append(["seeds", *(str(len(each.counted)) for each in shown)])
-    columns += [[task, *(number(each.dev(task)) for each in shown)] for task in tasks_of(history)]
-    return [*columns, ["status", *(each.status for each in shown)]]
+    guess = number(standing.baseline_score)
+    columns = [[*each, guess if each[0] in ("confirmed", "score") else "-"] for each in columns]
+    columns += [
+        [task, *(number(each.dev(task)) for each in shown), number(standing.baselines.get(task))]
+        for task in tasks_of(history)
+    ]
+    return [*columns, ["status", *(each.status for each in shown), "constant guess"]]
 
 
-def ranking_table(shown: list[ConfigResult], history: History) -> TextTable:
-    points = [each.config.point for each in shown]
+def ranking_table(shown: list[ConfigResult], history: History, standing: Standing) -> TextTable:
+    points = [each.config.point for each in shown] + [{}]
     setting_columns = [
         [short_key(key), *(setting(point[key]) if key in point else "-" for point in points)]
         for key in searched_keys(history)
     ]
-    return TextTable.of(score_columns(shown, history) + setting_columns)
+    return TextTable.of(score_columns(shown, history, standing) + setting_columns)
 
 
 def arm_names(history: History) -> dict[str, str]:
@@ -106,15 +115,20 @@ def _remarks(row: Effect, history: History) -> Iterator[str]:
         yield f"from {counted(row.seeds, 'seed')}"
 
 
-def footnotes(history: History) -> Iterator[str]:
+def warnings(history: History, standing: Standing) -> list[str]:
+    """What comes before the ranking."""
+    winner = winner_of(history)
+    has_seeds = winner and len(history.configs[winner.config].trials) > 1
+    return list(standing.warnings("the winner, at its best seed," if has_seeds else "the winner"))
+
+
+def footnotes(history: History, standing: Standing) -> Iterator[str]:
     launch, winner = history.launch, winner_of(history)
     metrics = ", ".join(f"{task}: {launch.data[task]['metric']}" for task in tasks_of(history))
     yield f"score = {history.formula}, on dev, at each trial's best epoch ({metrics})"
     if has_fresh_seeds(history):
         yield "confirmed = the mean dev score over fresh seeds. It decides the ranking."
-    if tested := winners_test_scores(history):
-        scores = ", ".join(f"{task} {number(value)}" for task, value in tested.items())
-        yield f"The winner's test scores (not used for any choice): {scores}"
+    yield from standing.notes("The winner")
     statuses = Counter(trial.status for trial in history.trials.values())
     names = {"running": "unfinished"}
     tally = ", ".join(f"{count} {names.get(status, status)}" for status, count in statuses.items())

@@ -50,7 +50,9 @@ class Tagging(Kind):
     """A digit for each word, and every word is one token."""
 
     metrics: ClassVar = {
-        "token_accuracy": Metric(token_hits, lambda s: ratio(s[..., 0], s[..., 1]))
+        "token_accuracy": Metric(
+            token_hits, lambda s: ratio(s[..., 0], s[..., 1]), guess=lambda _: [0] * LENGTH
+        )
     }
 
     def find_labels(self, spec, train):
@@ -99,7 +101,9 @@ class RankingHead(Head):
 
 
 class Ranking(Regression):
-    metrics: ClassVar = {"top_hit": Metric(top_hits, lambda s: ratio(s[..., 0], s[..., 1]))}
+    metrics: ClassVar = {
+        "top_hit": Metric(top_hits, lambda s: ratio(s[..., 0], s[..., 1]), guess=lambda _: 0.0)
+    }
 
     def targets(self, spec, labels, cells, groups):
         values, unseen = super().targets(spec, labels, cells, groups)

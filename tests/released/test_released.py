@@ -103,3 +103,15 @@ def test_a_released_run_continues_from_within_an_epoch(root, expected, name):
         distance(saved_weights(out / "best"), saved_weights(root / "finished" / name / "best"))
         < 2e-3
     )
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_released_run_gets_its_baselines(root, name, capfd):
+    run = mtsweep.load_run(root / "finished" / name)
+    labels = run.predictions("mood" if name == "ablation" else "sst")["label"].to_pylist()
+    share = max(map(labels.count, labels)) / len(labels)
+    assert len(run.baselines) == 3 and next(iter(run.baselines.values())) == share
+    assert main(["results", str(root / "finished" / name)]) == 0
+    text = capfd.readouterr().out
+    assert f"{share:.4f}" in text and "no counts of the dev rows that are in train" in text
+    assert "any choice" not in text  # the ablation's test file is its train file

@@ -56,7 +56,7 @@ def _matthews(sums: np.ndarray) -> np.ndarray:
 class Classification(Kind):
     metrics: ClassVar[Mapping[str, Metric]] = {
         "accuracy": mean_of(np.equal),
-        "f1": Metric(_confusion, lambda sums: f1_of_each(sums)[..., 1]),
+        "f1": Metric(_confusion, lambda sums: f1_of_each(sums)[..., 1], guess=lambda _: 1),
         "macro_f1": Metric(_confusion, _macro_f1),
         "matthews": Metric(_confusion, _matthews, is_correlation=True),
     }

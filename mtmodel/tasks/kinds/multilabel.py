@@ -42,10 +42,23 @@ def _micro_f1(sums: np.ndarray) -> np.ndarray:
     return ratio(2 * hits, predicted + true)
 
 
+def _commonest_labels(targets: np.ndarray) -> np.ndarray:
+    """As many of them as give the best micro F1."""
+    counts = targets.sum(axis=0, dtype=np.int64)
+    order = np.argsort(-counts)
+    predicted = len(targets) * np.arange(1, len(counts) + 1)
+    last = np.argmax(counts[order].cumsum() / (predicted + counts.sum()))
+    return np.asarray(np.argsort(order) <= last, targets.dtype)
+
+
 class Multilabel(Kind):
     metrics: ClassVar[Mapping[str, Metric]] = {
-        "f1": Metric(_confusion, _micro_f1),
-        "macro_f1": Metric(_confusion, lambda sums: f1_of_each(sums).mean(axis=-1)),
+        "f1": Metric(_confusion, _micro_f1, guess=_commonest_labels),
+        "macro_f1": Metric(
+            _confusion,
+            lambda sums: f1_of_each(sums).mean(axis=-1),
+            guess=lambda rows: rows.max(axis=0),
+        ),
         "accuracy": mean_of(lambda found, wanted: (_widened(found, wanted) == wanted).all(axis=1)),
     }
     keys = ("class_weights", "label_separator")

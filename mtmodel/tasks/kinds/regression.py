@@ -55,12 +55,14 @@ class Regression(Kind):
         "rmse": Metric(
             _SQUARED.sums,
             lambda sums: np.sqrt(np.maximum(_SQUARED.value(sums), 0)),
-            guess_error=lambda targets: float(targets.std()),
+            is_error=True,
+            guess=np.mean,
         ),
         "mae": Metric(
             _ABSOLUTE.sums,
             _ABSOLUTE.value,
-            guess_error=lambda targets: float(np.abs(targets - np.median(targets)).mean()),
+            is_error=True,
+            guess=np.median,
         ),
     }
     keys = ("decimal",)

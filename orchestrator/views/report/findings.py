@@ -1,48 +1,21 @@
 """What the report says beyond the ranking, as data."""
 
-import warnings
 from collections import defaultdict
 from statistics import fmean
 
 import numpy as np
-import optuna
 
 from mtmodel.tasks.kinds import KINDS
 from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History, Trial
 from orchestrator.run.ranking import ConfigResult, result_of
-from orchestrator.schedule.study import optuna_params
-from orchestrator.spec.space import Space
+from orchestrator.run.standing import dev_predictions
 from orchestrator.stats.halves import DevSet, SplitHalfScores, cross_fitted, score_measure
-from orchestrator.views.formats import short_key
 from orchestrator.views.text_table import TextTable
 
-CONFIGURATIONS_FOR_IMPORTANCE = 6
 _ERRORS_SHOWN = 8
 _LONGEST_TEXT = 300
-
-
-def importance(ranking: list[ConfigResult], history: History) -> dict[str, float]:
-    """Optuna's PED-ANOVA. With pruning, all are compared at the epoch that all have reached."""
-    space = Space.from_json(history.launch.space)
-    firsts = [each.config.trials.get(history.launch.seeds[0]) for each in ranking]
-    reached = [len(t.epochs) - t.frozen_epochs for t in firsts if t and t.status == "pruned"]
-    study = optuna.create_study(direction="maximize")
-    for result, first in zip(ranking, firsts, strict=True):
-        if space and first and first.status in ("complete", "pruned"):
-            early = reached and first.best_until(first.frozen_epochs + min(reached))
-            params, distributions = optuna_params(space, result.config.point)
-            value = early.score if early else result.score
-            study.add_trial(
-                optuna.trial.create_trial(value=value, params=params, distributions=distributions)
-            )
-    if len(study.trials) < CONFIGURATIONS_FOR_IMPORTANCE:
-        return {}
-    evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
-    with warnings.catch_warnings(action="ignore"):
-        found = optuna.importance.get_param_importances(study, evaluator=evaluator)
-    return {short_key(name): float(share) for name, share in found.items()}
 
 
 def dev_noise(
@@ -50,30 +23,21 @@ def dev_noise(
     second: ConfigResult,
     folder: RunFolder,
     history: History,
-    dev: dict[str, DevRows],
-) -> float:
+    sets: dict[str, DevSet],
+) -> float | None:
     """The 95% margin of the gap between two configurations, from dev-set noise alone."""
-    formula = history.formula
-    sets = {
-        task: DevSet(
-            KINDS[dev[task].kind].metrics[history.launch.data[task]["metric"]],
-            dev[task].targets,
-            dev[task].blocks,
-        )
-        for task in formula.terms
-    }
-
-    def moves(result: ConfigResult) -> np.ndarray:
+    formula, moves = history.formula, []
+    for result in (first, second):
         measures = []
         for epoch in result.confirming or result.counted:
-            own = folder.trial(epoch.trial).predictions(epoch.epoch)
-            trial = SplitHalfScores.of([{task: own[task].values for task in sets}], sets)
+            if not (own := dev_predictions(folder, epoch)):
+                return None
+            trial = SplitHalfScores.of([{task: own[task] for task in formula.terms}], sets)
             measures.append(
-                score_measure(cross_fitted([trial] * 2, [*sets], formula, sets), formula)
+                score_measure(cross_fitted([trial] * 2, [*formula.terms], formula, sets), formula)
             )
-        return np.asarray(np.mean(measures, axis=0)[1:])
-
-    return 1.96 * float(np.linalg.norm(moves(first) - moves(second)))
+        moves.append(np.mean(measures, axis=0)[1:])
+    return 1.96 * float(np.linalg.norm(moves[0] - moves[1]))
 
 
 def best_so_far(history: History) -> list[tuple[float, float]]:

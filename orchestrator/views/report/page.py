@@ -12,11 +12,13 @@ import jinja2
 from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History
-from orchestrator.run.ranking import ConfigResult, rank_configs
+from orchestrator.run.ranking import ConfigResult, rank_configs, winner_of
+from orchestrator.run.standing import dev_sets, winners_standing
 from orchestrator.run.tables import tasks_of
 from orchestrator.views import results
 from orchestrator.views.formats import counted, number, setting, short_key
 from orchestrator.views.report import findings, plots
+from orchestrator.views.report.importance import importance
 from orchestrator.views.text_table import TextTable
 
 _HERE = Path(__file__).parent
@@ -59,7 +61,8 @@ def _content(folder: RunFolder, history: History) -> dict[str, Any]:
     named = [(name or each.config.id, each) for name, each in named]
     ranked = [each for each in ranking if each.is_ranked]
     complete = [(name, each) for name, each in named if each.best_trial]
-    importance, budget = findings.importance(ranking, history), findings.best_so_far(history)
+    dev, standing = dev_sets(folder, history), winners_standing(folder, history)
+    shares, budget = importance(folder, history, dev, standing), findings.best_so_far(history)
     conflicts = findings.conflicts(ranking)
     data = [
         [task, each["metric"], f"{each['train_rows']:,}", f"{each['dev_rows']:,}", each["hash"]]
@@ -74,15 +77,17 @@ def _content(folder: RunFolder, history: History) -> dict[str, Any]:
         "runner_up": ranked[1] if len(ranked) > 1 else None,
         "last": ranked[-1] if len(ranked) > 2 else None,
         "gap": _gap(*ranked[:2]) if len(ranked) > 1 else None,
-        "footnotes": list(results.footnotes(history)),
+        "standing": standing,
+        "warnings": results.warnings(history, standing),
+        "footnotes": list(results.footnotes(history, standing)),
         "verdicts": results.score_effects(history),
         "effects": results.effects_table(history),
         "effects_plot": history.effects and plots.effects(history),
-        "ranking": results.ranking_table(ranking[:_MOST_RANKED], history),
+        "ranking": results.ranking_table(ranking[:_MOST_RANKED], history, standing),
         "unlisted": max(len(ranking) - _MOST_RANKED, 0),
         "curves_plot": named and plots.curves(named, history),
-        "importance": importance,
-        "importance_plot": importance and plots.importance(importance),
+        "importance": shares,
+        "importance_plot": shares and plots.importance(shares),
         "budget_plot": len(budget) > 1 and plots.budget(budget),
         "trade_offs_plot": len(complete) > 1
         and len(launch.data) > 1
@@ -95,7 +100,10 @@ def _content(folder: RunFolder, history: History) -> dict[str, Any]:
             ["task", "metric", "train rows", "dev rows", "SHA-256 of the rows"], data
         ),
         "definition": TextTable(["key", "value"], list(map(list, folder.definition().items()))),
-        **_from_predictions(folder, history, ranked),
+        "errors": _worst_errors(folder, history),
+        "dev_noise": findings.dev_noise(ranked[0], ranked[1], folder, history, dev)
+        if dev and len(ranked) > 1
+        else None,
     }
 
 
@@ -105,17 +113,12 @@ def _gap(first: ConfigResult, second: ConfigResult) -> float:
     return (first.score or 0) - (second.score or 0)
 
 
-def _from_predictions(
-    folder: RunFolder, history: History, ranked: list[ConfigResult]
-) -> dict[str, Any]:
-    found: dict[str, Any] = {"errors": {}, "dev_noise": None}
-    with suppress(FileNotFoundError):  # the page then says that they are gone
-        if ranked and ranked[0].best_trial:
+def _worst_errors(folder: RunFolder, history: History) -> dict[str, TextTable]:
+    with suppress(FileNotFoundError):  # the page then says that the predictions are gone
+        if winner := winner_of(history):
             dev = {task: DevRows.read(folder.dev_rows(task)) for task in tasks_of(history)}
-            found["errors"] = findings.worst_errors(ranked[0].best_trial, folder, dev)
-            if len(ranked) > 1:
-                found["dev_noise"] = findings.dev_noise(ranked[0], ranked[1], folder, history, dev)
-    return found
+            return findings.worst_errors(winner, folder, dev)
+    return {}
 
 
 def _as_picture(svg: str) -> str:

@@ -198,9 +198,7 @@ def _title(task: str, history: History) -> str:
     if task == "score":
         return task
     metric = history.launch.data[task]["metric"]
-    return f"{_short(task)}, {metric}" + " (less is better)" * bool(
-        metric_named(metric).guess_error
-    )
+    return f"{_short(task)}, {metric}" + " (less is better)" * bool(metric_named(metric).is_error)
 
 
 def _short(name: str) -> str:

@@ -8,6 +8,7 @@ from rich.console import Console
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History
 from orchestrator.run.ranking import winner_of
+from orchestrator.run.standing import winners_standing
 from orchestrator.spec.durations import duration
 from orchestrator.views.formats import place
 from orchestrator.views.terminal.ranking_view import show_ranking
@@ -20,7 +21,7 @@ def show_outcome(
     console: Console, folder: RunFolder, history: History, remarks: Sequence[str], seconds: float
 ) -> None:
     console.print()
-    show_ranking(console, history, _RANKING_ROWS)
+    show_ranking(console, history, winners_standing(folder, history), _RANKING_ROWS)
     for line in [*remarks, *([] if winner_of(history) else ["No trial completed."])]:
         console.print(line, style="bold")
     names = [*(name for name in _FILES if (folder.root / name).exists()), folder.log.name]

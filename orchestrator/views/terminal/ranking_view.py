@@ -2,38 +2,50 @@
 
 from rich.console import Console
 
+from mtmodel.inference.standing import Standing
 from orchestrator.run.history import History
 from orchestrator.run.ranking import rank_configs
 from orchestrator.views.formats import settings
-from orchestrator.views.results import effects_table, footnotes, ranking_table, score_columns
+from orchestrator.views.results import (
+    effects_table,
+    footnotes,
+    ranking_table,
+    score_columns,
+    warnings,
+)
 from orchestrator.views.text_table import TextTable
 
 _VERDICT = 5  # its column
 _STYLES = {"better": "green", "worse": "red"}
 
 
-def show_ranking(console: Console, history: History, most: int | None = None) -> None:
+def show_ranking(
+    console: Console, history: History, standing: Standing, most: int | None = None
+) -> None:
     ranking = [each for each in rank_configs(history) if each.status != "tuning"]
     if not ranking:
         console.print("There is nothing to rank yet.")
         return
     shown = ranking[:most]
-    lines = ranking_table(shown, history).aligned()
+    if first := warnings(history, standing):
+        console.print("\n".join(first), style="bold yellow", end="\n\n")
+    lines = ranking_table(shown, history, standing).aligned()
     if history.effects or max(map(len, lines)) > console.width:
-        lines = TextTable.of(score_columns(shown, history)).aligned()
+        lines = TextTable.of(score_columns(shown, history, standing)).aligned()
         for row, result in enumerate(shown, start=1):  # the settings go below, as they fit
             lines[row] += "" if history.effects else f"\n   {settings(result.config.point)}"
     console.print(lines[0], style="bold")
     ranked = sum(each.is_ranked for each in shown)
-    for part, style in ((lines[1 : 1 + ranked], ""), (lines[1 + ranked :], "dim")):
+    for part, style in ((lines[1 : 1 + ranked], ""), (lines[1 + ranked : -1], "dim")):
         if part:
             console.print("\n".join(part), style=style)
     if len(ranking) > len(shown):
         console.print(f"... and {len(ranking) - len(shown)} more")
+    console.print(lines[-1])
     console.print()
     if history.effects:
         _show_effects(console, effects_table(history))
-    for line in footnotes(history):
+    for line in footnotes(history, standing):
         console.print(line)
 
 

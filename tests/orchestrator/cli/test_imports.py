@@ -53,5 +53,6 @@ def test_results_reads_a_run_without_torch_or_ray(sweep_file):
     done, modules = imports_of("results", "run", "--json")
     assert [row["score"] for row in json.loads(done.stdout)] == [0.75, 0.25]
     assert not {"torch", "ray", "optuna"} & set(modules)
-    assert "score = (sst + para + sts) / 3" in imports_of("results", "run")[0].stdout
+    done, modules = imports_of("results", "run")
+    assert "score = (sst + para + sts) / 3" in done.stdout and "torch" not in modules
     assert main(["results", "nowhere"]) == 2

@@ -61,7 +61,7 @@ def test_a_search_reports_importance_even_when_nothing_else_is_left(sweep_file):
     shutil.rmtree("run/trials")
     assert main(["report", "run"]) == 0
     page = Path("run/report.html").read_text()
-    assert page.index("%</b> lr") < page.index("%</b> pooling")
+    assert "%</b> lr" in page and "%</b> pooling" not in page
     assert "predictions are gone" in page
 
 
@@ -78,7 +78,7 @@ def test_in_a_browser_text_stays_text_and_the_ranking_sorts(hostile_run):
         assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
 
         def scores():
-            cells = browser.find_elements("css selector", "#ranking td:nth-child(3)")
+            cells = browser.find_elements("css selector", "#ranking tbody td:nth-child(3)")
             return [cell.text for cell in cells]
 
         *ranked, diverged = scores()
@@ -86,6 +86,7 @@ def test_in_a_browser_text_stays_text_and_the_ranking_sorts(hostile_run):
         button.click()
         button.click()
         assert scores() == [*reversed(ranked), diverged] != [*ranked, diverged]
+        assert "constant guess" in browser.find_element("css selector", "#ranking tfoot").text
         assert browser.get_log("browser") == []
 
 
