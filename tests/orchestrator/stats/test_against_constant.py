@@ -59,7 +59,9 @@ def test_the_luckiest_of_many_useless_models_is_seen_through(name):
         best = max(models, key=lambda each: KINDS[kind].metrics[name](each, targets))
         for candidates in passed:
             passed[candidates] += not judge(kind, name, targets, candidates, task=best)
-    assert passed[20] <= 8 < passed[1]
+    assert passed[20] <= 8  # 5%, and the luck of 100 draws
+    # Under accuracy the guess has luck of its own, as it is fitted to the same rows.
+    assert passed[1] > (passed[20] if name == "accuracy" else 40)
 
 
 def test_rows_of_one_group_count_once():
