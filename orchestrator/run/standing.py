@@ -5,6 +5,7 @@ from dataclasses import replace
 from zipfile import BadZipFile
 
 import numpy as np
+from pyarrow import ArrowInvalid
 
 from mtmodel.inference.standing import SplitFacts, Standing
 from mtmodel.tasks.kinds import KINDS
@@ -28,14 +29,14 @@ def dev_sets(folder: RunFolder, history: History) -> dict[str, DevSet]:
             rows = DevRows.read(folder.dev_rows(task))
             metric = KINDS[rows.kind].metrics[history.launch.data[task]["metric"]]
             sets[task] = DevSet(metric, rows.targets, rows.blocks)
-    except FileNotFoundError:
+    except (FileNotFoundError, ArrowInvalid):
         return {}
     return sets
 
 
 def dev_predictions(folder: RunFolder, epoch: Scored) -> dict[str, np.ndarray]:
     """Empty if they are gone or cut short."""
-    with suppress(FileNotFoundError, EOFError, BadZipFile):
+    with suppress(FileNotFoundError, EOFError, ValueError, BadZipFile):
         found = folder.trial(epoch.trial).predictions(epoch.epoch)
         return {task: found[task].values for task in epoch.dev}
     return {}

@@ -129,3 +129,12 @@ def test_a_run_that_scaled_its_error_by_the_train_rows_continues_on_that_scale(s
     assert re.search(r"^- +-9\.0000 +5\.0000 +constant guess", terminal(capfd), re.MULTILINE)
     with pytest.raises(mtsweep.InputError, match="score: "):
         OfflineSweep(shifted, "score={own: 2}").mock(lambda *_: 0)
+
+
+def test_a_folder_with_damaged_dev_files_is_still_ranked_and_says_what_it_lacks(shifted, capfd):
+    OfflineSweep(shifted).mock(lambda *_: 0, predict=guess_five)
+    for files, lack in (("trials/*/*.npz", "dev predictions"), ("dev/*", "dev rows")):
+        for file in Path("run").glob(files):
+            file.write_bytes(file.read_bytes()[:50])
+        text = terminal(capfd)
+        assert f"The {lack} are gone" in text and re.search(r"^1 +0\.0000", text, re.MULTILINE)
