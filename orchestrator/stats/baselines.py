@@ -30,7 +30,7 @@ class _Pair:
 
         guess = dev.metric.constant(dev.targets)
         # The targets have a column more for each label that the train rows lack.
-        known = guess[(..., *map(slice, predictions.shape[1:]))]
+        known = guess[tuple(map(slice, predictions.shape))]
         return _Pair(
             dev.whole_measure(predictions),
             dev.whole_measure(guess),
