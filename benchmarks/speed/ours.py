@@ -43,7 +43,9 @@ def training_of(workload: Workload, tasks: dict, rows, dev_rows, settings: dict)
         return tokenise_texts(texts_of(split, own), encoder.tokenizer, split.targets[own])
 
     tokens = {
-        name: TaskTokens(tokens_of(task.train, rows), tokens_of(task.dev, dev_rows))
+        name: TaskTokens(
+            tokens_of(task.train, rows), tokens_of(task.dev, dev_rows), task.dev.blocks[dev_rows]
+        )
         for name, task in tasks.items()
     }
     return Training(

@@ -102,7 +102,9 @@ def resolve(
     names = sorted(set(settings.train_tasks or tasks))
     encoder_drops = bool(settings.epochs and settings.encoder_dropout)
     configs = {
-        name: _resolve_task(name, settings.of_task(name), tasks[name], architecture, encoder_drops)
+        name: _resolve_task(
+            settings.of_task(name), tasks[name], architecture, encoder_drops, settings.variants
+        )
         for name in names
     }
     for name, task in configs.items():
@@ -144,7 +146,7 @@ def _fine_tuning(
     settings: TrialSettings, configs: Mapping[str, TaskConfig], architecture: Architecture
 ) -> Phase:
     balancer = BALANCERS.configured(settings.balancing, settings.variants)(list(configs))
-    heads_learn = list(balancer.parameters()) or any(
+    heads_learn = (balancer.own_lr is None and list(balancer.parameters())) or any(
         task.has_layers or not POOLINGS[task.pooling].is_fixed for task in configs.values()
     )
     is_one_layer = settings.frozen_layers and settings.frozen_layers == architecture.layers - 1
@@ -162,18 +164,24 @@ def _fine_tuning(
 
 
 def _resolve_task(
-    name: str, settings: TaskSettings, task: Task, architecture: Architecture, encoder_drops: bool
+    settings: TaskSettings,
+    task: Task,
+    architecture: Architecture,
+    encoder_drops: bool,
+    variants: VariantValues,
 ) -> TaskConfig:
     pair_name = settings.pair if task.is_pair else None
     is_similarity, is_deep = pair_type(pair_name).is_similarity, settings.head_layers > 1
     dropout = settings.dropout if is_deep or not is_similarity else None
+    loss = settings.loss or task.kind.default_loss(task.labels, is_similarity)
+    is_scaled = LOSSES.configured(loss, variants)(task.labels).scales_labels
     return TaskConfig(
         kind=task.spec.kind,
-        labels=task.labels,
+        labels=task.labels if is_scaled else replace(task.labels, scale=None),
         metric=task.spec.metric_name,
         pooling=settings.pooling,
         pair=pair_name,
-        loss=settings.loss or task.kind.default_loss(task.labels, is_similarity),
+        loss=loss,
         head_layers=settings.head_layers,
         head_width=(settings.head_width or architecture.hidden_size) if is_deep else None,
         head_activation=settings.head_activation if is_deep else None,

@@ -10,6 +10,7 @@ from mtmodel.nn.labels import Labels
 from mtmodel.nn.losses import LOSSES, Loss
 from mtmodel.nn.pairs import PAIRS, Pair, pair_type
 from mtmodel.nn.pooling import POOLINGS, Pooling
+from mtmodel.nn.thresholds import Thresholds
 
 ACTIVATIONS: Registry[Callable[[], nn.Module]] = Registry(gelu=nn.GELU, relu=nn.ReLU, tanh=nn.Tanh)
 
@@ -36,7 +37,9 @@ class Head(nn.Module):
         super().__init__()
         self.pooling: Pooling = POOLINGS.configured(config.pooling, variants)(width)
         self.pair: Pair = PAIRS.configured(config.pair, variants)() if config.pair else Pair()
-        self.loss: Loss = LOSSES.configured(config.loss, variants)(config.labels)
+        self.loss: Loss = LOSSES.configured(config.loss, variants)(config.labels.as_learnt())
+        if config.labels.threshold is not None:
+            self.thresholds = self.loss.thresholds = Thresholds(config.labels)
         self.layers = nn.Sequential()
         if not config.has_layers:
             return

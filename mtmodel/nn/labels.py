@@ -1,8 +1,14 @@
 """What a head predicts. Importing this does not import torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
+import numpy as np
+
+from mtmodel.nn.label_scale import LabelScale
 from mtmodel.tables.cells import class_key, natural_order
+
+Threshold = float | Literal["auto"] | None  # None: the loss decides, as at a probability of 0.5
 
 
 @dataclass(frozen=True)
@@ -16,6 +22,15 @@ class Labels:
     has_positive: bool = False  # of two classes, the second is known to be the positive one
     weights: tuple[float, ...] = ()  # of each class, in the loss
     is_declared: bool = False  # the data file numbers its named classes
+    threshold: Threshold = None
+    scale: LabelScale | None = None  # on which a regression is learnt, if not its own
+
+    def as_learnt(self) -> "Labels":
+        """As a loss sees them."""
+        if self.scale is None:
+            return self
+        low, high = self.scale.apply(np.array([self.low, self.high])).tolist()
+        return replace(self, low=low, high=high)
 
     @property
     def is_regression(self) -> bool:

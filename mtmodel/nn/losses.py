@@ -8,9 +8,12 @@ from torch.nn import functional
 
 from mtmodel.common.registry import Registry
 from mtmodel.nn.labels import Labels
+from mtmodel.nn.thresholds import Thresholds
 
 
 class Loss:
+    thresholds: Thresholds | None = None  # the head's; they take the place of `predict`
+
     def __init__(self, labels: Labels) -> None:
         self.labels = labels
         self._class_weights: Tensor | None = None
@@ -18,6 +21,11 @@ class Loss:
     @property
     def outputs(self) -> int:
         return 1
+
+    @property
+    def scales_labels(self) -> bool:
+        """Whether a regression's targets are to come on their `scale`, where they have one."""
+        return False
 
     def validation_error(self) -> str | None:
         """Why this loss does not suit these labels; None if it does."""
@@ -130,6 +138,13 @@ class BinaryCrossEntropy(Loss):
     def outputs(self) -> int:
         return len(self.labels.classes) if self.labels.is_multilabel else 1
 
+    @property
+    def scales_labels(self) -> bool:
+        """It takes shares of the range itself, which is enough for even labels that fp32 holds."""
+        low, high, scale = self.labels.low, self.labels.high, self.labels.scale
+        is_even = scale is None or (scale.low, scale.high, scale.is_log) == (low, high, False)
+        return not (is_even and 1e-30 < max(-low, high) < min(1e4 * (high - low), 1e30))
+
     def validation_error(self) -> str | None:
         return None if self.labels.is_multilabel else super().validation_error()
 
@@ -161,6 +176,10 @@ class BinaryCrossEntropy(Loss):
 
 @LOSSES.register("mse")
 class SquaredError(Loss):
+    @property
+    def scales_labels(self) -> bool:
+        return True
+
     def __call__(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return (outputs[:, 0] - targets).square()
 

@@ -4,21 +4,26 @@ A balancer is a function of tensors. It never sees the model, and waits for no v
 """
 
 import itertools
+import math
 from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
-from mtmodel.common.registry import Registry
+from mtmodel.common.registry import Registry, Settings
 
 _ELEMENTS_IN_A_DOT = 2**23  # a longer sum in fp32 would lose its small terms on a CPU
+_LOWEST_LOG_VARIANCE = -math.log(100)
 
 
 class Balancer(nn.Module):
     """The base class is the joint loss: the sum over the tasks in the step."""
 
     compares_gradients = False  # if so, each task gets a pass of its own, and `weigh` is called
+    own_lr: float | None = None  # the peak rate of its parameters, if not the heads'
 
     def __init__(self, tasks: Sequence[str]) -> None:
         super().__init__()
@@ -39,19 +44,27 @@ class Balancer(nn.Module):
 BALANCERS: Registry[type[Balancer]] = Registry(sum=Balancer)
 
 
-@BALANCERS.register("uncertainty")
+class UncertaintySettings(Settings):
+    # Adam moves a parameter by about its rate in a step, and an s has to move by 1 or more.
+    lr: Annotated[float, Field(gt=0, le=1)] | None = 0.025
+
+
+@BALANCERS.register("uncertainty", settings=UncertaintySettings, revision=1)
 class Uncertainty(Balancer):
     """Kendall et al. (2018): the sum of exp(-s) loss + s, with a learnt s for each task."""
 
-    def __init__(self, tasks: Sequence[str]) -> None:
+    def __init__(self, tasks: Sequence[str], settings: UncertaintySettings) -> None:
         super().__init__(tasks)
+        self.own_lr = settings.lr
         # One parameter for each task, so that the optimizer leaves an idle task's alone.
         for number in range(len(tasks)):
             self.register_parameter(f"log_variance_{number}", nn.Parameter(torch.zeros(1)))
 
     def forward(self, losses: Mapping[str, Tensor]) -> Tensor:
         s = torch.cat([getattr(self, f"log_variance_{self.tasks.index(task)}") for task in losses])
-        return (torch.exp(-s) * torch.stack(list(losses.values())) + s).sum()
+        # Without the bound, the weight of a task whose loss has reached 0 would grow for ever.
+        penalties = s.clamp(min=_LOWEST_LOG_VARIANCE)
+        return (torch.exp(-s) * torch.stack(list(losses.values())) + penalties).sum()
 
 
 @BALANCERS.register("pcgrad")

@@ -40,6 +40,7 @@ class TaskKeys(Reading):
     metric: str | None = None
     skip_labels: list[str] = Field(default_factory=list)
     positive: str | None = None
+    threshold: Literal["auto"] | Annotated[float, Field(gt=0, lt=1)] | None = None
     class_weights: Literal["balanced"] | dict[str, float] | None = None
     decimal: Literal[".", ","] | None = None
     label_separator: Annotated[str, Field(min_length=1)] | None = None
@@ -107,6 +108,13 @@ class TaskKeys(Reading):
     @classmethod
     def _as_label(cls, value: Any) -> Any:
         return str(value) if isinstance(value, int | float) else value
+
+    @field_validator("threshold", mode="before")
+    @classmethod
+    def _as_probability(cls, value: Any) -> Any:
+        if value not in (None, "auto") and not (isinstance(value, float) and 0 < value < 1):
+            raise ValueError("is `auto`, or a probability between 0 and 1, such as 0.3.")
+        return value
 
     @field_validator("class_weights", mode="before")
     @classmethod

@@ -89,6 +89,12 @@ class Kind:
     def decode(self, loss: "Loss", outputs: "Tensor") -> Predictions:
         raise NotImplementedError
 
+    def decode_dev(
+        self, loss: "Loss", outputs: "Tensor", metric: str, targets: np.ndarray, blocks: np.ndarray
+    ) -> Predictions:
+        """At an epoch's end, before its weights are saved. A kind may fit its decisions here."""
+        return self.decode(loss, outputs)
+
     def spell(self, classes: Sequence[str], values: np.ndarray) -> list[Any]:
         """Targets or predictions as the user's labels."""
         raise NotImplementedError

@@ -185,4 +185,5 @@ def _held_out(rows: LabelledRows, train: np.ndarray, spec: TaskSpec, labels: Lab
 
 def tokenise(task: Task, tokenizer: "PreTrainedTokenizerFast") -> TaskTokens:
     splits = task.train, task.dev
-    return TaskTokens(*(task.kind.tokenise(each.texts, tokenizer, each.targets) for each in splits))
+    train, dev = (task.kind.tokenise(each.texts, tokenizer, each.targets) for each in splits)
+    return TaskTokens(train, dev, task.dev.blocks)

@@ -113,6 +113,7 @@ class TokenSplit:
 class TaskTokens:
     train: TokenSplit
     dev: TokenSplit
+    dev_blocks: np.ndarray  # rows of one text or group are in one block
 
 
 def tokenise_texts(

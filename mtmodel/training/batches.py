@@ -70,6 +70,8 @@ class BatchBuilder:
                 else:
                     inputs = self._model.sequences(task, split, passes, is_swapped)
                     texts[at][task], targets = kind.examples(inputs, targets, (seed, task, step))
+                if config.labels.scale:  # here, as fp32 may not hold the labels themselves
+                    targets = config.labels.scale.apply(targets)
                 weight = np.array(factor / terms, np.float32)
                 tasks[at][task] = TaskBatch(targets.astype(np.float32), weight, features)
         encoder_inputs = self._model.encoder_inputs([*texts]) if texts[0] else [None] * len(shares)

@@ -190,7 +190,10 @@ class Training:
             outputs = outputs_of(model, task, self.tokens[task].dev, self.worker)
         if not outputs.isfinite().all():
             raise Diverged(f"an output for {task} was not finite after epoch {epoch}")
-        return KINDS[self.config.tasks[task].kind].decode(model.head_of[task].loss, outputs)
+        config, tokens = self.config.tasks[task], self.tokens[task]
+        return KINDS[config.kind].decode_dev(
+            model.head_of[task].loss, outputs, config.metric, tokens.dev.targets, tokens.dev_blocks
+        )
 
     def _report(self, totals: EpochTotals, predictions: Mapping[str, Predictions]) -> EpochReport:
         dev = {}

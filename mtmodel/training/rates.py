@@ -16,11 +16,14 @@ from mtmodel.training.objective import Objective
 def rate_multiples(objective: Objective, phase: Phase) -> dict[str, float]:
     """By name. A parameter that is missing is frozen."""
     model, in_encoder = objective.model, set(objective.model.encoder.parameters())
+    balancer, in_balancer = objective.balancer, set(objective.balancer.parameters())
     goes_by_depth = phase.frozen_layers or phase.layer_decay != 1
     depths, multiples = _depths(model) if goes_by_depth else {}, {}
     for name, parameter in objective.named_parameters():
         depth = depths.get(parameter, model.architecture.layers)
-        if parameter not in in_encoder:
+        if balancer.own_lr and parameter in in_balancer:
+            multiples[name] = balancer.own_lr / phase.lr
+        elif parameter not in in_encoder:
             multiples[name] = (phase.head_lr or phase.lr) / phase.lr
         elif not phase.is_frozen and (not phase.frozen_layers or depth > phase.frozen_layers):
             multiples[name] = phase.layer_decay ** (model.architecture.layers - depth)

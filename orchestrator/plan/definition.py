@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from mtmodel.common.errors import ImpossibleSettings
 from mtmodel.common.hashing import digest
-from mtmodel.config.identity import NUMERICS_VERSION, revisions_of
+from mtmodel.config.identity import NUMERICS_VERSION, identity_of, revisions_of
 from orchestrator.plan.plan import Plan
 from orchestrator.spec.space import Values, label
 from orchestrator.spec.trial_keys import DEFAULTS
@@ -49,6 +49,17 @@ def definition_of(plan: Plan) -> Definition:
             f"class weights of {name}": digest(task.labels.weights)
             for name, task in plan.tasks.items()
             if task.labels.weights
+        },
+        **{
+            f"threshold of {name}": str(task.labels.threshold)
+            for name, task in plan.tasks.items()
+            if task.labels.threshold
+        },
+        **{
+            f"label scale of {name}": digest(identity_of(task.labels.scale))
+            for each in plan.survey.distinct
+            for name, task in each.config.tasks.items()
+            if task.labels.scale
         },
         **{f"plug-in {name}": content for name, content in plan.plugin_hashes.items()},
         **{f"content of {name}": each.fingerprint for name, each in plan.encoders.items()},

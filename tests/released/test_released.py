@@ -28,6 +28,7 @@ def root(tmp_path_factory):
         file.write_text(file.read_text().replace("@ROOT@", str(folder)))
     own = folder / "inputs/own.yaml"  # it scores on its train file: the changelog's upgrade step
     own.write_text(own.read_text().replace("dev: own.tsv", "dev: own.tsv, overlap: keep"))
+    own.write_text(own.read_text().replace("multilabel", "multilabel, threshold: 0.5"))  # another
     yield folder
     Plugin("mine.py", b"").unload()
 
@@ -50,6 +51,8 @@ def assert_close(rows, stored, tolerance):
 @pytest.mark.parametrize("name", ["defaults", "pcgrad", "yogi", "sgd", "recipe", "roberta"])
 def test_a_trial_follows_its_stored_curve(root, expected, tmp_path, name):
     curve = expected["curves"][name]
+    if curve["settings"].get("balancing") == "uncertainty":  # it learnt at the heads' rate
+        curve["settings"]["uncertainty.lr"] = None
     lab = Lab(root / "inputs/small.yaml", root / "inputs" / curve["encoder"], tmp_path)
     reports = lab.train(curve["settings"]).observer.reports
     assert_close([report.loss for report in reports], curve["loss"], 1e-4)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from mtmodel.common.errors import InputError
-from mtmodel.nn.labels import Labels
+from mtmodel.nn.labels import Labels, Threshold
 from mtmodel.tables.cells import LabelCells, class_key, named_classes
 from mtmodel.tables.table import Table
 from mtmodel.tasks.classes import (
@@ -18,8 +18,14 @@ from mtmodel.tasks.classes import (
     rows_of_each,
 )
 from mtmodel.tasks.keys import TaskKeys
-from mtmodel.tasks.kind import KINDS, Kind, Predictions
+from mtmodel.tasks.kind import KINDS, Predictions
 from mtmodel.tasks.metrics import Metric, f1_of_each, mean_of, ratio
+from mtmodel.tasks.thresholds import (
+    ThresholdedKind,
+    best_for_whole_rows,
+    best_threshold,
+    resolved_threshold,
+)
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -53,14 +59,14 @@ def _matthews(sums: np.ndarray) -> np.ndarray:
     return ratio(agreement, np.sqrt(spreads[0] * spreads[1]))
 
 
-class Classification(Kind):
+class Classification(ThresholdedKind):
     metrics: ClassVar[Mapping[str, Metric]] = {
         "accuracy": mean_of(np.equal),
         "f1": Metric(_confusion, lambda sums: f1_of_each(sums)[..., 1]),
         "macro_f1": Metric(_confusion, _macro_f1),
         "matthews": Metric(_confusion, _matthews, is_correlation=True),
     }
-    keys = ("positive", "class_weights")
+    keys = ("positive", "class_weights", "threshold")
 
     def read_labels(self, spec: TaskKeys, table: Table) -> LabelCells:
         names = table.class_names.get(spec.label[0])
@@ -75,6 +81,7 @@ class Classification(Kind):
             has_positive=positive is not None,
             weights=_weights(spec, keys, train),
             is_declared=bool(train.declared),
+            threshold=_threshold(spec, keys, positive, train.file),
         )
 
     def targets(
@@ -86,10 +93,28 @@ class Classification(Kind):
     def default_loss(self, labels: Labels, is_similarity: bool) -> str:
         return "ce" if len(labels.classes) > 2 else super().default_loss(labels, is_similarity)
 
-    def decode(self, loss: "Loss", outputs: "Tensor") -> Predictions:
-        confidence = loss.probabilities(outputs).amax(dim=1).mul(255).round().numpy()
-        values = loss.predict(outputs).numpy()
-        return Predictions(values.astype(np.int16), confidence.astype(np.uint8))
+    def fit_thresholds(self, metric: str, chances: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        if metric == "accuracy":
+            return np.array([best_for_whole_rows(chances, wanted)])
+        rows, true = len(wanted), wanted.sum()
+
+        def gain(hits: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+            sums = (
+                rows - predicted - true + hits,
+                hits,
+                rows - predicted,
+                predicted,
+                rows - true,
+                true,
+            )
+            return self.metrics[metric].value(np.stack(np.broadcast_arrays(*sums), axis=-1))
+
+        return np.array([best_threshold(chances, wanted, gain)])
+
+    def predictions(self, loss: "Loss", outputs: "Tensor", values: np.ndarray) -> Predictions:
+        values = values.ravel().astype(np.int16)
+        confidence = loss.probabilities(outputs).numpy()[np.arange(len(values)), values]
+        return Predictions(values, (255 * confidence).round().astype(np.uint8))
 
     def spell(self, classes: Sequence[str], values: np.ndarray) -> list[Any]:
         return [classes[int(value)] for value in values]
@@ -124,6 +149,21 @@ def _positive(spec: TaskKeys, keys: list[str], train: LabelCells) -> str | None:
             f"{file}: F1 is that of one class. Give the task `positive`: {' or '.join(keys)}."
         )
     return None
+
+
+def _threshold(spec: TaskKeys, keys: list[str], positive: str | None, file: str) -> Threshold:
+    if len(keys) > 2 and spec.threshold is not None:
+        raise InputError(
+            f"{file} has {len(keys):,} classes, and `threshold` is for two. Remove it."
+        )
+    is_fitted = len(keys) == 2 and spec.metric in ("f1", "macro_f1", "matthews")
+    threshold = resolved_threshold(spec.threshold, is_fitted)
+    if isinstance(threshold, float) and positive is None:
+        raise InputError(
+            f"{file}: `threshold` is a probability of one class. Give the task `positive`: "
+            f"{' or '.join(keys)}."
+        )
+    return threshold
 
 
 def _weights(spec: TaskKeys, keys: list[str], train: LabelCells) -> tuple[float, ...]:

@@ -18,8 +18,14 @@ from mtmodel.tasks.classes import (
     rows_of_each,
 )
 from mtmodel.tasks.keys import TaskKeys
-from mtmodel.tasks.kind import KINDS, Kind, Predictions
+from mtmodel.tasks.kind import KINDS, Predictions
 from mtmodel.tasks.metrics import Metric, by_block, f1_of_each, mean_of, ratio
+from mtmodel.tasks.thresholds import (
+    ThresholdedKind,
+    best_for_f1,
+    best_for_whole_rows,
+    resolved_threshold,
+)
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -42,13 +48,13 @@ def _micro_f1(sums: np.ndarray) -> np.ndarray:
     return ratio(2 * hits, predicted + true)
 
 
-class Multilabel(Kind):
+class Multilabel(ThresholdedKind):
     metrics: ClassVar[Mapping[str, Metric]] = {
         "f1": Metric(_confusion, _micro_f1),
         "macro_f1": Metric(_confusion, lambda sums: f1_of_each(sums).mean(axis=-1)),
         "accuracy": mean_of(lambda found, wanted: (_widened(found, wanted) == wanted).all(axis=1)),
     }
-    keys = ("class_weights", "label_separator")
+    keys = ("class_weights", "label_separator", "threshold")
     label_columns = range(1, MAX_CLASSES + 1)
 
     def read_labels(self, spec: TaskKeys, table: Table) -> LabelCells:
@@ -61,7 +67,12 @@ class Multilabel(Kind):
         elif spec.class_weights:
             counts = rows_of_each(train, list(spellings))
             weights = np.maximum(len(train.cells) - counts, 1) / counts
-        return Labels(tuple(spellings.values()), is_multilabel=True, weights=(*weights.tolist(),))
+        return Labels(
+            tuple(spellings.values()),
+            is_multilabel=True,
+            weights=(*weights.tolist(),),
+            threshold=resolved_threshold(spec.threshold, is_fitted_by_default=True),
+        )
 
     def targets(
         self, spec: TaskKeys, labels: Labels, cells: LabelCells, groups: np.ndarray
@@ -75,8 +86,13 @@ class Multilabel(Kind):
     def default_loss(self, labels: Labels, is_similarity: bool) -> str:
         return "bce"
 
-    def decode(self, loss: "Loss", outputs: "Tensor") -> Predictions:
-        return Predictions(loss.predict(outputs).numpy().astype(np.uint8))
+    def fit_thresholds(self, metric: str, chances: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        if metric == "accuracy":
+            return np.full(chances.shape[1], best_for_whole_rows(chances, wanted))
+        return best_for_f1(chances, wanted, is_macro=metric == "macro_f1")
+
+    def predictions(self, loss: "Loss", outputs: "Tensor", values: np.ndarray) -> Predictions:
+        return Predictions(values.astype(np.uint8))
 
     def spell(self, classes: Sequence[str], values: np.ndarray) -> list[Any]:
         return [[classes[at] for at in np.flatnonzero(row).tolist()] for row in values]

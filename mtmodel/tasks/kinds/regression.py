@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from mtmodel.nn.label_scale import fit_scale
 from mtmodel.nn.labels import Labels
 from mtmodel.tables.cells import LabelCells, as_numbers, find_decimal
 from mtmodel.tasks.keys import TaskKeys
@@ -70,7 +71,7 @@ class Regression(Kind):
 
     def find_labels(self, spec: TaskKeys, train: LabelCells) -> Labels:
         values = as_numbers(train, spec.decimal)
-        return Labels(low=float(values.min()), high=float(values.max()))
+        return Labels(low=float(values.min()), high=float(values.max()), scale=fit_scale(values))
 
     def targets(
         self, spec: TaskKeys, labels: Labels, cells: LabelCells, groups: np.ndarray
@@ -78,7 +79,8 @@ class Regression(Kind):
         return as_numbers(cells, spec.decimal), Counter()
 
     def decode(self, loss: "Loss", outputs: "Tensor") -> Predictions:
-        return Predictions(loss.predict(outputs).numpy().astype(np.float64))
+        values, scale = loss.predict(outputs).numpy().astype(np.float64), loss.labels.scale
+        return Predictions(scale.invert(values) if scale else values)
 
     def spell(self, classes: Sequence[str], values: np.ndarray) -> list[Any]:
         return list(values.tolist())

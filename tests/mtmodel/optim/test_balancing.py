@@ -60,7 +60,7 @@ def test_a_parameter_of_two_tasks_counts_only_between_those():
 
 
 def test_uncertainty_weighs_by_learnt_variances_and_spares_idle_ones():
-    balancer = BALANCERS["uncertainty"](["a", "b", "c"])
+    balancer = BALANCERS.configured("uncertainty", {})(["a", "b", "c"])
     balancer.log_variance_2.data.fill_(np.log(4))
     total = balancer({"a": torch.tensor(3.0), "c": torch.tensor(2.0)})
     total.backward()
