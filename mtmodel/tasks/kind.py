@@ -58,6 +58,10 @@ class Kind:
         """
         raise NotImplementedError
 
+    def train_remarks(self, spec: TaskKeys, labels: Labels, train: LabelCells) -> list[str]:
+        """On train labels that are not learnt as they stand. `check` and the plan show them."""
+        return []
+
     def tokenise(
         self, texts: list[list[str]], tokenizer: "PreTrainedTokenizerFast", targets: np.ndarray
     ) -> TokenSplit:

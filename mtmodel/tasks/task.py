@@ -153,6 +153,8 @@ def load_task(name: str, specs: Mapping[str, TaskSpec], folder: Path) -> Task:
     kind = KINDS[spec.kind]
     spec = spec.model_copy(update=kind.train_file_keys(spec, train.labels))
     labels = kind.find_labels(spec, train.labels)
+    remarks = [*train.source.remarks, *kind.train_remarks(spec, labels, train.labels)]
+    train = dataclasses.replace(train, source=dataclasses.replace(train.source, remarks=remarks))
     return Task(
         spec,
         labels,

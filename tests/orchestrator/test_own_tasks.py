@@ -28,7 +28,7 @@ TASKS = """
 mood: {kind: classification, text: review, label: mood, id: key, train: own.csv, test: new.csv,
        metric: macro_f1, class_weights: balanced, dev_share: 0.3}
 stars: {kind: regression, text: review, label: stars, train: own.csv, metric: rmse, dev_share: 0.3}
-tags: {kind: multilabel, text: review, label: tags, train: own.csv, dev_share: 0.3}
+tags: {kind: multilabel, text: review, label: tags, train: own.csv, dev_share: 0.3, threshold: 0.5}
 """
 MOODS = ["=cross", "so-so, really", "glad"]
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -77,6 +78,19 @@ class Regression(Kind):
         self, spec: TaskKeys, labels: Labels, cells: LabelCells, groups: np.ndarray
     ) -> tuple[np.ndarray, Counter[str]]:
         return as_numbers(cells, spec.decimal), Counter()
+
+    def train_remarks(self, spec: TaskKeys, labels: Labels, train: LabelCells) -> list[str]:
+        if not (scale := labels.scale):
+            return []
+        values = as_numbers(train, spec.decimal)
+        remarks = ["its labels have a long tail, so they are learnt on a log scale"] * scale.is_log
+        if len(far := np.flatnonzero((values < scale.low) | (values > scale.high))):
+            remarks.append(
+                f"outliers are learnt as the nearer of {scale.low:g} and {scale.high:g}: "
+                f"{len(far):,} of {len(values):,} rows, first {values[far[0]]:g} at "
+                f"{Path(train.files[far[0]]).name}:{train.lines[far[0]]}"
+            )
+        return remarks
 
     def decode(self, loss: "Loss", outputs: "Tensor") -> Predictions:
         values, scale = loss.predict(outputs).numpy().astype(np.float64), loss.labels.scale
