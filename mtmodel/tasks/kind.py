@@ -58,6 +58,10 @@ class Kind:
         """
         raise NotImplementedError
 
+    def train_remarks(self, spec: TaskKeys, labels: Labels, train: LabelCells) -> list[str]:
+        """On train labels that are not learnt as they stand. `check` and the plan show them."""
+        return []
+
     def tokenise(
         self, texts: list[list[str]], tokenizer: "PreTrainedTokenizerFast", targets: np.ndarray
     ) -> TokenSplit:
@@ -88,6 +92,12 @@ class Kind:
 
     def decode(self, loss: "Loss", outputs: "Tensor") -> Predictions:
         raise NotImplementedError
+
+    def decode_dev(
+        self, loss: "Loss", outputs: "Tensor", metric: str, targets: np.ndarray, blocks: np.ndarray
+    ) -> Predictions:
+        """At an epoch's end, before its weights are saved. A kind may fit its decisions here."""
+        return self.decode(loss, outputs)
 
     def spell(self, classes: Sequence[str], values: np.ndarray) -> list[Any]:
         """Targets or predictions as the user's labels."""

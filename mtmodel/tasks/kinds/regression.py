@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from mtmodel.nn.label_scale import fit_scale
 from mtmodel.nn.labels import Labels
 from mtmodel.tables.cells import LabelCells, as_numbers, find_decimal
 from mtmodel.tasks.keys import TaskKeys
@@ -72,15 +74,29 @@ class Regression(Kind):
 
     def find_labels(self, spec: TaskKeys, train: LabelCells) -> Labels:
         values = as_numbers(train, spec.decimal)
-        return Labels(low=float(values.min()), high=float(values.max()))
+        return Labels(low=float(values.min()), high=float(values.max()), scale=fit_scale(values))
 
     def targets(
         self, spec: TaskKeys, labels: Labels, cells: LabelCells, groups: np.ndarray
     ) -> tuple[np.ndarray, Counter[str]]:
         return as_numbers(cells, spec.decimal), Counter()
 
+    def train_remarks(self, spec: TaskKeys, labels: Labels, train: LabelCells) -> list[str]:
+        if not (scale := labels.scale):
+            return []
+        values = as_numbers(train, spec.decimal)
+        remarks = ["its labels have a long tail, so they are learnt on a log scale"] * scale.is_log
+        if len(far := np.flatnonzero((values < scale.low) | (values > scale.high))):
+            remarks.append(
+                f"outliers are learnt as the nearer of {scale.low:g} and {scale.high:g}: "
+                f"{len(far):,} of {len(values):,} rows, first {values[far[0]]:g} at "
+                f"{Path(train.files[far[0]]).name}:{train.lines[far[0]]}"
+            )
+        return remarks
+
     def decode(self, loss: "Loss", outputs: "Tensor") -> Predictions:
-        return Predictions(loss.predict(outputs).numpy().astype(np.float64))
+        values, scale = loss.predict(outputs).numpy().astype(np.float64), loss.labels.scale
+        return Predictions(scale.invert(values) if scale else values)
 
     def spell(self, classes: Sequence[str], values: np.ndarray) -> list[Any]:
         return list(values.tolist())
