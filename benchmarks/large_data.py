@@ -9,8 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from mtmodel.common.hub import download_model
-from mtmodel.nn.encoders.tokenizer import TOKENIZER_FILES, load_tokenizer
+from mtmodel.nn.encoders.checkpoint import find_checkpoint
+from mtmodel.nn.encoders.tokenizer import load_tokenizer
 from mtmodel.tasks.spec import TaskSpec
 from mtmodel.tasks.task import load_task, tokenise
 from orchestrator.spec import shipped
@@ -33,7 +33,7 @@ def write_pairs(file: Path, rows: int) -> None:
 
 
 def measure(file: Path) -> None:
-    tokenizer = load_tokenizer(download_model(ENCODER, TOKENIZER_FILES), ENCODER)
+    tokenizer = load_tokenizer(find_checkpoint(ENCODER).folder, ENCODER)
     spec = TaskSpec.model_validate(
         {"kind": "classification", "text": ["a", "b"], "label": "label", "train": file.name}
     )

@@ -15,10 +15,10 @@ from mtmodel.common.errors import describe
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3  # from malloc.h
 
 
-def best_precision(on_gpu: bool) -> str:
+def best_precision(on_gpu: bool, gpu: int | None = None) -> str:
     """bf16 only where it is native: emulated, it is slower than fp32."""
     if on_gpu:
-        is_native = torch.cuda.is_bf16_supported(including_emulation=False)
+        is_native = bool(torch.version.hip) or torch.cuda.get_device_capability(gpu) >= (8, 0)
     else:
         features = torch.cpu.get_capabilities()
         is_native = bool(features.get("avx512_bf16") or features.get("amx_bf16"))

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from mtmodel.common.errors import InputError, excerpt, suggest
+from mtmodel.common.gpus import choose_device
 from mtmodel.common.storage import Location
 from mtmodel.config.resolved import TaskConfig
 from mtmodel.distributed import Worker
@@ -27,14 +28,11 @@ class Predictor:
     def __init__(
         self, folder: Location, device: str | None = None, precision: str | None = None
     ) -> None:
-        if str(device).startswith("cuda") and not torch.cuda.is_available():
-            raise InputError("torch finds no GPU here. Leave out the device.")
+        chosen = choose_device(device)
         if precision not in (None, "fp32", "bf16"):
             raise InputError(f"the precision is fp32 or bf16, not {excerpt(precision)}.")
         model, self._tokenizer, self.description = load_model(folder, precision)
-        self._worker = Worker(
-            torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        )
+        self._worker = Worker(chosen)
         model.place(self._worker.device)
         model.refresh_copies()
         self._model = model

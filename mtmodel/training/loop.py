@@ -23,6 +23,7 @@ from mtmodel.tasks.tokens import TaskTokens
 from mtmodel.training.checkpoints import CheckpointClock, Checkpoints, State
 from mtmodel.training.epoch_end import EpochEnd, Stopped
 from mtmodel.training.features import Features, kept_features
+from mtmodel.training.kept_heads import TrainedHeads
 from mtmodel.training.model import MultiTaskModel
 from mtmodel.training.objective import Objective
 from mtmodel.training.phase import PhaseTrainer
@@ -38,6 +39,7 @@ class TrialInputs:
     architecture: Architecture
     weights: Weights
     tokens: dict[str, TaskTokens]
+    heads: TrainedHeads | None = None  # if the encoder is an exported model
 
 
 def batch_sampler_of(config: TrialConfig) -> BatchSampler:
@@ -69,6 +71,8 @@ class Training:
             worker.execution = dataclasses.replace(worker.execution, compile=False)
         model = MultiTaskModel(config, inputs.architecture)
         model.load_encoder(inputs.weights, worker.device)
+        if inputs.heads:
+            inputs.heads.load_into(model)
         self._adopt(model)
         self.sampler = batch_sampler_of(config)
         self._epoch_end = EpochEnd(worker)

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mtmodel.common import hub
 from mtmodel.common.errors import InputError, excerpt
-from mtmodel.nn.encoders.tokenizer import TOKENIZER_FILES, load_tokenizer
+from mtmodel.nn.encoders.checkpoint import find_checkpoint
+from mtmodel.nn.encoders.tokenizer import load_tokenizer
 from mtmodel.tasks.overlap import has_input_in, has_text_in
 from mtmodel.tasks.task import Split, Task, require_usable
 from mtmodel.tasks.tokens import tokenise_texts
@@ -62,7 +62,7 @@ def run(options: argparse.Namespace) -> int:
 def _tokenizer(name: str, is_needed: bool) -> "PreTrainedTokenizerFast | None":
     """None if the default one is out of reach: the files can be checked all the same."""
     try:
-        return load_tokenizer(hub.model_folder(name, TOKENIZER_FILES), name)
+        return load_tokenizer(find_checkpoint(name).folder, name)
     except InputError:
         if is_needed:
             raise

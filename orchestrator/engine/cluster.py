@@ -8,11 +8,12 @@ import os
 import signal
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import IO, Any
 
 from mtmodel.common.errors import InputError
+from mtmodel.common.gpus import Gpus, find_gpus, try_gpus
 from mtmodel.common.hardware import best_precision
 from mtmodel.common.storage import Location
 from orchestrator.engine.autoscaler import autoscaler_limits
@@ -25,18 +26,35 @@ from orchestrator.plan.resources import Allocation, Node
 class Cluster:
     is_private: bool
     dashboard: str | None  # its address, and where its token is
+    _tried: dict[str, Gpus] = field(default_factory=dict)  # by the node's id
 
     def nodes(self) -> list[Node]:
-        """The nodes that are up."""
-        return [_as_node(node["Resources"]) for node in _alive()]
+        """The nodes that are up. Each with a GPU is asked whether its own torch can use it."""
+        alive = _alive()
+        if self.is_private:
+            here = len(find_gpus().usable)
+            return [replace(_as_node(node["Resources"]), gpus=here) for node in alive]
+        untried = [n for n in alive if n["Resources"].get("GPU") and n["NodeID"] not in self._tried]
+        self._tried.update(_gpus_of(untried))
+        nodes = []
+        for node in alive:
+            found, gpus = _as_node(node["Resources"]), self._tried.get(node["NodeID"])
+            if gpus and (problem := _problem_of(gpus)):
+                found = _without_gpus(found, f"on {node['NodeManagerAddress']}, {problem}")
+            nodes.append(found)
+        return nodes
 
     def max_nodes(self) -> list[Node] | None:
         """The most that the cluster can grow to. None if its autoscaler does not say."""
         limits = [] if self.is_private else autoscaler_limits()
         if limits is None:
             return None
-        both = self.nodes(), list(map(_as_node, limits))
-        return max(both, key=lambda nodes: (sum(node.cpus for node in nodes), len(nodes)))
+        now, later = self.nodes(), list(map(_as_node, limits))
+        if problem := next((node.gpu_problem for node in now if node.gpu_problem), None):
+            if any(node.gpus for node in now):  # only some work, which `allocate` has to see
+                return now
+            later = [_without_gpus(node, problem) for node in later]  # they share one image
+        return max(now, later, key=lambda nodes: (sum(node.cpus for node in nodes), len(nodes)))
 
     def best_precision(
         self, allocation: Allocation, keep_waiting: Callable[[], bool]
@@ -45,30 +63,32 @@ class Cluster:
         import ray
 
         if self.is_private:
-            return best_precision(allocation.gpus > 0)
+            return find_gpus().precision if allocation.gpus else best_precision(False)
         ask = ray.remote(num_cpus=allocation.cpus, num_gpus=allocation.gpus, max_calls=1)
-        answer = ask(best_precision).remote(allocation.gpus > 0)
+        answer = ask(try_gpus).remote() if allocation.gpus else ask(best_precision).remote(False)
         while not ray.wait([answer], timeout=0.5)[0]:
             if not keep_waiting():
                 return None
-        return str(ray.get(answer))
+        found = ray.get(answer)
+        if not isinstance(found, Gpus):
+            return str(found)
+        if problem := _problem_of(found):  # its node was not up when the others were asked
+            raise InputError(
+                f"the cluster has started a node with a GPU, but {problem}. The same command now "
+                "trains on the CPU, as does workers.gpus: 0."
+            )
+        return found.precision
 
     def require_shared(self, file: Location) -> None:
         """Workers write checkpoints into the run folder, so every node with CPUs must see it."""
         import ray
-        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         here = ray.get_runtime_context().get_node_id()
         look: Any = ray.remote(num_cpus=0)(lambda file: file.exists())
         others = [
             node for node in _alive() if node["NodeID"] != here and node["Resources"].get("CPU")
         ]
-        answers = [
-            look.options(
-                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-            ).remote(file)
-            for node in others
-        ]
+        answers = [_on(node, look).remote(file) for node in others]
         for node, answer in zip(others, answers, strict=True):
             try:
                 problem = None if ray.get(answer) else "no such file"
@@ -80,6 +100,35 @@ class Cluster:
                     "Install mtsweep on every node, and give --out a folder that all share, or "
                     "s3://BUCKET/FOLDER with credentials on each."
                 )
+
+
+def _gpus_of(nodes: list[dict[str, Any]]) -> dict[str, Gpus]:
+    import ray
+
+    # It reserves no GPU, so that it waits for no other job, and its process ends with it.
+    ask = ray.remote(num_cpus=0, max_calls=1)(try_gpus)
+    answers = {node["NodeID"]: _on(node, ask).remote() for node in nodes}
+    found = {}
+    for node, answer in answers.items():
+        with suppress(ray.exceptions.RayError):  # `require_shared` explains a node with no mtsweep
+            found[node] = ray.get(answer)
+    return found
+
+
+def _problem_of(gpus: Gpus) -> str | None:
+    """For a node on which Ray counts a GPU."""
+    return gpus.problem or (None if gpus.usable else "torch finds none of the GPUs that Ray counts")
+
+
+def _without_gpus(node: Node, problem: str) -> Node:
+    return replace(node, gpus=0, gpu_problem=problem)
+
+
+def _on(node: dict[str, Any], task: Any) -> Any:
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+    return task.options(scheduling_strategy=there)
 
 
 def _alive() -> list[dict[str, Any]]:
@@ -105,9 +154,17 @@ def connect(
         if address is not None:
             dashboard = stack.enter_context(_existing(address))
         else:
+            gpus = find_gpus()
             # Port 0 is any free one; a dashboard that is off must not hold the usual port either.
             private = stack.enter_context(
-                private_ray(None, terminal, include_dashboard=wants_dashboard, dashboard_port=0)
+                private_ray(
+                    None,
+                    terminal,
+                    gpus.environment(),
+                    num_gpus=len(gpus.usable),
+                    include_dashboard=wants_dashboard,
+                    dashboard_port=0,
+                )
             )
             dashboard = private.dashboard and f"{private.dashboard} (token in {private.token_file})"
         if signal.getsignal(signal.SIGTERM) != handler:  # `ray.init` replaces the caller's

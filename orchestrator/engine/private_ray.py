@@ -35,9 +35,15 @@ class PrivateRay:
 
 @contextmanager
 def private_ray(
-    token_file: Path | None = None, terminal: IO[str] | None = None, **options: Any
+    token_file: Path | None = None,
+    terminal: IO[str] | None = None,
+    variables: Mapping[str, str] | None = None,
+    **options: Any,
 ) -> Iterator[PrivateRay]:
-    """`options` go to `ray.init`. Without a token file, it has a token of its own."""
+    """`variables` are for its processes, and `options` go to `ray.init`.
+
+    Without a token file, it has a token of its own.
+    """
     base = tempfile.gettempdir()
     base = base if len(base) <= _LONGEST_TEMP_FOLDER else "/tmp"
     scratch = tempfile.mkdtemp(prefix="mts", dir=base)
@@ -55,7 +61,8 @@ def private_ray(
         usual, tempfile.tempdir = tempfile.tempdir, scratch
         try:
             # Workers import from the folder that Ray starts in, before any other.
-            with _environment(mark | folders | home), chdir(_CODE), _any_port_for_the_agent():
+            environment = {**(variables or {}), **mark, **folders, **home}
+            with _environment(environment), chdir(_CODE), _any_port_for_the_agent():
                 context = ray.init(address="local", **options)
             port = int(ray.get_runtime_context().gcs_address.rpartition(":")[2])
             # Without this file, jobs would connect to any Ray that runs on this machine.

@@ -52,6 +52,12 @@ def definition_of(plan: Plan) -> Definition:
         },
         **{f"plug-in {name}": content for name, content in plan.plugin_hashes.items()},
         **{f"content of {name}": each.fingerprint for name, each in plan.encoders.items()},
+        **{
+            f"kept {part} of {each.encoder}": content
+            for each in plan.survey.distinct
+            if each.encoder in plan.heads
+            for part, content in plan.heads[each.encoder].identity(each.config).items()
+        },
         "version of the numerics": str(NUMERICS_VERSION),
         **{
             f"revision of {variant}": str(revision)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
+from mtmodel.common.gpus import choose_device
 from mtmodel.config.resolved import TrialConfig
 from mtmodel.distributed import Worker
 from mtmodel.nn.pairs import pair_type
@@ -68,7 +69,7 @@ def _feature_bytes(plan: Plan) -> int:
 def seconds_needed(plan: Plan, allocation: Allocation) -> float:
     """From a few steps on this machine, as if no trial were pruned."""
     torch.set_num_threads(allocation.cpus)
-    worker = Worker(torch.device("cuda" if allocation.gpus else "cpu"), plan.sweep.execution)
+    worker = Worker(choose_device("cuda" if allocation.gpus else "cpu"), plan.sweep.execution)
     paces: dict[str, dict[object, Pace]] = defaultdict(dict)  # for each encoder
     trials = []
     for each in _some_configurations(plan):

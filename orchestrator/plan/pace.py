@@ -35,7 +35,9 @@ class Pace:
 def measure_pace(config: TrialConfig, inputs: TrialInputs, worker: Worker) -> Pace:
     is_on_gpu = worker.device.type == "cuda"
     if config.precision == "auto":
-        config = dataclasses.replace(config, precision=best_precision(is_on_gpu))
+        config = dataclasses.replace(
+            config, precision=best_precision(is_on_gpu, worker.device.index)
+        )
     if is_on_gpu:  # a process's first trial also loads CUDA's libraries
         _measure(config, inputs, worker, warm_up_steps=1, seconds=0)
     return _measure(

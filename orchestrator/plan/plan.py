@@ -12,10 +12,12 @@ from mtmodel.common.hashing import digest
 from mtmodel.config.identity import NUMERICS_VERSION, identity_of, revisions_of
 from mtmodel.config.resolved import TrialConfig, resolve
 from mtmodel.inference.description import Columns, Description
-from mtmodel.nn.encoders.pretrained import Pretrained, load_pretrained
+from mtmodel.nn.encoders.pretrained import Pretrained
 from mtmodel.optim.balancing import BALANCERS
 from mtmodel.tasks.task import Task, require_usable, tokenise
+from mtmodel.training.kept_heads import TrainedHeads
 from mtmodel.training.loop import TrialInputs
+from orchestrator.plan.encoders import load_encoder
 from orchestrator.plan.resolved import Resolved
 from orchestrator.plan.survey import Survey, survey_ablation, survey_space
 from orchestrator.spec.space import Values, label
@@ -32,11 +34,16 @@ class Plan:
     tasks: dict[str, Task]
     encoders: dict[str, Pretrained]
     formula: ScoreFormula
+    heads: dict[str, TrainedHeads]  # of the encoders that are exported models
 
     def resolve(self, settings: Values, auto_precision: str, seed: int | None = None) -> Resolved:
         trial = to_settings(settings if seed is None else settings | {"seed": seed})
         encoder = self.encoders[trial.encoder]
         config = resolve(trial, self.tasks, encoder.architecture, auto_precision)
+        heads = self.heads.get(trial.encoder)
+        if heads and (heads.config.norm, config.norm) == ("pre", "post"):
+            raise ImpossibleSettings(f"{trial.encoder} was trained with norm: pre. Set that too.")
+        kept = heads.identity(config) if heads else {}
         data = {name: self.tasks[name].fingerprint for name in config.tasks}
         formula = self.formula.over(config.tasks)
         score = {task: [share, formula.terms[task].slope] for task, share in formula.shares.items()}
@@ -49,7 +56,7 @@ class Plan:
             self.plugin_hashes,
         ]
         revisions = revisions_of(config)
-        identity = digest(parts + [revisions] * bool(revisions))
+        identity = digest(parts + [revisions] * bool(revisions) + [kept] * bool(kept))
         trial_id = digest([identity, config.seed])
         return Resolved(identity[:_ID_LENGTH], trial_id[:_ID_LENGTH], trial.encoder, config)
 
@@ -85,6 +92,7 @@ class Plan:
                 encoder.architecture,
                 encoder.weights,
                 {task: tokenise(rows, encoder.tokenizer) for task, rows in self.tasks.items()},
+                self.heads.get(name),
             )
             for name, encoder in self.encoders.items()
         }
@@ -136,8 +144,10 @@ def make_plan(sweep: Sweep) -> Plan:
         if name in scored and task.metric
     }
     targets = {name: task.train.targets for name, task in tasks.items()}
-    encoders = {name: load_pretrained(name) for name in dict.fromkeys(sweep.values_of("encoder"))}
-    plan = Plan(sweep, tasks, encoders, make_formula(sweep.score, metrics, targets))
+    loaded = {name: load_encoder(name) for name in dict.fromkeys(sweep.values_of("encoder"))}
+    encoders = {name: encoder for name, (encoder, _) in loaded.items()}
+    heads = {name: own for name, (_, own) in loaded.items() if own}
+    plan = Plan(sweep, tasks, encoders, make_formula(sweep.score, metrics, targets), heads)
     if not plan.survey.distinct:
         raise InputError("\n".join(plan.survey.impossible[:5]))
     for each in plan.survey.distinct:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import psutil
-import torch
 
 from mtmodel.common.errors import InputError
+from mtmodel.common.gpus import find_gpus
 from mtmodel.config.execution import Execution
 from orchestrator.spec.options import Workers
 
@@ -19,8 +19,9 @@ _TRIALS_TO_ASK_FOR = 4
 @dataclass(frozen=True)
 class Node:
     cpus: int
-    gpus: int
+    gpus: int  # that torch can compute on
     memory: float  # in bytes
+    gpu_problem: str | None = None  # why it cannot on the others
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Allocation:
     cpus: int  # for each worker
     gpus: float
     concurrent: int
+    gpu_problem: str | None = None  # why GPUs that are there go unused
 
     def needs_train(self, execution: Execution) -> bool:
         """Whether a trial runs on Ray Train, and not within its Tune actor."""
@@ -42,7 +44,8 @@ class Allocation:
 
 def this_machine() -> Node:
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return Node(cpus or 1, torch.cuda.device_count(), psutil.virtual_memory().total)
+    gpus = find_gpus()
+    return Node(cpus or 1, len(gpus.usable), psutil.virtual_memory().total, gpus.problem)
 
 
 def with_room(nodes: Sequence[Node], workers: Workers) -> list[Node]:
@@ -60,6 +63,16 @@ def worker_memory(weight_bytes: int) -> float:
 def allocate(workers: Workers, nodes: Sequence[Node], trials: int, memory: float = 1) -> Allocation:
     """`memory` is what one worker needs. It limits the concurrency, but never refuses a trial."""
     gpus = float(any(node.gpus for node in nodes)) if workers.gpus is None else workers.gpus
+    unusable = next(
+        (node.gpu_problem for node in nodes if node.gpu_problem and not node.gpus), None
+    )
+    if gpus and unusable:
+        raise InputError(
+            f"workers.gpus asks for a GPU, but {unusable}. Set it to 0 to train on the CPU."
+            if workers.gpus
+            else f"Ray would give trials a GPU that they cannot use: {unusable}. Start Ray there "
+            "with --num-gpus 0, or set workers.gpus: 0."
+        )
     if 0 < gpus < 1 and workers.per_trial > 1:
         raise InputError("workers.gpus: the workers of one trial cannot share a GPU. Use 1.")
     if workers.gpus is None and gpus:
@@ -85,4 +98,5 @@ def allocate(workers: Workers, nodes: Sequence[Node], trials: int, memory: float
     concurrent = min(max(fitting(cpus, memory), 1), trials, workers.max_concurrent or trials)
     if workers.cpus is None and not gpus:  # cores that no trial would use become threads
         cpus = max(more for more in range(1, _MOST_THREADS + 1) if fitting(more) >= concurrent)
-    return Allocation(workers.per_trial, cpus, gpus, concurrent)
+    problems = (node.gpu_problem for node in nodes if node.gpu_problem and workers.gpus != 0)
+    return Allocation(workers.per_trial, cpus, gpus, concurrent, next(problems, None))

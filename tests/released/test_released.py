@@ -103,3 +103,14 @@ def test_a_released_run_continues_from_within_an_epoch(root, expected, name):
         distance(saved_weights(out / "best"), saved_weights(root / "finished" / name / "best"))
         < 2e-3
     )
+
+
+@pytest.mark.parametrize("name", ["search", "roberta"])
+def test_a_released_model_keeps_its_heads_as_an_encoder(root, tmp_path, name):
+    best, file = root / "finished" / name / "best", tmp_path / "again.yaml"
+    settings = json.loads((best / "settings.json").read_text())["origin"]["settings"]
+    still = {"encoder": str(best), "lr": 1e-9, "frozen_epochs": 0, "epochs": 1, "seed": 7}
+    tasks = str(root / "inputs/small.yaml")
+    file.write_text(json.dumps({"tasks": tasks, "trial": settings | still}))
+    OfflineSweep(file, out=str(tmp_path / "run")).train()
+    assert distance(saved_weights(tmp_path / "run/best"), saved_weights(best)) < 1e-6

@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import inspect
 import json
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,21 +15,21 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from mtmodel.common import hub
 from mtmodel.common.errors import InputError, describe
 from mtmodel.common.hashing import digest
 from mtmodel.nn.encoders.architecture import Architecture, BertArchitecture, HuggingFaceArchitecture
 from mtmodel.nn.encoders.base import layer_stack
 from mtmodel.nn.encoders.bert_family import checkpoint_names, parameter_sizes
+from mtmodel.nn.encoders.checkpoint import Checkpoint, find_checkpoint, require_content
 from mtmodel.nn.encoders.minbert import HIDDEN_ACTIVATIONS
-from mtmodel.nn.encoders.tokenizer import TOKENIZER_FILES, load_tokenizer
+from mtmodel.nn.encoders.tokenizer import load_tokenizer
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
 Weights = dict[str, np.ndarray]  # numpy, so that the workers of a node share one copy
 
-_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+_WRAPPERS = re.compile(r"^(module\.|_orig_mod\.)+")  # DDP's and torch.compile's
 _SAYS_NOTHING = ("_name_or_path", "architectures", "transformers_version", "dtype")
 _EXAMPLE = "Choose an encoder such as google-bert/bert-base-uncased or FacebookAI/roberta-base."
 
@@ -62,17 +63,19 @@ class Pretrained:
 
 
 def load_pretrained(name: str) -> Pretrained:
-    folder = hub.model_folder(name, TOKENIZER_FILES)
-    config = _read_config(folder, name)  # before the weights are downloaded
-    for weight_file in () if Path(name).is_dir() else _WEIGHT_FILES:  # most models have both
-        if (hub.download_model(name, [weight_file]) / weight_file).is_file():
-            break
-    tokenizer = load_tokenizer(folder, name)
-    architecture: Architecture
+    checkpoint = find_checkpoint(name)
+    return read_pretrained(checkpoint, checkpoint.require_config())
+
+
+def read_pretrained(checkpoint: Checkpoint, config: dict[str, Any]) -> Pretrained:
+    name = checkpoint.name
+    _check_config(config, name)  # these two before the weights are downloaded
+    tokenizer = load_tokenizer(checkpoint.folder, name)
+    tensors = read_tensors(checkpoint.weight_files())
     if _is_bert(config) and config.get("hidden_act", "gelu") in HIDDEN_ACTIVATIONS:
-        architecture, tensors = _read_bert(folder, name, config)
+        architecture, tensors = _read_bert(tensors, name, config)
     else:
-        architecture, tensors = _read_huggingface(folder, name)
+        architecture, tensors = _read_huggingface(tensors, name, config)
     if len(tokenizer) > (words := config.get("vocab_size", len(tokenizer))):
         raise InputError(
             f"encoder '{name}': its tokenizer has {len(tokenizer):,} tokens and its weights "
@@ -85,18 +88,28 @@ def load_pretrained(name: str) -> Pretrained:
     return Pretrained(architecture, weights, tokenizer)
 
 
+def read_tensors(files: list[Path]) -> dict[str, Tensor]:
+    tensors = {}
+    for path in files:
+        require_content(path)
+        try:
+            if path.suffix == ".bin":
+                saved = torch.load(path, map_location="cpu", weights_only=True)
+            else:
+                saved = safetensors.torch.load_file(path)
+            tensors |= {_WRAPPERS.sub("", key): each.detach() for key, each in saved.items()}
+        except Exception as error:
+            raise InputError(
+                f"{path} is damaged or holds more than weights. Get it again."
+            ) from error
+    return tensors
+
+
 def _is_bert(config: dict[str, Any]) -> bool:
-    return bool(config.get("model_type", "bert") == "bert")
+    return bool(config["model_type"] == "bert")
 
 
-def _read_config(folder: Path, name: str) -> dict[str, Any]:
-    try:
-        config = dict(json.loads((folder / "config.json").read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(
-            f"encoder '{name}' has no readable config.json ({describe(error)}). Name a "
-            "checkpoint as transformers' save_pretrained writes it."
-        ) from error
+def _check_config(config: dict[str, Any], name: str) -> None:
     if config.get("auto_map"):
         raise InputError(f"encoder '{name}' needs code of its own, which is never run. {_EXAMPLE}")
     is_encoder = not config.get("is_decoder") and not config.get("is_encoder_decoder")
@@ -111,13 +124,22 @@ def _read_config(folder: Path, name: str) -> dict[str, Any]:
         )
     if _is_bert(config) and config.get("position_embedding_type", "absolute") != "absolute":
         raise InputError(f"encoder '{name}' is a BERT with relative positions. {_EXAMPLE}")
-    return config
+    for key, done in (("quantization_config", "quantised"), ("pruned_heads", "pruned")):
+        if config.get(key):
+            raise InputError(
+                f"encoder '{name}' is {done}, as its {key} says. Name the model that it was "
+                "made from."
+            )
 
 
 def _read_bert(
-    folder: Path, name: str, config: dict[str, Any]
+    saved: dict[str, Tensor], name: str, config: dict[str, Any]
 ) -> tuple[Architecture, dict[str, Tensor]]:
-    tensors = _read_tensors(folder, name)
+    # Checkpoints converted from TensorFlow call a norm's parameters gamma and beta.
+    tensors = {
+        key.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias"): tensor
+        for key, tensor in saved.items()
+    }
     known = {field.name for field in dataclasses.fields(BertArchitecture)} - {"kind"}
     fields = {key: value for key, value in config.items() if key in known}
     fields["has_pooler"] = "pooler.dense.weight" in tensors
@@ -137,36 +159,31 @@ def _read_bert(
     return architecture, tensors
 
 
-def _read_tensors(folder: Path, name: str) -> dict[str, Tensor]:
-    path = next((folder / file for file in _WEIGHT_FILES if (folder / file).is_file()), None)
-    if path is None:
-        raise InputError(f"encoder '{name}' has no {' or '.join(_WEIGHT_FILES)}. Add its weights.")
-    try:
-        if path.suffix == ".bin":
-            tensors = torch.load(path, map_location="cpu", weights_only=True)
-        else:
-            tensors = safetensors.torch.load_file(path)
-    except Exception as error:
-        raise InputError(f"{path} is damaged or holds more than weights. Get it again.") from error
-    # Checkpoints converted from TensorFlow call a norm's parameters gamma and beta.
-    return {
-        key.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias"): tensor
-        for key, tensor in tensors.items()
-    }
-
-
-def _read_huggingface(folder: Path, name: str) -> tuple[Architecture, dict[str, Tensor]]:
-    from transformers import AutoModel
+def _read_huggingface(
+    saved: dict[str, Tensor], name: str, settings: dict[str, Any]
+) -> tuple[Architecture, dict[str, Tensor]]:
+    from transformers import AutoConfig, AutoModel
 
     try:
-        model, report = AutoModel.from_pretrained(
-            folder, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+        config = AutoConfig.for_model(**settings)
+        with torch.device("meta"):
+            family = type(AutoModel.from_config(config, trust_remote_code=False))
+        model, report = family.from_pretrained(
+            None,
+            config=config,
+            state_dict=saved,
+            dtype=torch.float32,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,  # so that the report names them
         )
     except Exception as error:
         raise InputError(f"encoder '{name}' does not load: {describe(error)}") from error
     # transformers fills what is missing with random numbers.
     if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
         raise _mismatch(name, missing[0])
+    if report["mismatched_keys"]:
+        key, _, shape = min(report["mismatched_keys"])
+        raise _mismatch(name, f"{key} of shape {list(shape)}")
     if report["missing_keys"]:
         model.pooler = None
     config, pooler = model.config, getattr(model, "pooler", None)

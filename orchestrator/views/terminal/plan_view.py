@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from rich.console import Console
 from rich.table import Table
 
+from mtmodel.nn.encoders.tokenizer import lowers_a_cased_vocabulary
 from mtmodel.nn.pairs import pair_type
 from mtmodel.tasks.tokens import tokenise_texts
 from orchestrator.engine.cluster import Cluster
@@ -50,9 +51,10 @@ def show_plan(
         "defaults": [settings(unset)] if verbose else [],
         "space": [f"{short_key(key)}: {text}" for key, text in sweep.space.describe().items()],
         "steps": list(_steps(plan)),
+        "heads": list(_heads(plan)),
         "search": [_search(plan)],
         "score": [str(plan.formula)],
-        "trials": [_trials(plan, allocation)] if allocation else [],
+        "trials": [_trials(plan, allocation), *_unused_gpus(allocation)] if allocation else [],
         "cost": list(_costs(plan, costs)),
         "folder": [place(folder.root) + (" (continuing it)" if folder.is_run() else "")],
         "watch": [_dashboards(folder)],
@@ -89,6 +91,8 @@ def show_cluster(
         growth = f", and can grow to {_size(most)}" if most else ", and may grow"
         console.print(f"The cluster has {_size(now)}{growth * (most != now)}.")
         console.print(f"Trials run {_trials(plan, allocation)}.")
+        for line in _unused_gpus(allocation):
+            console.print(line, soft_wrap=True)
 
 
 def _size(nodes: list[Node]) -> str:
@@ -103,6 +107,32 @@ def _trials(plan: Plan, allocation: Allocation) -> str:
         + ("" if (strategy, allocation.per_trial) == ("ddp", 1) else f", {strategy}")
         + f" (not {asked} workers, as there are fewer GPUs)" * (allocation.per_trial < asked)
     )
+
+
+def _unused_gpus(allocation: Allocation) -> Iterator[str]:
+    if allocation.gpu_problem:
+        outcome = "Not every GPU is used" if allocation.gpus else "Training is on the CPU"
+        yield f"{outcome}: {allocation.gpu_problem}."
+
+
+def _heads(plan: Plan) -> Iterator[str]:
+    """What becomes of the heads of each encoder that is an exported model."""
+    for encoder, heads in plan.heads.items():
+        configs = [each.config for each in plan.survey.distinct if each.encoder == encoder]
+        yield f"from {encoder}"
+        for name, task in plan.tasks.items():
+            found = {heads.why_not_kept(name, each) for each in configs if name in each.tasks}
+            reasons = "; ".join(sorted(filter(None, found))[:_MOST_LISTED])
+            if None in found:
+                old, new = heads.config.tasks[name].labels, task.labels
+                is_moved = (old.low, old.high) != (new.low, new.high)
+                moved = f" (its labels ran from {old.low:g} to {old.high:g})" * is_moved
+                yield f"{name}: kept{moved}" + f", but new where {reasons}" * bool(reasons)
+            elif found:
+                yield f"{name}: new, as {reasons}"
+        for name in heads.config.tasks:
+            if not any(name in each.tasks for each in configs):
+                yield f"{name}: left out, as no trial trains it"
 
 
 def _dashboards(folder: RunFolder) -> str:
@@ -157,6 +187,12 @@ def _notes(plan: Plan) -> Iterator[str]:
     sweep, survey = plan.sweep, plan.survey
     if sweep.task_set.is_sample:
         yield "The sample is small, model-written and model-labelled."
+    for name, encoder in plan.encoders.items():
+        if lowers_a_cased_vocabulary(encoder.tokenizer):
+            yield (
+                f"{name} has a cased vocabulary, but its tokenizer's files ask for lower-casing. "
+                'Unless it was trained so, put "do_lower_case": false in its tokenizer_config.json.'
+            )
     for name, task in plan.tasks.items():
         for part, split in task.splits.items():
             notes = findings(plan.tasks, name, part, _encoded(plan, name, part))
