@@ -80,7 +80,9 @@ class TrainedHeads:
         }
 
     def _of(self, task: str) -> Weights:
-        return self._under(f"heads.{list(self.config.tasks).index(task)}.")
+        """What computes its outputs. How they are read is the new trial's own."""
+        head = self._under(f"heads.{list(self.config.tasks).index(task)}.")
+        return {k: v for k, v in head.items() if k.startswith(("pooling.", "layers."))}
 
     def _under(self, prefix: str) -> Weights:
         return {k.removeprefix(prefix): v for k, v in self.weights.items() if k.startswith(prefix)}

@@ -30,7 +30,9 @@ def head(tmp_path_factory):
         with suppress(OSError):  # a real one has it
             another_ray.bind(("127.0.0.1", AGENTS_USUAL_PORT))
             another_ray.listen()
-        with local_head(cpus=4, HF_HOME=HF_HOME) as head:
+        # As on a Mac, Ray counts a GPU that torch cannot use.
+        mac = {"RAY_OVERRIDE_RESOURCES": '{"GPU": 1}', "CUDA_VISIBLE_DEVICES": "99"}
+        with local_head(cpus=4, HF_HOME=HF_HOME, **mac) as head:
             head.folder = Path.cwd()
             yield head
 
@@ -56,15 +58,15 @@ def test_the_job_of_the_readme_runs_as_typed_and_its_results_outlive_it(head):
 
 
 @pytest.mark.parametrize(
-    ("workers", "asked"), [("{gpus: 1}", "1 GPU"), ("{per_trial: 64}", "64 x")]
+    ("workers", "message"),
+    [
+        ("{gpus: 1}", "asks for a GPU, but on 127.0.0.1, "),
+        ("{per_trial: 64}", "64 x (1 CPU, 0 GPU), and there are 4 CPUs and 0 GPUs"),
+    ],
 )
-def test_what_the_cluster_can_never_fit_is_refused(head, sweep_file, workers, asked):
+def test_what_the_cluster_can_never_fit_is_refused(head, sweep_file, workers, message):
     done = sweep_on(head, sweep_file(f"workers: {workers}"))
-    assert (done.returncode, asked in done.stderr, "4 CPUs and 0 GPUs" in done.stderr) == (
-        2,
-        True,
-        True,
-    )
+    assert done.returncode == 2 and message in done.stderr, done.stdout + done.stderr
 
 
 def test_eight_trials_of_two_workers_with_asha_end_and_free_every_cpu(head, sweep_file):

@@ -98,7 +98,7 @@ def test_other_labels_or_another_name_get_a_new_head(sweep_file):
     ):
         plan = plan_of(sweep_file(), tasks())
         assert expected in shown(plan)
-        assert not plan.heads["first/best"].kept(plan.survey.distinct[0].config)
+        assert not plan.heads[plan.sweep.trial["encoder"]].kept(plan.survey.distinct[0].config)
 
 
 def test_the_plan_says_what_becomes_of_each_head(sweep_file):
@@ -147,7 +147,7 @@ def test_every_worker_starts_from_the_heads_under_ddp_and_zero(sweep_file, tmp_p
     plan, saved = plan_of(sweep_file()), load_file("first/best/heads.safetensors")
     config = plan.resolve(plan.sweep.trial, "fp32").config
     cases = {each: Case(config, Execution(each)) for each in ("ddp", "zero2", "zero3")}
-    for ranks in run_group(2, cases, plan.trial_inputs["first/best"], tmp_path).values():
+    for ranks in run_group(2, cases, *plan.trial_inputs.values(), tmp_path).values():
         for outcome in ranks:
             for name, tensor in saved.items():
                 assert (outcome.weights[f"model.{name}"] - tensor).abs().max() < 1e-6
