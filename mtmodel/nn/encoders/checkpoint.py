@@ -78,7 +78,7 @@ class Checkpoint:
             if found:
                 return self._shards(found[0]) if found[0].suffix == ".json" else found
         self._refuse_adapter()
-        remedy = "Add its weights."
+        remedy = "Add its weights, or convert them if they are not PyTorch's."
         for framework, patterns in _OTHER_WEIGHTS.items():
             if any(file for pattern in patterns for file in self.folder.glob(pattern)):
                 remedy = f"Its weights are for {framework}: convert them to PyTorch's."

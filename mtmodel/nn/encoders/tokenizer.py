@@ -57,10 +57,13 @@ def _load(
 ) -> "PreTrainedTokenizerFast":
     """transformers builds BERT's normalizer anew, and lower-cases unless `settings` forbid it."""
     from tokenizers import Tokenizer, normalizers
-    from transformers import AutoConfig, AutoTokenizer, PreTrainedTokenizerFast  # takes seconds
+    from transformers import CONFIG_MAPPING, AutoTokenizer, PreTrainedTokenizerFast  # slow
 
     # An old config.json names no family, and AutoTokenizer would fail on it.
-    options = {"config": AutoConfig.for_model(**config)} if config else {}
+    family, options = config.get("model_type", ""), {}
+    if family in CONFIG_MAPPING:
+        read = {key: config[key] for key in ("tokenizer_class", "model_name") if key in config}
+        options["config"] = CONFIG_MAPPING[family](**read)
 
     def load(**changes: Any) -> Any:
         return AutoTokenizer.from_pretrained(folder, trust_remote_code=False, **options, **changes)
