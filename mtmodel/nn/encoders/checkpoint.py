@@ -137,7 +137,8 @@ def find_checkpoint(name: str) -> Checkpoint:
     if not (root.folder / _MODULES).exists():
         return root
     first = next(iter(read_json(root.folder / _MODULES, list)), None)
-    path = first.get("path") if isinstance(first, dict) else None
+    first = first if isinstance(first, dict) else {}
+    path = first.get("path")
     if not isinstance(path, str) or not _is_inside(path):
         raise InputError(f"{root.folder / _MODULES} is damaged. Get it again.")
     source = str(PurePosixPath(name, path))
