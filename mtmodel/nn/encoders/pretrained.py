@@ -89,7 +89,7 @@ def read_pretrained(checkpoint: Checkpoint, config: dict[str, Any]) -> Pretraine
 
 
 def read_tensors(files: list[Path]) -> dict[str, Tensor]:
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for path in files:
         require_content(path)
         try:

@@ -24,6 +24,8 @@ def load_tokenizer(folder: Path, name: str) -> "PreTrainedTokenizerFast":
     if not vocabularies:  # transformers would make up a tokenizer that knows no word
         raise InputError(f"encoder '{name}' has no tokenizer.json or vocab.txt. Add its tokenizer.")
     require_content(vocabularies[0])
+    settings: dict[str, Any]
+    saved: dict[str, Any]
     settings, saved = (
         read_json(file, dict) if file.exists() else {}
         for file in (folder / "tokenizer_config.json", folder / "tokenizer.json")
@@ -92,7 +94,7 @@ def _load(
     wanted = stated.pop() if len(stated) == 1 else _lowers(backend) and not _is_cased(tokenizer)
     if wanted != _lowers(backend):
         changes["do_lower_case"] = wanted
-    return load(**changes) if changes else tokenizer  # type: ignore[no-any-return]
+    return load(**changes) if changes else tokenizer
 
 
 def _lowers(backend: Any) -> bool:
