@@ -24,12 +24,7 @@ def load_tokenizer(folder: Path, name: str) -> "PreTrainedTokenizerFast":
     if not vocabularies:  # transformers would make up a tokenizer that knows no word
         raise InputError(f"encoder '{name}' has no tokenizer.json or vocab.txt. Add its tokenizer.")
     require_content(vocabularies[0])
-    settings: dict[str, Any]
-    saved: dict[str, Any]
-    settings, saved = (
-        read_json(file, dict) if file.exists() else {}
-        for file in (folder / "tokenizer_config.json", folder / "tokenizer.json")
-    )
+    settings, saved = _read(folder / "tokenizer_config.json"), _read(folder / "tokenizer.json")
     _require_fast(name, settings.get("tokenizer_class") or config.get("tokenizer_class"), config)
     try:
         tokenizer = _load(folder, config, settings, saved)
@@ -52,6 +47,10 @@ def load_tokenizer(folder: Path, name: str) -> "PreTrainedTokenizerFast":
 def lowers_a_cased_vocabulary(tokenizer: "PreTrainedTokenizerFast") -> bool:
     """It does so only where the checkpoint's own files ask for it."""
     return _lowers(tokenizer.backend_tokenizer) and _is_cased(tokenizer)
+
+
+def _read(file: Path) -> dict[str, Any]:
+    return dict(read_json(file, dict)) if file.exists() else {}
 
 
 def _load(
