@@ -118,3 +118,14 @@ def test_a_released_run_gets_its_baselines(root, name, capfd):
     text = capfd.readouterr().out
     assert f"{share:.4f}" in text and "no counts of the dev rows that are in train" in text
     assert "any choice" not in text  # the ablation's test file is its train file
+
+
+@pytest.mark.parametrize("name", ["search", "roberta"])
+def test_a_released_model_keeps_its_heads_as_an_encoder(root, tmp_path, name):
+    best, file = root / "finished" / name / "best", tmp_path / "again.yaml"
+    settings = json.loads((best / "settings.json").read_text())["origin"]["settings"]
+    still = {"encoder": str(best), "lr": 1e-9, "frozen_epochs": 0, "epochs": 1, "seed": 7}
+    tasks = str(root / "inputs/small.yaml")
+    file.write_text(json.dumps({"tasks": tasks, "trial": settings | still}))
+    OfflineSweep(file, out=str(tmp_path / "run")).train()
+    assert distance(saved_weights(tmp_path / "run/best"), saved_weights(best)) < 1e-6
