@@ -101,6 +101,20 @@ def test_other_labels_or_another_name_get_a_new_head(sweep_file):
         assert not plan.heads[plan.sweep.trial["encoder"]].kept(plan.survey.distinct[0].config)
 
 
+def test_a_head_that_learnt_raw_labels_is_not_read_on_a_fitted_scale(sweep_file):
+    def tasks(labels):
+        override, file = own_task(labels), Path("own.yaml")
+        file.write_text(file.read_text().replace("classification", "regression"))
+        return override
+
+    OfflineSweep(
+        sweep_file(), tasks([0, 2, 5]), "trial.per_task.mood.loss=mse", out="first"
+    ).train()
+    for labels, expected in (([0, 2, 5], "mood: kept"), ([0, 20, 900], "on another scale")):
+        plan = plan_of(sweep_file(), tasks(labels), "trial.per_task.mood.loss=mse")
+        assert expected in shown(plan)
+
+
 def test_the_plan_says_what_becomes_of_each_head(sweep_file):
     first_model(sweep_file())
     for change, expected in {
