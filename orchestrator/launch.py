@@ -239,7 +239,7 @@ class _Launch:
         coordinator = self._begin(launches[-1].auto_precision) if launches else None
         if coordinator and not coordinator.has_work():
             return coordinator
-        with ExitStack() as stack:
+        with self._display.interrupts_deferred(), ExitStack() as stack:
             with self._display.waiting("Starting Ray"):
                 allocation = stack.enter_context(self._executor.connect(self._plan, self._folder))
             if coordinator is None:
@@ -271,7 +271,7 @@ class _Launch:
                 self._executor.run_trials(coordinator, allocation, should_continue)
 
     def _should_continue(self) -> bool:
-        return not self._display.is_interrupted and time.monotonic() < self._deadline
+        return not self._display.is_interrupted() and time.monotonic() < self._deadline
 
     def _keep_waiting(self) -> bool:
         if (now := time.monotonic()) - self._reminded > _SECONDS_BETWEEN_REMINDERS:
@@ -281,7 +281,7 @@ class _Launch:
 
     def _why_it_ended(self, coordinator: Coordinator | None) -> str | None:
         sweep, tried = self._plan.sweep, len(self._ledger.history.configs)
-        if self._display.is_interrupted:
+        if self._display.is_interrupted():
             return "Interrupted. The same command continues the run."
         if coordinator is None or coordinator.has_work():
             has_test = any(task.test for task in self._plan.tasks.values())

@@ -5,6 +5,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pyarrow.parquet as pq
+import safetensors.numpy
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 from support import CPU
@@ -95,8 +96,9 @@ class OfflineSweep:
             self.coordinator.trial_broke(trial.id, "diverged", "not finite")
             return False
         dev = dict.fromkeys(assignment.config.tasks, score)
-        for name in ("weights_file", "training_file", "predictions_file"):
-            getattr(files, name)(epoch).write_bytes(b"")
+        for file in (files.weights_file(epoch), files.training_file(epoch)):
+            file.write_bytes(safetensors.numpy.save({}))
+        files.save_predictions(epoch, {})
         if predict:
             tasks = {name: self.plan.tasks[name] for name in dev}
             values = {name: predict(settings, epoch, task) for name, task in tasks.items()}

@@ -12,6 +12,17 @@ class ImpossibleSettings(InputError):
     """Settings that are each valid but cannot be combined. A search skips them."""
 
 
+class DamagedFile(InputError):
+    def __init__(self, file: object) -> None:
+        super().__init__(file)  # its one argument, so that it survives pickling
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]} is damaged or missing. In a run folder, the sweep's own command makes "
+            "it again; elsewhere, copy or export the model again."
+        )
+
+
 def suggest(given: object, valid: Iterable[str]) -> str:
     """A sentence with the nearest valid name, or with all of them when none is near."""
     names = list(valid)

@@ -3,6 +3,7 @@
 import errno
 import math
 import os
+import re
 import shutil
 import stat
 import tempfile
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from mtmodel.common.s3 import Bucket
 
 _S3 = "s3://"
-_PARTIAL = ".partial"
+_PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
 
 _buckets: dict[str, "Bucket"] = {}
 _buckets_lock = threading.Lock()
@@ -62,8 +63,15 @@ class Location:
     def name(self) -> str:
         return self.address.rpartition("/")[2]
 
+    @property
+    def parent(self) -> Self:
+        return type(self)(self.address.rpartition("/")[0])
+
     def exists(self) -> bool:
         return Path(self.address).exists()
+
+    def is_file(self) -> bool:
+        return Path(self.address).is_file()
 
     def children(self) -> list["Location"]:
         """By name, and without hidden files; none if this is no folder."""
@@ -76,11 +84,16 @@ class Location:
         else:
             path.unlink(missing_ok=True)
 
+    def delete_if_empty(self) -> None:
+        with suppress(OSError):
+            Path(self.address).rmdir()
+
     def discard_partial_files(self) -> None:
         """What killed writers have left in this folder. No other may be writing to it."""
-        for pattern in (f".*{_PARTIAL}", ".tmp*"):  # the second are safetensors' own
-            for path in Path(self.address).glob(pattern):
-                path.unlink(missing_ok=True)
+        for path in Path(self.address).glob(".*"):
+            if _PARTIAL.fullmatch(path.name):
+                with suppress(FileNotFoundError):
+                    (self / path.name).delete()
 
     def free_bytes(self) -> float:
         path = Path(self.address)
@@ -114,8 +127,10 @@ class Location:
         path = Path(self.address)
         new_folders = [folder for folder in path.parents if not folder.exists()]
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{uuid.uuid4().hex}{_PARTIAL}")
+        # In a folder, as safetensors makes temporary files of its own beside the one it writes.
+        partial = path.with_name(f".{uuid.uuid4().hex}.partial") / "file"
         try:
+            partial.parent.mkdir()
             partial.touch()
             mode = _mode(partial)  # by the user's umask, which safetensors ignores
             with suppress(FileNotFoundError):
@@ -129,7 +144,7 @@ class Location:
             for entry in (path, *new_folders):
                 _sync_folder(entry.parent)
         finally:
-            partial.unlink(missing_ok=True)
+            shutil.rmtree(partial.parent, ignore_errors=True)
 
     @contextmanager
     def appending(self) -> Iterator[Path]:
@@ -179,13 +194,19 @@ class _S3Location(Location):
         return self.address.removeprefix(_S3).partition("/")[2]
 
     def exists(self) -> bool:
-        return self._bucket.is_file(self._key) or self._bucket.is_folder(self._key)
+        return self.is_file() or self._bucket.is_folder(self._key)
+
+    def is_file(self) -> bool:
+        return self._bucket.is_file(self._key)
 
     def children(self) -> list[Location]:
         return [self / name for name in sorted(self._bucket.names_in(self._key)) if name[0] != "."]
 
     def delete(self) -> None:
         self._bucket.delete(self._key)
+
+    def delete_if_empty(self) -> None:
+        """A bucket has no empty folders."""
 
     def discard_partial_files(self) -> None:
         self._bucket.abort_uploads(self._key)

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from mtmodel.common.errors import InputError
+from mtmodel.common.errors import DamagedFile, InputError
 from mtmodel.common.storage import Location
 from mtmodel.config.resolved import TrialConfig
 from mtmodel.nn.encoders.architecture import Architecture
@@ -56,8 +56,8 @@ class Description:
             if saved["format_version"] == 1:
                 _upgrade_format_1(saved)
             return _DESCRIPTION.validate_python(saved)
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{file} is damaged. Export the model again.") from error
+        except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+            raise DamagedFile(file) from error
 
 
 _DESCRIPTION = TypeAdapter(Description)

@@ -1,31 +1,35 @@
 """A trained model as a folder that needs nothing else. docs/models.md describes the format."""
 
 import dataclasses
-import json
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from safetensors import SafetensorError
+from torch import Tensor
 
-from mtmodel.common.errors import InputError, describe
+from mtmodel.common.errors import DamagedFile, InputError, describe
 from mtmodel.common.storage import Location
 from mtmodel.config.plugins import Plugin
 from mtmodel.config.resolved import TrialConfig
 from mtmodel.config.settings import VARIANTS
 from mtmodel.inference.description import Description
 from mtmodel.inference.layout import ENCODER_FILE, HEADS_FILE, SETTINGS_FILE
-from mtmodel.inference.model_card import model_card
+from mtmodel.inference.model_files import (
+    PLUGINS,
+    clear_earlier_model,
+    require_whole_tokenizer,
+    small_files,
+    write_small_files,
+)
 from mtmodel.nn.encoders.tokenizer import load_tokenizer
 from mtmodel.nn.heads import HeadConfig
-from mtmodel.training.checkpoints import load_tensors, save_tensors
+from mtmodel.training.checkpoints import is_damaged, load_tensors, save_tensors
 from mtmodel.training.model import MultiTaskModel
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
-_PLUGINS = "plugins"
 _ENCODER = "encoder."
 _FINAL_NORM = "encoder.final_norm."  # of pre-norm minBERT; transformers has no name for it
 
@@ -39,7 +43,7 @@ def save_tokenizer_and_plugins(
         for path in Path(scratch).iterdir():
             (folder / path.name).copy_from(path)
     for plugin in plugins:
-        (folder / _PLUGINS / plugin.name).write_bytes(plugin.source)
+        (folder / PLUGINS / plugin.name).write_bytes(plugin.source)
 
 
 def export_model(
@@ -50,30 +54,39 @@ def export_model(
     Its settings go first and the new ones come last, so they never describe other files.
     """
     settings, content = folder / SETTINGS_FILE, description.to_json()
-    if settings.exists() and settings.read_bytes() == content:
-        return
-    tensors = load_tensors(weights)[0]
-    encoder = {
-        name.removeprefix(_ENCODER): tensors.pop(name)
-        for name in list(tensors)
-        if name.startswith(_ENCODER) and not name.startswith(_FINAL_NORM)
-    }
-    with (folder / ENCODER_FILE).writing() as path:
-        named = description.encoder.to_checkpoint(encoder)
-        save_tensors(named, Location.of(path), {"format": "pt"})
-        for file in [settings, *folder.children()]:
-            file.delete()
-    save_tensors(tensors, folder / HEADS_FILE)
-    for file in [*encoder_files.children(), *(encoder_files / _PLUGINS).children()]:
-        if file.name != _PLUGINS:
-            name = str(file).removeprefix(f"{encoder_files}/")
-            (folder / name).write_bytes(file.read_bytes())
-    # Without it, transformers cannot mistake pre-norm weights for a BERT's.
-    if description.config.norm == "post":
-        config = json.dumps(description.encoder.checkpoint_config(), indent=2)
-        (folder / "config.json").write_bytes(config.encode())
-    (folder / "README.md").write_bytes(model_card(description).encode())
-    settings.write_bytes(content)
+    files = small_files(description, encoder_files)
+    is_same_model = settings.exists() and settings.read_bytes() == content
+    if not (is_same_model and has_whole_weights(folder)):
+        tensors = load_tensors(weights)[0]
+        encoder = {
+            name.removeprefix(_ENCODER): tensors.pop(name)
+            for name in list(tensors)
+            if name.startswith(_ENCODER) and not name.startswith(_FINAL_NORM)
+        }
+        with (folder / ENCODER_FILE).writing() as path:
+            named = description.encoder.to_checkpoint(encoder)
+            save_tensors(named, Location.of(path), {"format": "pt"})
+            if not is_same_model:
+                clear_earlier_model(folder, encoder_files, files)
+        save_tensors(tensors, folder / HEADS_FILE)
+    write_small_files(folder, files)
+    if not is_same_model:
+        settings.write_bytes(content)
+
+
+def has_whole_weights(folder: Location) -> bool:
+    files = folder / ENCODER_FILE, folder / HEADS_FILE
+    return all(file.exists() and not is_damaged(file) for file in files)
+
+
+def exported_weights(folder: Location, description: Description) -> dict[str, Tensor]:
+    """Under the names that they have in a trial."""
+    for file in (folder / ENCODER_FILE, folder / HEADS_FILE):
+        if not file.exists():
+            raise DamagedFile(file)
+    encoder = description.encoder.from_checkpoint(load_tensors(folder / ENCODER_FILE)[0])
+    named = {_ENCODER + name: tensor for name, tensor in encoder.items()}
+    return named | load_tensors(folder / HEADS_FILE)[0]
 
 
 def load_model(
@@ -85,13 +98,12 @@ def load_model(
     config = dataclasses.replace(config, precision=precision or config.precision)
     model = MultiTaskModel(config, description.encoder)
     try:
-        encoder = description.encoder.from_checkpoint(load_tensors(folder / ENCODER_FILE)[0])
-        named = {_ENCODER + name: tensor for name, tensor in encoder.items()}
-        model.load_state_dict(named | load_tensors(folder / HEADS_FILE)[0])
-    except (FileNotFoundError, SafetensorError, RuntimeError) as error:
+        model.load_state_dict(exported_weights(folder, description))
+    except RuntimeError as error:
         raise InputError(
             f"{folder} is not whole ({describe(error)}). Copy or export it again."
         ) from error
+    require_whole_tokenizer(folder)
     with tempfile.TemporaryDirectory() as scratch:  # the folder may lie on S3
         for file in folder.children():
             if file.name.endswith((".json", ".txt", ".model")):
@@ -104,7 +116,7 @@ def _require_variants(config: TrialConfig, folder: Location) -> None:
     # A missing optimizer or balancer does not matter to predictions.
     for key, name in config.variants_used():
         if key in HeadConfig.__annotations__ and name not in VARIANTS[key]:
-            files = " ".join(f"--plugin {file}" for file in (folder / _PLUGINS).children())
+            files = " ".join(f"--plugin {file}" for file in (folder / PLUGINS).children())
             raise InputError(
                 f"this model has '{name}' from a plug-in. If you trust its code, add {files}."
             )

@@ -1,6 +1,6 @@
 """An exported model at work."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,8 @@ from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.task import Split
 from mtmodel.tasks.tokens import tokenise_texts
 from mtmodel.training.scoring import outputs_of
+
+OnProgress = Callable[[float, int], None]  # so many more rows are done, and so many more were cut
 
 
 @dataclass(frozen=True)
@@ -49,14 +51,17 @@ class Predictor:
         return self._model.config.tasks[task]
 
     def predict(
-        self, task: str, texts: Sequence[str] | Sequence[Sequence[str]]
+        self,
+        task: str,
+        texts: Sequence[str] | Sequence[Sequence[str]],
+        on_progress: OnProgress | None = None,
     ) -> list[Prediction]:
         """One prediction for each text, or for each pair of texts."""
         config, columns = self.config_of(task), self._as_columns(task, texts)
         if not columns:
             return []
         kind, loss = KINDS[config.kind], self._model.head_of[task].loss
-        outputs = self._outputs(task, columns)
+        outputs = self._outputs(task, columns, on_progress)
         labels = kind.spell(config.labels.classes, kind.decode(loss, outputs).values)
         return list(map(Prediction, labels, kind.probabilities(loss, outputs)))
 
@@ -66,8 +71,19 @@ class Predictor:
         predictions = kind.decode(loss, self._outputs(task, split.texts))
         return kind.metrics[config.metric](predictions.values, split.targets)
 
-    def _outputs(self, task: str, columns: Sequence[Sequence[str]]) -> torch.Tensor:
-        return outputs_of(self._model, task, tokenise_texts(columns, self._tokenizer), self._worker)
+    def _outputs(
+        self, task: str, columns: Sequence[Sequence[str]], on_progress: OnProgress | None = None
+    ) -> torch.Tensor:
+        model, tokens = self._model, tokenise_texts(columns, self._tokenizer)
+        if on_progress is None:
+            return outputs_of(model, task, tokens, self._worker)
+        together = model.head_of[task].pair.together
+        on_progress(0, tokens.rows_cut(together, model.config.max_length))
+        sequences_in_a_row = 1 if together else len(columns)
+        with model.register_forward_hook(
+            lambda _, inputs, pooled: on_progress(len(pooled[task]) / sequences_in_a_row, 0)
+        ):
+            return outputs_of(model, task, tokens, self._worker)
 
     def _as_columns(self, task: str, texts: Sequence[object]) -> list[list[str]]:
         is_pair = self.config_of(task).pair is not None

@@ -27,7 +27,7 @@ from mtmodel.tables.options import Column, DataFile
 from mtmodel.tables.shifts import RowLayout, refuse_shifted_labels
 from mtmodel.tables.xlsx import ErrorValue
 
-CHUNK_ROWS = 4096
+CHUNK_ROWS = 2**15  # a text that repeats within a chunk is encoded once
 CHUNK_CHARACTERS = 2**21
 _LINES_LISTED = 6
 

@@ -7,19 +7,23 @@ import os
 import re
 import time
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from mtmodel.common.errors import DamagedFile
 from mtmodel.common.storage import Location
 from mtmodel.distributed import Worker
 from mtmodel.distributed.engine import OptimizerState
 from mtmodel.nn.encoders.architecture import Architecture
 from mtmodel.nn.encoders.huggingface import INNER
 from mtmodel.training.reports import EpochTotals
-from mtmodel.training.trial_folder import TrialFolder
+from mtmodel.training.trial_folder import TrialFolder, load_arrays
 
 _MODEL, _OPTIMIZER = "model.", "optimizer/"
 
@@ -77,17 +81,32 @@ class Checkpoints(TrialFolder):
         totals = json.dumps(dataclasses.asdict(state.totals))
         save_tensors(state.flat(), self.progress_file, {"tally": totals})
 
+    def has_progress(self, epochs_done: int) -> bool:
+        """Whether there is a state from within the next epoch."""
+        if not self.progress_file.exists():
+            return False
+        with _opened(self.progress_file) as content:
+            return _totals_in(content.metadata()).epoch == epochs_done + 1
+
+    def discard_damaged_files(self) -> None:
+        for file in filter(is_damaged, self.own_files()):
+            file.delete()
+
     def latest(self, epochs_done: int) -> State | None:
         """From within the next epoch if there is one, or else from the end of this one."""
         if self.progress_file.exists():
             tensors, notes = load_tensors(self.progress_file)
-            if (totals := EpochTotals(**json.loads(notes["tally"]))).epoch == epochs_done + 1:
+            if (totals := _totals_in(notes)).epoch == epochs_done + 1:
                 return State.nested(tensors, totals)
         if not epochs_done:
             return None
         model = load_tensors(self.weights_file(epochs_done))[0]
         rest = load_tensors(self.training_file(epochs_done))[0]
         return State.nested({_MODEL + name: tensor for name, tensor in model.items()} | rest, None)
+
+
+def _totals_in(notes: dict[str, str]) -> EpochTotals:
+    return EpochTotals(**json.loads(notes["tally"]))
 
 
 class CheckpointClock:
@@ -128,7 +147,31 @@ def save_tensors(
 
 
 def load_tensors(file: Location) -> tuple[dict[str, Tensor], dict[str, str]]:
-    with file.reading() as path, safe_open(path, "pt") as content:
+    with _opened(file) as content:
         names = content.keys()
         # Copies, as the file that they map is soon deleted.
         return {name: content.get_tensor(name).clone() for name in names}, content.metadata() or {}
+
+
+def is_damaged(file: Location) -> bool:
+    """Whether a file of tensors or arrays is there, but cut short or no such file at all."""
+    try:
+        if file.name.endswith(".npz"):
+            load_arrays(file)
+        elif file.name.endswith(".safetensors"):
+            with _opened(file):  # it compares the header with the file's size
+                pass
+    except FileNotFoundError:
+        return False
+    except DamagedFile:
+        return True
+    return False
+
+
+@contextmanager
+def _opened(file: Location) -> Iterator[Any]:
+    try:
+        with file.reading() as path, safe_open(path, "pt") as content:
+            yield content
+    except SafetensorError as error:
+        raise DamagedFile(file) from error

@@ -2,13 +2,16 @@
 
 import hashlib
 import random
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from mtmodel.common.errors import DamagedFile
 from mtmodel.common.hashing import digest
 from mtmodel.common.storage import Location
 from mtmodel.config.resolved import TrialConfig
@@ -23,6 +26,7 @@ from mtmodel.training.model import MultiTaskModel
 
 MOST_BYTES = 10**9  # for one split, in each worker's memory
 _BATCHES_IN_A_FILE = 16
+_OWN_FILE = re.compile(r"[0-9a-f]{32}\.safetensors")
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,14 @@ def kept_features(
     return train, dev
 
 
+def clear_store(store: Location) -> None:
+    """Any other files in it are the user's."""
+    for file in store.children():
+        if _OWN_FILE.fullmatch(file.name):
+            file.delete()
+    store.delete_if_empty()
+
+
 def _from_store(
     store: Location, model: MultiTaskModel, task: str, batches: list[Sequences], worker: Worker
 ) -> Tensor:
@@ -107,9 +119,9 @@ def _from_store(
     # Each trial takes the parts in a random order, so trials that start together share the work.
     for number in worker.gather(random.SystemRandom().sample(range(len(parts)), len(parts)))[0]:
         file = store / _file_name(parts[number], settings_of(model.config, task))
-        if all(worker.gather(file.exists())):
+        with suppress(FileNotFoundError, DamagedFile):
             found[number] = load_tensors(file)[0]["vectors"]
-        else:
+        if not all(worker.gather(number in found)):
             found[number] = encode(model, task, parts[number], worker).cpu()
             if worker.rank == 0:
                 save_tensors({"vectors": found[number]}, file)

@@ -1,15 +1,22 @@
 """The files of one trial, and its dev predictions. Importing this does not import torch."""
 
 import io
+import re
+import zipfile
+import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from mtmodel.common.errors import DamagedFile
 from mtmodel.common.storage import Location
 from mtmodel.tasks.kind import Predictions
 
 _CONFIDENCE = ".confidence"  # no task has a dot in its name
+_OWN_FILE = re.compile(
+    r"settings\.json|(progress|epoch-\d+(\.training)?)\.safetensors|epoch-\d+\.dev\.npz"
+)
 
 
 @dataclass(frozen=True)
@@ -50,8 +57,12 @@ class TrialFolder:
             for task in tasks
         }
 
+    def own_files(self) -> list[Location]:
+        """Any others are the user's."""
+        return [file for file in self.folder.children() if _OWN_FILE.fullmatch(file.name)]
+
     def keep_only(self, files: Collection[Location]) -> None:
-        for file in self.folder.children():
+        for file in self.own_files():
             if file not in files:
                 file.delete()
 
@@ -63,4 +74,7 @@ def save_arrays(file: Location, arrays: Mapping[str, np.ndarray]) -> None:
 
 
 def load_arrays(file: Location) -> dict[str, np.ndarray]:
-    return dict(np.load(io.BytesIO(file.read_bytes()), allow_pickle=False))
+    try:
+        return dict(np.load(io.BytesIO(file.read_bytes()), allow_pickle=False))
+    except (EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise DamagedFile(file) from error

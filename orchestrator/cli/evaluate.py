@@ -23,6 +23,7 @@ from orchestrator.cli.model_input import (
 )
 from orchestrator.spec.document import explain
 from orchestrator.views.formats import counted, number
+from orchestrator.views.terminal.console import say
 from orchestrator.views.terminal.reading_view import reading_notes
 
 
@@ -37,7 +38,7 @@ def run(options: argparse.Namespace) -> int:
         if not options.json:
             print(f"{task}: {metric} {number(value)} on {counted(len(split), 'row')}")
             for note in reading_notes(split):
-                print(f"  {note}")
+                say(f"  {note}")
     if options.json:
         print(json.dumps(found, indent=2))
     return 0

@@ -1,7 +1,6 @@
 """`mtsweep head`."""
 
 import argparse
-import signal
 import time
 from contextlib import suppress
 
@@ -15,8 +14,7 @@ def run(options: argparse.Namespace) -> int:
         OutputRedirect() as output,
         local_head(options.port, options.cpus) as head,
     ):
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, signal.default_int_handler)
+        options.interrupts.listen()  # `ray.init` has replaced the handler of SIGTERM
         output.console.print(
             f"Ray's dashboard: {head.dashboard} (token in {head.token_file})\n"
             "In another terminal:\n  ray job submit --working-dir . -- "

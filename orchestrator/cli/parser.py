@@ -8,16 +8,24 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NoReturn
 
 from mtmodel.common.errors import InputError
+from mtmodel.common.printable import printable
+from orchestrator.cli.interrupts import Interrupts
 from orchestrator.views.dashboards import OPTUNA_PORT, TENSORBOARD_PORT
 
 Add = Callable[..., object]  # a parser's add_argument
 _TASK_SET = "sample, cs224n, hub, or a task set's file"
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="mtsweep", description="Find out how to train one text encoder on several tasks."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
@@ -28,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def sweep_main(arguments: Sequence[str] | None = None) -> int:
     program = ["python", "-m", "orchestrator.sweep"]
-    parser = argparse.ArgumentParser(prog=" ".join(program), description="Run or continue a sweep.")
+    parser = _Parser(prog=" ".join(program), description="Run or continue a sweep.")
     _sweep(parser.add_argument)
     parser.set_defaults(command="sweep")
     return _run(parser, arguments, program)
@@ -43,13 +51,14 @@ def _run(
     try:
         if options.command in ("dashboard", "head") or vars(options).get("ray_dashboard"):
             _require_dashboards()
-        return int(importlib.import_module(f"orchestrator.cli.{options.command}").run(options))
-    except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
-    except OSError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
+        with Interrupts() as options.interrupts:
+            return int(importlib.import_module(f"orchestrator.cli.{options.command}").run(options))
+    except BrokenPipeError:  # a reader such as `head` has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (InputError, OSError) as error:
+        print(printable(f"error: {error}"), file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
@@ -155,7 +164,9 @@ def _model_and_file(add: Add) -> None:
 def _predict(add: Add) -> None:
     _model_and_file(add)
     add("--id", metavar="COLUMN", help="default: the task's id column, or one called id")
-    add("-o", "--out", metavar="OUT.csv", required=True)
+    formats = "a .csv, .jsonl or .parquet file, or - for CSV on standard output"
+    add("-o", "--out", metavar="OUT", required=True, help=formats)
+    add("--force", action="store_true", help="replace OUT even if it is not earlier predictions")
 
 
 def _evaluate(add: Add) -> None:

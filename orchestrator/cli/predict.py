@@ -1,18 +1,23 @@
 """`mtsweep predict`: a row of predictions for each row of a file."""
 
 import argparse
+import functools
 import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, redirect_stdout
+from dataclasses import dataclass
 from pathlib import Path
 
 from mtmodel.common.errors import InputError, listed
-from mtmodel.common.storage import Location
-from mtmodel.inference.predictor import Predictor
+from mtmodel.inference.predictor import Prediction, Predictor
 from mtmodel.tables.files import address_of
 from mtmodel.tables.grid import MissingColumn
 from mtmodel.tables.options import Column
-from mtmodel.tables.table import Table, read_table
+from mtmodel.tables.table import Table, read_chunks
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.rows import joined
+from orchestrator.cli.destination import Destination
 from orchestrator.cli.model_input import (
     as_columns,
     data_file,
@@ -20,79 +25,153 @@ from orchestrator.cli.model_input import (
     require_same_layout,
     text_columns,
 )
-from orchestrator.run.csv_text import csv_bytes, is_formula
-from orchestrator.views.formats import counted, place
+from orchestrator.cli.prediction_files import TaskColumns
+from orchestrator.views.formats import counted
+from orchestrator.views.terminal.console import make_console, say
+from orchestrator.views.terminal.row_progress import RowProgress
 
-_NOT_CSV = (".tsv", ".xlsx", ".xls", ".json", ".jsonl", ".parquet", ".gz", ".zip")
 _HEADINGS = re.compile(r"(text|sentence|question|comment|review|premise)[ _]?\d?", re.IGNORECASE)
+_CELLS_AT_ONCE = 2**18  # of the output
+_LINES_LISTED = 6
 
 
 def run(options: argparse.Namespace) -> int:
-    file, out = data_file(options), Location.of(options.out)
-    is_special = Path(str(out)).exists() and not Path(str(out)).is_file()
-    if str(out) == address_of(file.file, Path()) or is_special or out.children():
-        raise InputError(f"-o {options.out} is the input file, or no plain file. Name a new one.")
-    if Path(out.name).suffix.lower() in _NOT_CSV:
-        raise InputError(f"-o {options.out}: predictions are written as CSV. End the name in .csv.")
-    model, tasks = open_model(options)
-    texts = {task: text_columns(options, model, task) for task in tasks}
-    wanted = list(dict.fromkeys(each for own in texts.values() for text in own for each in text))
-    named_id = as_columns([options.id]) if options.id else []
-    if len({type(each) for each in wanted + named_id}) > 1:
-        raise InputError("name all columns, or number all of them: give both --text and --id.")
-    likely_ids: list[Column | None] = [model.description.columns[task].id for task in tasks]
-    ids = [each for each in [*likely_ids, "id"] if type(each) is type(wanted[0])]
-    if options.text and isinstance(wanted[0], int):  # the train file's places mean nothing here
-        ids = []
-    try:
-        table = read_table(
-            file, Path(), wanted + named_id, optional=[e for e in ids if e is not None]
-        )
-    except MissingColumn as error:
-        raise InputError(f"{error} Name this file's columns with --text.") from error
-    for task in tasks:
-        require_same_layout(options, model, task, table.width)
-    may_be_header = isinstance(wanted[0], int) and file.skip_lines is None and table.lines
-    if may_be_header and _HEADINGS.fullmatch(table.columns[wanted[0]][0]):
-        raise InputError(
-            f"{table.name}:{table.lines[0]}: this looks like a header. Name the columns with "
-            "--text; if it is a row, add --skip-lines 0."
-        )
-    id_column = next((each for each in [*named_id, *ids] if each in table.columns), None)
-    columns: dict[str, list[object]] = {}
-    if id_column is None:
-        columns["row"] = [*range(1, len(table.lines) + 1)]
-    else:
-        columns[id_column if isinstance(id_column, str) else "id"] = [*table.columns[id_column]]
-    for task in tasks:
-        columns |= _predicted(model, task, table, texts[task], f".{task}" * (len(tasks) > 1))
-    out.write_bytes(csv_bytes(list(columns), zip(*columns.values(), strict=True)))
-    if id_column is not None and (guarded := sum(map(is_formula, table.columns[id_column]))):
-        print(
-            f"A ' stands before {counted(guarded, 'id')} that a spreadsheet would run as a formula."
-        )
-    for remark in table.remarks:
-        print(f"{table.name}: {remark}.")
-    print(f"{counted(len(table.lines), 'row')} ({table.dialect}) predicted into {place(out)}.")
+    out = Destination(options.out, address_of(options.file, Path()))
+    with redirect_stdout(sys.stderr if out.is_stdout else sys.stdout):
+        _predict(options, out)
     return 0
 
 
-def _predicted(
-    model: Predictor, task: str, table: Table, text: list[list[Column]], suffix: str
-) -> dict[str, list[object]]:
-    rows = list(zip(*(joined(table, columns) for columns in text), strict=True))
-    usable = [row for row, texts in enumerate(rows) if all(texts)]
-    if empty := [line for line, texts in zip(table.lines, rows, strict=True) if not all(texts)]:
-        print(
-            f"{task}: {counted(len(empty), 'row')} with no text left empty (line {listed(empty)})."
+def _predict(options: argparse.Namespace, out: Destination) -> None:
+    model, names = open_model(options)
+    tasks = [_Task(model, name, text_columns(options, model, name)) for name in names]
+    source = _open_source(options, model, tasks)
+    columns = [task.columns(f".{task.name}" * (len(tasks) > 1)) for task in tasks]
+    if any(source.id_name in each.types for each in columns):
+        raise InputError(f"--id {source.id_name}: the predictions have that name. Rename it.")
+    if not options.force:
+        trained_ids = (str(each.id) for each in model.description.columns.values())
+        out.require_replaceable(["row", "id", source.id_name, *trained_ids])
+    id_column = source.id_name, int if source.id_column is None else str
+    at_once = max(1, _CELLS_AT_ONCE // sum(len(each.types) for each in columns))
+    console = make_console(sys.stderr)
+    with (
+        out.opened() as file,
+        RowProgress(console, source.rows, console.is_interactive and not file.isatty()) as progress,
+        closing(out.writer(file, id_column, columns)) as writer,
+    ):
+        done = 0
+
+        def show_progress() -> None:
+            progress.update(sum(task.rows_done for task in tasks) / len(tasks))
+
+        for table in _batches(source.chunks, at_once):
+            numbers = range(done + 1, done + len(table.lines) + 1)
+            ids = numbers if source.id_column is None else table.columns[source.id_column]
+            found = (task.predict(table, show_progress) for task in tasks)
+            writer.write([*zip(ids, *found, strict=True)])
+            done += len(table.lines)
+    for task in tasks:
+        for remark in task.remarks():
+            say(f"{task.name}: {remark}.")
+    if writer.guarded_cells:
+        say(
+            f"A ' stands before {counted(writer.guarded_cells, 'cell')} that a spreadsheet would "
+            "run as a formula. A .jsonl or .parquet file has the exact values."
         )
-    given = [rows[row] if len(text) == 2 else rows[row][0] for row in usable]
-    config = model.config_of(task)
-    classes, kind = config.labels.classes, KINDS[config.kind]
-    separator = model.description.columns[task].label_separator
-    cells: list[list[object]] = [[None] * (1 + len(classes)) for _ in rows]
-    for row, each in zip(usable, model.predict(task, given), strict=True):
-        label = kind.as_cell(each.label, separator)
-        cells[row] = [label, *(round(chance, 6) for chance in each.probabilities.values())]
-    header = [f"prediction{suffix}", *(f"probability{suffix}.{name}" for name in classes)]
-    return {name: [row[at] for row in cells] for at, name in enumerate(header)}
+    for remark in source.last.remarks:
+        say(f"{source.last.name}: {remark}.")
+    say(f"{counted(done, 'row')} ({source.last.dialect}) predicted into {out}.")
+
+
+class _Task:
+    """Predicts one task for batch after batch, and counts what the user should know."""
+
+    def __init__(self, model: Predictor, name: str, text: list[list[Column]]) -> None:
+        self._model, self.name, self.text = model, name, text
+        self.rows_done = 0.0
+        self._cut = self._empty = 0
+        self._empty_lines: list[int] = []
+
+    def columns(self, suffix: str) -> TaskColumns:
+        model, kind = self._model, KINDS[self._model.config_of(self.name).kind]
+        (example,) = model.predict(self.name, [("a", "a")] if len(self.text) == 2 else ["a"])
+        separator = model.description.columns[self.name].label_separator
+        as_cell = functools.partial(kind.as_cell, separator=separator)
+        return TaskColumns(suffix, type(example.label), [*example.probabilities], as_cell)
+
+    def predict(self, table: Table, on_progress: Callable[[], None]) -> list[Prediction | None]:
+        rows = list(zip(*(joined(table, columns) for columns in self.text), strict=True))
+        empty = [line for line, texts in zip(table.lines, rows, strict=True) if not all(texts)]
+        self._empty += len(empty)
+        self._empty_lines = [*self._empty_lines, *empty][:_LINES_LISTED]
+        end = self.rows_done + len(rows)
+
+        def count(done: float, cut: int) -> None:
+            self.rows_done, self._cut = self.rows_done + done, self._cut + cut
+            on_progress()
+
+        given = [texts if len(texts) == 2 else texts[0] for texts in rows if all(texts)]
+        found = iter(self._model.predict(self.name, given, count))
+        self.rows_done = end
+        return [next(found) if all(texts) else None for texts in rows]
+
+    def remarks(self) -> Iterator[str]:
+        if self._empty:
+            lines = listed(self._empty_lines)
+            yield f"{counted(self._empty, 'row')} with no text left empty (line {lines})"
+        if self._cut:
+            limit = self._model.description.config.max_length
+            yield f"max_length {limit} cut the text of {counted(self._cut, 'row')}, as in training"
+
+
+@dataclass(frozen=True)
+class _Source:
+    """The input, read once to its end: a bad row is refused before any is predicted."""
+
+    chunks: Iterable[Table]
+    rows: int
+    last: Table
+    id_column: Column | None
+
+    @property
+    def id_name(self) -> str:
+        if self.id_column is None:
+            return "row"
+        return self.id_column if isinstance(self.id_column, str) else "id"
+
+
+def _open_source(options: argparse.Namespace, model: Predictor, tasks: list[_Task]) -> _Source:
+    file = data_file(options)
+    wanted = list(dict.fromkeys(each for task in tasks for text in task.text for each in text))
+    named_id = as_columns([options.id]) if options.id else []
+    if len({type(each) for each in wanted + named_id}) > 1:
+        raise InputError("name all columns, or number all of them: give both --text and --id.")
+    likely_ids = [*(model.description.columns[task.name].id for task in tasks), "id"]
+    ids = [each for each in likely_ids if each is not None and type(each) is type(wanted[0])]
+    if options.text and isinstance(wanted[0], int):  # the train file's places mean nothing here
+        ids = []
+    chunks, again = (read_chunks(file, Path(), wanted + named_id, ids) for _ in range(2))
+    try:
+        first = last = next(chunks)
+    except MissingColumn as error:
+        raise InputError(f"{error} Name this file's columns with --text.") from error
+    for task in tasks:
+        require_same_layout(options, model, task.name, first.width)
+    may_be_header = isinstance(wanted[0], int) and file.skip_lines is None and first.lines
+    if may_be_header and _HEADINGS.fullmatch(first.columns[wanted[0]][0]):
+        raise InputError(
+            f"{first.name}:{first.lines[0]}: this looks like a header. Name the columns with "
+            "--text; if it is a row, add --skip-lines 0."
+        )
+    rows = len(first.lines)
+    for last in chunks:
+        rows += len(last.lines)
+    id_column = next((each for each in [*named_id, *ids] if each in first.columns), None)
+    return _Source([first] if last is first else again, rows, last, id_column)
+
+
+def _batches(chunks: Iterable[Table], rows: int) -> Iterator[Table]:
+    for chunk in chunks:
+        for start in range(0, len(chunk.lines), rows):
+            yield chunk.where([False] * start + [True] * rows)

@@ -7,6 +7,7 @@ from mtmodel.common.storage import Location
 from orchestrator.run.folder import RunFolder
 from orchestrator.views.formats import place
 from orchestrator.views.report.page import write_report
+from orchestrator.views.terminal.console import say
 
 
 def run(options: argparse.Namespace) -> int:
@@ -15,5 +16,5 @@ def run(options: argparse.Namespace) -> int:
     if not history.launches:
         raise InputError(f"{folder.root} has nothing to report yet. Let its sweep start first.")
     write_report(folder, history)
-    print(place(folder.report))
+    say(place(folder.report))
     return 0

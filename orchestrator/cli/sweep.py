@@ -1,10 +1,11 @@
 """`mtsweep sweep`."""
 
 import argparse
-import signal
 import time
+from contextlib import AbstractContextManager
 from pathlib import Path
 
+from orchestrator.cli.interrupts import Interrupts
 from orchestrator.cli.output import OutputRedirect
 from orchestrator.launch import SweepRequest, dry_run, launch
 from orchestrator.run.ranking import winner_of
@@ -12,15 +13,21 @@ from orchestrator.views.terminal.outcome_view import show_outcome, show_real_dat
 
 
 class _Terminal(OutputRedirect):
+    """The first signal stops the sweep between two records. A second skips writing the results."""
+
+    def __init__(self, interrupts: Interrupts) -> None:
+        super().__init__()
+        self._interrupts = interrupts
+
     def run_opened(self, log: Path) -> None:
         super().run_opened(log)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self._interrupt)
+        self._interrupts.ask_first()
 
-    def _interrupt(self, *_: object) -> None:
-        """The first signal stops the sweep between two records, a second Ctrl-C at once."""
-        self.is_interrupted = True
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+    def is_interrupted(self) -> bool:
+        return self._interrupts.is_interrupted
+
+    def interrupts_deferred(self) -> AbstractContextManager[None]:
+        return self._interrupts.deferred()
 
 
 def run(options: argparse.Namespace) -> int:
@@ -36,7 +43,7 @@ def run(options: argparse.Namespace) -> int:
         command=options.command_line,
         started=options.started,
     )
-    with _Terminal() as terminal:
+    with _Terminal(options.interrupts) as terminal:
         if options.dry_run:
             dry_run(request, terminal)
             return 0
@@ -45,6 +52,6 @@ def run(options: argparse.Namespace) -> int:
         show_outcome(terminal.console, outcome.folder, outcome.history, outcome.notes, seconds)
         if outcome.plan.sweep.task_set.is_sample:
             show_real_data_commands(terminal.console, request.space)
-    if terminal.is_interrupted:
+    if terminal.is_interrupted():
         return 130
     return 1 if outcome.error or winner_of(outcome.history) is None else 0

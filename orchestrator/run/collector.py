@@ -3,6 +3,7 @@
 import pyarrow.parquet as pq
 
 from mtmodel.inference.predictor import Predictor
+from mtmodel.training.features import clear_store
 from orchestrator.plan.plan import Plan
 from orchestrator.run.arrow_tables import effects_table, trials_table
 from orchestrator.run.csv_text import csv_bytes
@@ -19,7 +20,9 @@ def collect(folder: RunFolder, ledger: Ledger, plan: Plan, is_finished: bool) ->
     """Returns a warning if best/ does not hold the winner's best seed."""
     history = ledger.history
     if is_finished:
-        folder.features.delete()
+        for store in folder.feature_stores():
+            clear_store(store)
+        folder.features.delete_if_empty()
     _write_tables(folder, history)
     winner, kept = winner_of(history), kept_winner(folder, history)
     if kept:

@@ -13,8 +13,8 @@ _FORMULA = re.compile(r"\s*[=+\-@].*\w|[\t\r]", re.DOTALL)
 def csv_bytes(header: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_as_text, header))
-    writer.writerows(map(_as_text, row) for row in rows)
+    writer.writerow(map(guarded, header))
+    writer.writerows(map(guarded, row) for row in rows)
     return text.getvalue().encode()
 
 
@@ -22,5 +22,5 @@ def is_formula(cell: object) -> bool:
     return isinstance(cell, str) and bool(_FORMULA.match(cell)) and not NUMBER.fullmatch(cell)
 
 
-def _as_text(cell: object) -> object:
+def guarded(cell: object) -> object:
     return f"'{cell}" if is_formula(cell) else cell

@@ -1,6 +1,7 @@
 """A run folder: its parts, and which folder a sweep belongs in."""
 
 import json
+import re
 from typing import TYPE_CHECKING
 
 from mtmodel.common.errors import InputError
@@ -34,6 +35,12 @@ class RunFolder:
     def encoder_files(self, encoder_id: str) -> Location:
         """An encoder's tokenizer and the plug-ins, which go into every exported model."""
         return self.root / "encoders" / encoder_id[:12]
+
+    def feature_store(self, encoder_id: str) -> Location:
+        return self.features / encoder_id[:12]
+
+    def feature_stores(self) -> list[Location]:
+        return [e for e in self.features.children() if re.fullmatch("[0-9a-f]{12}", e.name)]
 
     def is_run(self) -> bool:
         return self.manifest.exists()

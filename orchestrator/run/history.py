@@ -33,6 +33,7 @@ class Trial:
     status: Status = "running"
     cause: str | None = None
     epochs: list[Scored] = field(default_factory=list)
+    is_repeat: bool = False  # it was complete, and is trained again as its files were damaged
 
     @property
     def best(self) -> Scored | None:
@@ -128,7 +129,7 @@ class History:
             config.memo.clear()
 
     def _start(self, record: Started, time: datetime) -> None:
-        earlier = self.trials[record.trial].epochs if record.trial in self.trials else []
+        earlier = self.trials.get(record.trial)
         trial = Trial(
             record.trial,
             record.config,
@@ -137,6 +138,7 @@ class History:
             record.epochs,
             record.frozen_epochs,
             time,
-            epochs=earlier[: record.epochs_done],
+            epochs=earlier.epochs[: record.epochs_done] if earlier else [],
+            is_repeat=bool(earlier and (earlier.is_repeat or earlier.status == "complete")),
         )
         self.trials[trial.id] = self.configs[trial.config].trials[trial.seed] = trial

@@ -7,6 +7,7 @@ step back, but both never go on.
 import contextlib
 import json
 import os
+import re
 import socket
 import threading
 import time
@@ -23,6 +24,8 @@ from mtmodel.common.storage import Location
 BEAT_SECONDS = 3.0
 STALE_SECONDS = 30.0
 _CLOCKS_DIFFER_BY = 300.0  # at most
+_OWN_FILE = re.compile(r"[0-9a-f]{32}\.json")
+_FIELDS = ("host", "pid", "pid_space", "born", "time")
 
 
 class LeaseLost(RuntimeError):
@@ -39,19 +42,26 @@ class Lease:
     def __enter__(self) -> "Lease":
         self._beat()
         self._heart.start()
+        try:
+            self._take_over()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def _take_over(self) -> None:
         for file in self._folder.children():
-            if file == self._file:
+            if file == self._file or not _OWN_FILE.fullmatch(file.name):
                 continue
             with contextlib.suppress(FileNotFoundError):  # released since it was listed
-                holder = json.loads(file.read_bytes())
-                if _is_alive(holder, file):
-                    self.__exit__()
+                # A live holder mends a damaged lease with its next beat.
+                holder = _holder_in(file) or _next_beat(None, file, 2 * BEAT_SECONDS)
+                if holder and _is_alive(holder, file):
                     raise InputError(
-                        f"{str(self._folder).rpartition('/')[0]} is in use by process "
+                        f"{self._folder.parent} is in use by process "
                         f"{holder['pid']} on {holder['host']}. Wait for it, or give another --out."
                     )
                 file.delete()
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self._released.set()
@@ -78,7 +88,8 @@ class Lease:
 def _is_alive(holder: dict[str, Any], file: Location) -> bool:
     age = time.time() - holder["time"]
     if (holder["host"], holder["pid_space"]) != (socket.gethostname(), _pid_space()):
-        return age < STALE_SECONDS + _CLOCKS_DIFFER_BY and _beats_again(holder, file)
+        is_recent = age < STALE_SECONDS + _CLOCKS_DIFFER_BY
+        return bool(is_recent and _next_beat(holder, file, STALE_SECONDS))
     try:
         process = psutil.Process(holder["pid"])
         is_running = (
@@ -94,14 +105,22 @@ def _birth(process: psutil.Process) -> float:
     return float(process.create_time() - psutil.boot_time())
 
 
-def _beats_again(holder: dict[str, Any], file: Location) -> bool:
+def _holder_in(file: Location) -> dict[str, Any] | None:
+    """None if the file is damaged."""
+    with contextlib.suppress(ValueError, KeyError, TypeError):
+        saved = json.loads(file.read_bytes())
+        return {key: saved[key] for key in _FIELDS}
+    return None
+
+
+def _next_beat(last: object, file: Location, seconds: float) -> dict[str, Any] | None:
     """Of a process that we cannot see, only its heartbeat tells."""
-    deadline = time.monotonic() + STALE_SECONDS
+    deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         time.sleep(BEAT_SECONDS / 6)
-        if json.loads(file.read_bytes()) != holder:
-            return True
-    return False
+        if (holder := _holder_in(file)) and holder != last:
+            return holder
+    return None
 
 
 def _pid_space() -> int:

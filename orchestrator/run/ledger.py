@@ -1,6 +1,7 @@
 """The run's truth: numbered records, one to a file, written once and never changed."""
 
 import json
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
@@ -19,7 +20,7 @@ class Ledger:
         self._records = 0
         self.history = History()
         # Listed first, as a writer may be adding records.
-        listed = [file for file in folder.children() if file.name[:-5].isdecimal()]
+        listed = [file for file in folder.children() if re.fullmatch(r"\d{8}\.json", file.name)]
         for file, content in zip(listed, folder.read_many(listed), strict=True):
             if file != self._next_file():
                 break

@@ -1,14 +1,18 @@
 """The models that a run has kept."""
 
-import json
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from mtmodel.common.errors import InputError
+from mtmodel.common.errors import DamagedFile, InputError
 from mtmodel.common.storage import Location
-from mtmodel.inference.layout import HEADS_FILE, SETTINGS_FILE
+from mtmodel.inference.layout import ENCODER_FILE, HEADS_FILE, SETTINGS_FILE
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History, Trial
 from orchestrator.run.ranking import rank_configs, score_of, winner_of
+
+if TYPE_CHECKING:
+    from mtmodel.inference.description import Description
 
 
 def is_kept(folder: RunFolder, trial: Trial) -> bool:
@@ -57,7 +61,7 @@ def find_model(name: str | Path) -> Location:
         history = folder.history()
         if not _is_model(folder.best) or (winner := winner_of(history)) is None:
             raise InputError(f"{folder.root} has no best/ yet. `mtsweep export` writes its leader.")
-        origin = json.loads((folder.best / SETTINGS_FILE).read_bytes())["origin"]["trial"]
+        origin = _description_in(folder.best).origin["trial"]
         if origin not in [each.id for each in history.configs[winner.config].trials.values()]:
             raise InputError(
                 f"{folder.best} is from an earlier leader of this run. Name that folder to use it, "
@@ -68,15 +72,32 @@ def find_model(name: str | Path) -> Location:
 
 
 def _is_model(folder: Location) -> bool:
-    return (folder / SETTINGS_FILE).exists() and (folder / HEADS_FILE).exists()
+    """Also with one file missing, which loading then names."""
+    return sum((folder / name).exists() for name in (SETTINGS_FILE, ENCODER_FILE, HEADS_FILE)) > 1
+
+
+def _description_in(folder: Location) -> "Description":
+    from mtmodel.inference.description import Description
+
+    return Description.read(folder / SETTINGS_FILE)
+
+
+def whole_export_of(folder: RunFolder, trial: Trial) -> "Description | None":
+    """That of best/, if this trial's weights are whole there."""
+    from mtmodel.inference.export import has_whole_weights
+
+    with suppress(DamagedFile):
+        description = _description_in(folder.best)
+        if description.origin["trial"] == trial.id and has_whole_weights(folder.best):
+            return description
+    return None
 
 
 def export_trial(folder: RunFolder, trial: Trial, target: Location) -> None:
-    from mtmodel.inference.description import Description
     from mtmodel.inference.export import export_model
 
     assert trial.best
     files = folder.trial(trial.id)
-    description = Description.read(files.settings_file)
+    description = _description_in(files.folder)
     encoder_files = folder.encoder_files(description.encoder_id)
     export_model(target, files.weights_file(trial.best.epoch), description, encoder_files)

@@ -14,6 +14,7 @@ from orchestrator.run.records import Broke, Scored, Started, Status
 from orchestrator.schedule import asha
 from orchestrator.schedule.ablation import AblationQueue
 from orchestrator.schedule.assignment import Assignment
+from orchestrator.schedule.repair import repair_trials
 from orchestrator.schedule.retention import Retention
 from orchestrator.schedule.search import SearchQueue
 from orchestrator.schedule.trial_queue import Attempts, TrialQueue
@@ -37,8 +38,9 @@ class Coordinator:
         # The trials started so far, until the run has its first result.
         has_results = any(trial.epochs for trial in self.history.trials.values())
         self._first_trials: list[str] | None = None if has_results else []
-        for encoder_features in folder.features.children():
-            encoder_features.discard_partial_files()
+        for store in folder.feature_stores():
+            store.discard_partial_files()
+        repair_trials(folder, ledger)
         self._retention = Retention(folder, self.history, plan.sweep.search, self._describe)
         self.queue: TrialQueue = (
             AblationQueue(plan, folder, ledger, self._attempts, auto_precision)
@@ -68,7 +70,7 @@ class Coordinator:
         self.waiting.add(trial_id)
         checkpoints = Checkpoints(self._folder.trial(trial_id).folder)
         manifest = self._folder.manifest
-        features = self._folder.features / self.plan.encoders[resolved.encoder].fingerprint[:12]
+        features = self._folder.feature_store(self.plan.encoders[resolved.encoder].fingerprint)
         return Assignment(trial_id, resolved.encoder, config, checkpoints, features, done, manifest)
 
     def note_progress(self, trial_id: str, epochs_done: float) -> None:
@@ -114,6 +116,7 @@ class Coordinator:
         sweep, rung = self.plan.sweep, epoch - trial.frozen_epochs
         if (
             sweep.search.prunes
+            and not trial.is_repeat
             and trial.seed == sweep.seeds[0]
             and asha.is_rung(rung, sweep.search)
         ):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from mtmodel.common.storage import Location
+from mtmodel.training.checkpoints import Checkpoints
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History, Trial
 from orchestrator.run.ranking import by_rank, by_searched_score, by_seed_score, result_of
@@ -27,8 +28,12 @@ class Retention:
         self._evict()
 
     def can_resume(self, trial: Trial) -> bool:
-        """Whether the last epoch's checkpoint is there, with the best weights and predictions."""
-        return all(file.exists() for file in self._weights(trial) + self._predictions(trial))
+        """Whether a whole checkpoint is there, with the best weights and the predictions."""
+        files, needed = Checkpoints(self._folder.trial(trial.id).folder), self._weights(trial)
+        files.discard_damaged_files()
+        if files.has_progress(len(trial.epochs)):  # it replaces the last epoch's checkpoint
+            needed = needed[:1]
+        return all(file.exists() for file in needed + self._predictions(trial))
 
     def update(self, trial: Trial) -> None:
         """Call it after each of the trial's records."""

@@ -59,8 +59,8 @@ class Layers:
     def _add_winner(self, run: PastRun) -> None:
         if run.winner is None:
             raise InputError(f"{run.folder} has no complete trial yet. Let that run finish first.")
-        self.data_dir = Path(run.data_dir) if run.data_dir else None
         self._add(run.winner, Path())
+        self.data_dir = Path(run.data_dir) if run.data_dir else None
 
     def _add_override(self, override: str) -> None:
         key, has_value, text = override.partition("=")
@@ -101,7 +101,7 @@ class Layers:
         for key, value in layer.items():
             if document.is_known(str(key), key, TOP_KEYS) and key not in SECTIONS:
                 data[key], self.bases[key] = value, base
-        if "tasks" in layer and self.data_dir and base != Path():
+        if "tasks" in layer:  # the run's data folder was for the run's task set
             self.data_dir = None
         for key, value in flat(document.mapping("trial", layer.get("trial"))):
             data["trial"][key] = value

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from mtmodel.common.markdown import markdown_text
+from mtmodel.common.printable import printable
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -38,8 +39,9 @@ class TextTable:
 
     def latex(self) -> str:
         """It needs the booktabs package."""
+        escapes = str.maketrans(_LATEX)
         header, *rows = (
-            " & ".join(" ".join(cell.split()).translate(str.maketrans(_LATEX)) for cell in row)
+            " & ".join(printable(" ".join(cell.split())).translate(escapes) for cell in row)
             + r" \\"
             for row in (self.header, *self.rows)
         )

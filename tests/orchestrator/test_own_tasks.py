@@ -192,7 +192,7 @@ def test_encoders_can_be_searched_and_any_kept_trial_exported(
         (["run", "new.csv", "--task", "mood", "--text", "body"], "no column 'body'.*--text"),
         (["run", "new.csv", "--task", "mood", "--encoding", "klingon"], "--encoding: is not known"),
         (["run", "new.csv", "--task", "mood", "-o", "new.csv"], "is the input file"),
-        (["run", "new.csv", "--task", "mood", "-o", "out.xlsx"], "written as CSV"),
+        (["run", "new.csv", "--task", "mood", "-o", "out.xlsx"], "one of .csv, .jsonl, .parquet"),
         (["run", "new.csv", "--task", "mood", "--text", "1"], "looks like a header"),
         ([".", "new.csv"], "neither a run folder nor"),
     ],

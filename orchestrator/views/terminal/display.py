@@ -1,7 +1,7 @@
 """Where a launch shows what it is doing."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import IO
 
@@ -17,7 +17,14 @@ class Display:
 
     def __init__(self, console: Console | None = None) -> None:
         self.console = console or Console(quiet=True)
-        self.is_interrupted = False  # set it to stop the launch between two ledger records
+
+    def is_interrupted(self) -> bool:
+        """If so, the launch stops between two ledger records."""
+        return False
+
+    def interrupts_deferred(self) -> AbstractContextManager[None]:
+        """For a block that a KeyboardInterrupt could leave hanging or half cleaned up."""
+        return nullcontext()
 
     def run_opened(self, log: Path) -> None:
         """The launch now holds the run folder. Libraries' output can be appended to `log`."""

@@ -56,3 +56,22 @@ def test_on_another_machine_only_the_heartbeat_tells(tmp_path, monkeypatch, is_a
             Lease(leases),
         ):
             assert len(leases.children()) == 1
+
+
+@pytest.mark.parametrize("content", ["", '{"host": "a', "[]", "{}"])
+def test_a_damaged_lease_is_taken_over(tmp_path, monkeypatch, content):
+    monkeypatch.setattr("orchestrator.run.lease.BEAT_SECONDS", 0.05)
+    damaged = tmp_path / f"{'a' * 32}.json"
+    damaged.write_text(content)
+    with Lease(Location.of(tmp_path)):
+        assert not damaged.exists()
+
+
+def test_a_live_writer_keeps_its_damaged_lease(tmp_path, monkeypatch):
+    monkeypatch.setattr("orchestrator.run.lease.BEAT_SECONDS", 0.5)
+    leases = Location.of(tmp_path)
+    with Lease(leases) as first:
+        leases.children()[0].write_bytes(b"")
+        with pytest.raises(InputError, match="in use"), Lease(leases):
+            pass
+        first.check()

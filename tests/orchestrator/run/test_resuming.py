@@ -29,9 +29,12 @@ def test_a_save_that_finds_the_disk_full_leaves_the_earlier_checkpoint(sweep_fil
 
 def test_what_a_killed_writer_left_is_cleared(sweep_file):
     sweep = OfflineSweep(sweep_file()).mock(by_lr)
-    left = [Path(f"run/{part}/.abc.partial") for part in ("ledger", f"trials/{sweep.trained[0]}")]
-    for file in left:
-        file.write_text("{")
+    left = [
+        Path(f"run/{part}/.{'a' * 32}.partial") for part in ("ledger", f"trials/{sweep.trained[0]}")
+    ]
+    left[0].write_text("{")
+    left[1].mkdir()
+    (left[1] / ".tmpAb12Cd").write_text("safetensors' own")
     assert OfflineSweep(sweep_file()).mock(by_lr).trained == []
     assert not any(file.exists() for file in left)
 
