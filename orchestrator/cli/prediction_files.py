@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from mtmodel.common.printable import printable
 from mtmodel.inference.predictor import Prediction
-from orchestrator.run.csv_text import guarded
+from orchestrator.run.csv_text import csv_lines, guarded
 
 _OWN_COLUMN = re.compile(r"prediction(\.[^.]+)?|probability\..*", re.DOTALL)
 _MOST_HEADER_BYTES = 2**24
@@ -102,10 +102,8 @@ class CsvWriter(Writer):
         return safe
 
     def _write_lines(self, lines: list[list[object]]) -> None:
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(lines)
-        shown = printable(text.getvalue()) if self._file.isatty() else text.getvalue()
-        self._file.write(shown.encode())
+        text = csv_lines(lines)
+        self._file.write((printable(text) if self._file.isatty() else text).encode())
 
 
 class JsonLinesWriter(Writer):

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mtmodel.common.errors import DamagedFile
 from mtmodel.common.storage import Location
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.task import Task
@@ -33,7 +34,10 @@ class DevRows:
 
     @staticmethod
     def read(file: Location) -> "DevRows":
-        table = pq.read_table(pa.BufferReader(file.read_bytes()))
+        try:
+            table = pq.read_table(pa.BufferReader(file.read_bytes()))
+        except pa.ArrowInvalid as error:
+            raise DamagedFile(file) from error
         targets = table["target"].to_numpy()
         notes = table.schema.metadata
         classes = json.loads(notes[b"classes"])

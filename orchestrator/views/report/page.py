@@ -9,6 +9,7 @@ from typing import Any
 
 import jinja2
 
+from mtmodel.common.errors import DamagedFile
 from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History
@@ -109,7 +110,7 @@ def _from_predictions(
     folder: RunFolder, history: History, ranked: list[ConfigResult]
 ) -> dict[str, Any]:
     found: dict[str, Any] = {"errors": {}, "dev_noise": None}
-    with suppress(FileNotFoundError):  # the page then says that they are gone
+    with suppress(FileNotFoundError, DamagedFile):  # the page then says that they are gone
         if ranked and ranked[0].best_trial:
             dev = {task: DevRows.read(folder.dev_rows(task)) for task in tasks_of(history)}
             found["errors"] = findings.worst_errors(ranked[0].best_trial, folder, dev)

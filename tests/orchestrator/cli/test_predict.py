@@ -124,8 +124,11 @@ def test_guarded_cells_and_cut_texts_are_counted(predict, capfd):
     assert "A ' stands before 3 cells" in said and "cut the text of 1 row" in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("task", "text", "rows"), [("many", "film", 200), ("sign", "a film " * 1000, 20)]
+    ("task", "text", "rows"),
+    [("many", "film", 200), ("sign", "a film " * 1000, 20)],
+    ids=["classes", "texts"],
 )
 def test_memory_does_not_grow_with_the_file(predict, monkeypatch, task, text, rows):
     monkeypatch.setattr("mtmodel.tables.table.CHUNK_ROWS", 200)
