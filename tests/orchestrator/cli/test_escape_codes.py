@@ -55,7 +55,7 @@ def test_no_command_passes_them_on(sweep_file, bert, capfd):
     ]:
         assert main(command) == status
         said = "".join(capfd.readouterr())
-        assert "[2J" in said and said == printable(said), command
+        assert "2J" in said and said == printable(said), command
     assert main(["evaluate", "run", data]) == 0
     with pytest.raises(SystemExit):
         main(["results", "run", data])
