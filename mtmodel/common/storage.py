@@ -89,7 +89,7 @@ class Location:
             Path(self.address).rmdir()
 
     def discard_partial_files(self) -> None:
-        """What killed writers have left in this folder. No other may be writing to it."""
+        """Delete what killed writers left in this folder. Nobody else may be writing to it."""
         for path in Path(self.address).glob(".*"):
             if _PARTIAL.fullmatch(path.name):
                 with suppress(FileNotFoundError):
@@ -186,7 +186,7 @@ class _S3Location(Location):
 
     @property
     def _bucket(self) -> "Bucket":
-        """A worker is handed its locations by a driver that has reached them."""
+        """For a worker: the driver has already reached this server."""
         return self.connect(is_known=True)
 
     @property

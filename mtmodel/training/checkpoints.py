@@ -110,7 +110,7 @@ def _totals_in(notes: dict[str, str]) -> EpochTotals:
 
 
 class CheckpointClock:
-    """All workers go by the first one's clock. Asking it makes them wait, so they ask seldom."""
+    """All workers follow the first one's clock. They check it seldom, as that makes them wait."""
 
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
