@@ -12,6 +12,10 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _SECONDS_TO_CLEAN_UP = 10.0  # after that the command may be stuck, and a signal counts again
 
 
+class _Interrupt(KeyboardInterrupt):
+    """If a plain one passes through an `exec`, Python later dies of SIGINT, caught or not."""
+
+
 class Interrupts:
     """A signal raises KeyboardInterrupt. After one, the process is expected to exit."""
 
@@ -63,4 +67,4 @@ class Interrupts:
 
     def _raise(self) -> None:
         self._raised = time.monotonic()
-        raise KeyboardInterrupt
+        raise _Interrupt

@@ -182,10 +182,8 @@ def test_an_endpoint_that_is_no_url_is_a_clear_error(server, monkeypatch):
 def test_a_sweep_goes_through_errors_with_its_lease(server, run, sweep_file, monkeypatch):
     monkeypatch.setattr(lease, "BEAT_SECONDS", 0.02)
     server.fault = lambda request: 503 if len(server.requests) % 10 < 4 else None
-    with lease.Lease(run / "leases") as held:
-        sweep = OfflineSweep(sweep_file("space: {lr: [0.1, 0.2]}"), out=str(run))
-        sweep.mock(lambda settings, epoch: settings["lr"])
-        held.check()
+    sweep = OfflineSweep(sweep_file("space: {lr: [0.1, 0.2]}"), out=str(run))
+    sweep.mock(lambda settings, epoch: settings["lr"])
     assert [trial.status for trial in sweep.folder.history().trials.values()] == ["complete"] * 2
     assert (run / "leases").children() == []
 

@@ -1,6 +1,8 @@
 """Ctrl-C, once and again."""
 
 import signal
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -66,3 +68,12 @@ def test_twice_in_a_sweep_exits_130_and_leaves_nothing(sweep_file):
         assert (status, "Interrupted." in output, "Traceback" in output) == (130, True, False)
         assert [*Path(scratch).iterdir(), *Path("run/leases").iterdir()] == []
     assert list(Path("run").rglob("*.partial")) == []
+
+
+def test_one_within_generated_code_leaves_the_exit_status_to_us(tmp_path):
+    (tmp_path / "command.py").write_text(
+        "import signal\nfrom orchestrator.cli import main, schema\n"
+        "schema.run = lambda options: exec('signal.raise_signal(signal.SIGINT)')\n"
+        "raise SystemExit(main(['schema', 'sweep']))"
+    )
+    assert subprocess.run([sys.executable, "-m", "command"], cwd=tmp_path).returncode == 130
