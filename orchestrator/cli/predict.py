@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import gc
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -38,12 +39,18 @@ _LINES_LISTED = 6
 def run(options: argparse.Namespace) -> int:
     out = Destination(options.out, address_of(options.file, Path()))
     with redirect_stdout(sys.stderr if out.is_stdout else sys.stdout):
-        _predict(options, out)
+        model, names = open_model(options)
+        gc.freeze()  # or each batch's rows make the collector go through all of torch again
+        try:
+            _predict(options, model, names, out)
+        finally:
+            gc.unfreeze()
     return 0
 
 
-def _predict(options: argparse.Namespace, out: Destination) -> None:
-    model, names = open_model(options)
+def _predict(
+    options: argparse.Namespace, model: Predictor, names: list[str], out: Destination
+) -> None:
     tasks = [_Task(model, name, text_columns(options, model, name)) for name in names]
     source = _open_source(options, model, tasks)
     columns = [task.columns(f".{task.name}" * (len(tasks) > 1)) for task in tasks]
