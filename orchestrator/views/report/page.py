@@ -9,6 +9,7 @@ from typing import Any
 
 import jinja2
 
+from mtmodel.common.errors import DamagedFile
 from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History
@@ -114,7 +115,7 @@ def _gap(first: ConfigResult, second: ConfigResult) -> float:
 
 
 def _worst_errors(folder: RunFolder, history: History) -> dict[str, TextTable]:
-    with suppress(FileNotFoundError):  # the page then says that the predictions are gone
+    with suppress(FileNotFoundError, DamagedFile):  # the page then says that they are gone
         if winner := winner_of(history):
             dev = {task: DevRows.read(folder.dev_rows(task)) for task in tasks_of(history)}
             return findings.worst_errors(winner, folder, dev)
