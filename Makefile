@@ -11,7 +11,7 @@ head: $(READY)
 	$(BIN)/mtsweep head $(ARGS)
 
 test: $(READY)
-	$(BIN)/pytest -m "not slow" $(ARGS)
+	$(BIN)/pytest -m "not slow" --numprocesses 2 --dist worksteal $(ARGS)
 
 test-slow: $(READY)
 	$(BIN)/pytest -m slow $(ARGS)

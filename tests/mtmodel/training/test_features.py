@@ -21,10 +21,10 @@ def encoded(monkeypatch):
     """Each sequence that an encoder is given."""
     seen, plain = [], MultiTaskModel.encoder_inputs
 
-    def noting(model, inputs):
+    def noting(model, inputs, **options):
         for each in (own for texts in inputs for own in texts.values()):
             seen.extend(ids.tobytes() for ids in np.split(each.ids, each.lengths.cumsum()[:-1]))
-        return plain(model, inputs)
+        return plain(model, inputs, **options)
 
     monkeypatch.setattr(MultiTaskModel, "encoder_inputs", noting)
     return seen
