@@ -1,7 +1,11 @@
 """What a reader needs beside a model's scores, in the words that every view shares."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+
+from mtmodel.common.errors import excerpt
+
+_MOST_CLASSES = 5
 
 
 @dataclass(frozen=True)
@@ -12,6 +16,7 @@ class SplitFacts:
     baseline: float  # the metric of the best constant guess
     in_train: int  # rows whose input is in train too
     in_dev: int = 0  # test rows whose input is in a given dev file too
+    absent: list[str] = field(default_factory=list)  # classes of train that none of the rows has
 
 
 @dataclass(frozen=True)
@@ -50,13 +55,13 @@ class Standing:
     def notes(self, subject: str) -> Iterator[str]:
         """They come after the scores."""
         for task, facts in self.dev.items():
-            yield from _overlap(task, "dev", facts)
+            yield from _caveats(task, "dev", facts)
         if self.test_scores:
             is_held_out = self.test and not any(e.in_train or e.in_dev for e in self.test.values())
             claim = " (not used for any choice)" if is_held_out else ""
             yield f"{subject}'s test scores{claim}: {', '.join(self._test_scores())}"
         for task, facts in self.test.items():
-            yield from _overlap(task, "test", facts)
+            yield from _caveats(task, "test", facts)
         yield from self.unknown
 
     def _test_scores(self) -> Iterator[str]:
@@ -65,7 +70,16 @@ class Standing:
             yield f"{task} {value:.4f}{guess}"
 
 
-def _overlap(task: str, part: str, facts: SplitFacts) -> Iterator[str]:
+def absent_note(part: str, classes: Sequence[str]) -> str:
+    more = len(classes) - _MOST_CLASSES
+    names = ", ".join(excerpt(name, 30) for name in classes[:_MOST_CLASSES])
+    names += f" or {more} more" * (more > 0)
+    return f"no {part} row has {names}, which the score then says nothing about"
+
+
+def _caveats(task: str, part: str, facts: SplitFacts) -> Iterator[str]:
+    if facts.absent:
+        yield f"{task}: {absent_note(part, facts.absent)}."
     for count, other in ((facts.in_train, "train"), (facts.in_dev, "dev")):
         if count:
             yield (

@@ -74,4 +74,5 @@ def _test_facts(task: Task) -> SplitFacts:
     # A dev part that was cut from the train file is already counted as train.
     in_dev = int(has_input_in(task.test.hashes, task.dev.hashes).sum()) if task.spec.dev else 0
     baseline = task.metric.baseline(task.test.targets)
-    return SplitFacts(len(task.test), baseline, task.test.overlap, in_dev)
+    absent = task.absent_classes(task.test)
+    return SplitFacts(len(task.test), baseline, task.test.overlap, in_dev, absent)

@@ -30,6 +30,7 @@ def launch_record(plan: Plan, command: list[str], auto_precision: str) -> Launch
             "train_rows": len(task.train),
             "dev_rows": len(task.dev),
             "dev_in_train": task.dev.overlap,
+            "absent_from_dev": task.absent_classes(task.dev),
             "hash": task.fingerprint,
         }
         for name, task in plan.tasks.items()

@@ -72,7 +72,12 @@ def _dev_standing(folder: RunFolder, history: History, trial: Trial | None) -> S
         else:
             unknown.append("The dev predictions are gone, so no test against the guess was made.")
     facts = {
-        task: SplitFacts(data[task]["dev_rows"], baseline, data[task].get("dev_in_train", 0))
+        task: SplitFacts(
+            data[task]["dev_rows"],
+            baseline,
+            data[task].get("dev_in_train", 0),
+            absent=data[task].get("absent_from_dev", []),
+        )
         for task, baseline in baselines.items()
     }
     return Standing(facts, history.formula(baselines), found, unknown=unknown)

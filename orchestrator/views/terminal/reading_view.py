@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mtmodel.common.errors import excerpt, listed
+from mtmodel.inference.standing import absent_note
 from mtmodel.tasks.overlap import has_input_in, has_text_in
 from mtmodel.tasks.task import Split, Task
 from mtmodel.tasks.tokens import TokenSplit
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
 _MOST_UNKNOWN = 0.02  # of the tokens; text in an encoder's own language has far fewer
-_MOST_LISTED = 5
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def findings(
     yield from reading_notes(split)
     if part != "train":
         if absent := task.absent_classes(split):
-            yield f"no {part} row has {_some(absent)}, which the score then says nothing about"
+            yield absent_note(part, absent)
         yield from _overlap_notes(tasks, name, split)
     for each in encoded:
         if (share := each.unknown_share) > _MOST_UNKNOWN:
@@ -85,9 +85,3 @@ def _overlap_notes(tasks: Mapping[str, Task], name: str, split: Split) -> Iterat
     is_given_test = split is task.test and task.spec.dev
     if is_given_test and (count := int(has_input_in(split.hashes, task.dev.hashes).sum())):
         yield f"also in the dev rows, which choose the winner: {counted(count, 'row')}"
-
-
-def _some(classes: Sequence[str]) -> str:
-    more = len(classes) - _MOST_LISTED
-    shown = ", ".join(excerpt(name, 30) for name in classes[:_MOST_LISTED])
-    return shown + f" or {more} more" * (more > 0)

@@ -138,3 +138,13 @@ def test_a_folder_with_damaged_dev_files_is_still_ranked_and_says_what_it_lacks(
             file.write_bytes(file.read_bytes()[:50])
         text = terminal(capfd)
         assert f"The {lack} are gone" in text and re.search(r"^1 +0\.0000", text, re.MULTILINE)
+
+
+def test_a_class_with_no_dev_row_is_named_beside_the_score(sweep_file, capfd):
+    write_rows("train.csv", range(1000, 1060), lambda n: ["calm", "busy", "danger"][n % 3])
+    write_rows("dev.csv", range(40), lambda n: ["calm", "busy"][n % 2])
+    write_task("kind: classification, metric: macro_f1")
+    OfflineSweep(sweep_file("tasks: set.yaml"), "trial.epochs=1").train()
+    card = Path("run/best/README.md").read_text().replace("\\", "")
+    for text in (terminal(capfd), report(), card):
+        assert "own: no dev row has 'danger', which the score then says nothing about" in text
