@@ -37,7 +37,7 @@ def dev_predictions(folder: RunFolder, epoch: Scored) -> dict[str, np.ndarray]:
     """Empty if they are gone or cut short."""
     with suppress(FileNotFoundError, DamagedFile):
         found = folder.trial(epoch.trial).predictions(epoch.epoch)
-        return {task: found[task].values for task in epoch.dev}
+        return {task: each.values for task, each in found.items()}
     return {}
 
 
