@@ -50,6 +50,7 @@ def test_a_sweep_runs_at_the_lowest_versions(sweep_file, tmp_path):
         WANDB_MODE="offline",
         WANDB_ERROR_REPORTING="false",
     )
+    env.pop("WANDB_SERVICE", None)  # an earlier test's, of a newer version
 
     def run(*line, cwd=None):
         done = subprocess.run(line, cwd=cwd, env=env, capture_output=True, text=True, timeout=900)
