@@ -19,6 +19,7 @@ from support import REPOSITORY, clean_environment
 
 PROJECT = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
 EXTRAS = ["deepspeed", "dashboards", "trackers"]
+TEST_TOOLS = ["hypothesis", "pytest", "selenium"]
 # For the libraries that the sweep does not use: those of S3, the hub and the dashboards.
 TESTS = [
     "tests/mtmodel/common",
@@ -69,7 +70,7 @@ def test_a_sweep_runs_at_the_lowest_versions(sweep_file, tmp_path):
     pip, target = [tools / "uv", "pip"], ["--python", tools / "python"]
     pins = [f"{name}=={version}" for name, version in lowest.items()]
     project = f"{REPOSITORY}[{','.join(EXTRAS)}]"
-    run(*pip, "install", *target, "--editable", project, *pins, "pytest", "selenium")
+    run(*pip, "install", *target, "--editable", project, *pins, *TEST_TOOLS)
     installed = json.loads(run(*pip, "list", *target, "--format", "json"))
     versions = {canonicalize_name(each["name"]): Version(each["version"]) for each in installed}
     assert {name: versions[name] for name in lowest} == lowest
