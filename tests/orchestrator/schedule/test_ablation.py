@@ -33,7 +33,8 @@ def skill_of(settings):
 
 def run(file, *overrides, skill=skill_of, diverges=lambda settings: False, **options):
     def predict(settings, epoch, task):
-        random = generator_from(str(sorted(settings.items())), epoch, task.spec.kind)
+        fixed = settings | {"encoder": None}  # its path differs in each run of the tests
+        random = generator_from(str(sorted(fixed.items())), epoch, task.spec.kind)
         targets = task.dev.targets
         return np.where(
             random.random(len(targets)) < skill(settings), targets, random.permutation(targets)
