@@ -12,7 +12,7 @@ from typing import Protocol
 from mtmodel.common.errors import InputError, describe
 from mtmodel.common.storage import is_disk_full
 from orchestrator.engine.cluster import connect
-from orchestrator.plan.definition import definition_of
+from orchestrator.plan.definition import Definition, definition_of
 from orchestrator.plan.estimate import disk_need, seconds_needed
 from orchestrator.plan.plan import Plan, make_plan
 from orchestrator.plan.resources import (
@@ -97,12 +97,12 @@ def launch(
     """Runs or continues a sweep. Bad input is raised, and any later error is in the outcome."""
     display = display or Display()
     executor = executor or _RayExecutor(request, display)
-    plan, folder = _prepare(request, display, executor.known_nodes(), is_dry_run=False)
+    plan, definition, folder = _prepare(request, display, executor.known_nodes(), is_dry_run=False)
     with ExitStack() as stack:
         with _blaming_the_folder(folder.root):
             with display.waiting("Checking that no other sweep uses this folder"):
                 lease = stack.enter_context(Lease(folder.leases))
-            folder.claim(definition_of(plan))
+            folder.claim(definition)
             prepare_folder(folder, plan)
             display.run_opened(stack.enter_context(folder.log.appending()))
         ledger = Ledger(folder.ledger, before_write=lease.check)
@@ -117,7 +117,7 @@ def dry_run(request: SweepRequest, display: Display) -> None:
 
 def _prepare(
     request: SweepRequest, display: Display, nodes: list[Node] | None, is_dry_run: bool
-) -> tuple[Plan, RunFolder]:
+) -> tuple[Plan, Definition, RunFolder]:
     files = request.tasks, request.data_dir, request.plugins
     sweep = load_sweep(request.space, request.overrides, *files, read_run=read_past_run)
     if nodes:
@@ -130,6 +130,7 @@ def _prepare(
         # A run keeps the scale of its errors, which its scores and its trials' ids have in them.
         if plan.formula.has_errors and folder.is_run() and (past := folder.history()).launches:
             plan = replace(plan, formula=past.formula)
+            definition = definition_of(plan)
         _ = plan.trial_inputs  # tokenises
     allocation = _allocate(plan, nodes) if nodes else None
     need = disk_need(plan, allocation.concurrent if allocation else 1)
@@ -144,7 +145,7 @@ def _prepare(
             f"{folder.root} has {size(free)} free, and one trial needs {size(need.least)}. "
             "Free some space, or give another --out."
         )
-    return plan, folder
+    return plan, definition, folder
 
 
 @contextmanager

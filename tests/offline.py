@@ -10,6 +10,7 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 from support import CPU
 
+import mtsweep
 from mtmodel.distributed import Worker
 from mtmodel.tasks.kind import Predictions
 from mtmodel.training.reports import Diverged, EpochReport
@@ -34,6 +35,16 @@ def by_lr(settings, epoch):
 
 def trials_with_weights():
     return {file.parent.name for file in Path("run/trials").glob("*/*.safetensors")}
+
+
+def leader():
+    winner = mtsweep.load_run("run").winner
+    assert winner["best_trial"] in trials_with_weights()
+    return winner["params.lr"]
+
+
+def statuses(sweep):
+    return [trial.status for trial in sweep.history.trials.values()]
 
 
 def results(folder="run"):

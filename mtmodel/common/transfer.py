@@ -32,12 +32,12 @@ def as_bytes(tree: Any, device: torch.device) -> Tensor:
     """All its arrays in one host buffer, ready for a copy to the device."""
     arrays: list[np.ndarray] = []
     _mapped(tree, arrays.append)
-    size = sum(_room(array) for array in arrays)
+    size = sum(aligned_size(array) for array in arrays)
     buffer = torch.empty(size, dtype=torch.uint8, pin_memory=device.type == "cuda")
     target, start = buffer.numpy(), 0
     for array in arrays:
         target[start : start + array.nbytes] = array.ravel().view(np.uint8)
-        start += _room(array)
+        start += aligned_size(array)
     return buffer
 
 
@@ -47,13 +47,14 @@ def views_of(buffer: Tensor, tree: T) -> T:
 
     def view(array: np.ndarray) -> Tensor:
         nonlocal start
-        own, start = buffer[start : start + array.nbytes], start + _room(array)
+        own, start = buffer[start : start + array.nbytes], start + aligned_size(array)
         return own.view(getattr(torch, array.dtype.name)).view(array.shape)
 
     return _mapped(tree, view)
 
 
-def _room(array: np.ndarray) -> int:
+def aligned_size(array: np.ndarray | Tensor) -> int:
+    """The bytes that it takes in a buffer shared with others."""
     return array.nbytes + -array.nbytes % _ALIGNMENT
 
 

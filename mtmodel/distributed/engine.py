@@ -44,9 +44,8 @@ class Engine:
             for layer in setup.encoder.matrix_layers()
             if layer.copy is not None and layer.weight.requires_grad
         ]
-        self._leaves: list[Tensor] = list(
-            self._parameters.values()
-        )  # the tensors that get gradients
+        # The tensors that get gradients.
+        self._leaves: list[Tensor] = list(self._parameters.values())
         self._word_gradient: WordGradient | None = None
         self._start()
 

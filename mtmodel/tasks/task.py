@@ -113,6 +113,12 @@ class Task:
         summary = self.kind.summary([*self.labels.classes, *split.unseen], split.targets)
         return [name for name, count in summary.get("labels", {}).items() if not count]
 
+    def test_rows_in_dev(self) -> int:
+        """By their input. A dev part that was cut from the train file already counts as train."""
+        if not (self.test and self.spec.dev):
+            return 0
+        return int(has_input_in(self.test.hashes, self.dev.hashes).sum())
+
     def validation_errors(self) -> list[str]:
         if not self.metric:
             return []

@@ -121,10 +121,10 @@ class CapturedRunner(StepRunner):
                 self._give_up("the GPU has too little free memory")
             elif graph := self._capture(self._first_batches.pop(shape)):
                 self.captures += 1
-                is_first, self.graphs[shape] = not self.graphs, graph
+                self.graphs[shape] = graph
                 if len(self.graphs) == _MOST_GRAPHS:
                     _log.warning("Steps of further shapes run without CUDA graphs.")
-                return (self._check if is_first else self._replay)(graph, batch, seed)
+                return (self._check if self.captures == 1 else self._replay)(graph, batch, seed)
         return self._uncaptured(batch, seed)
 
     def close(self) -> None:

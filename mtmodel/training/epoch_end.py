@@ -10,10 +10,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import torch
 from torch import Tensor
 
+from mtmodel.common.transfer import aligned_size
 from mtmodel.distributed import Worker
 from mtmodel.training.checkpoints import State
 
-_ALIGNMENT = 64  # bytes
 _buffers: list[Tensor] = []  # one pinned buffer per process: pinning a gigabyte is slow
 
 
@@ -66,7 +66,7 @@ def overlaps(device: torch.device) -> bool:
 def _on_the_host(state: State) -> State:
     """A host copy of the state, so that training can go on and the thread needs no CUDA."""
     tensors = state.flat()
-    sizes = [each.nbytes + -each.nbytes % _ALIGNMENT for each in tensors.values()]
+    sizes = [aligned_size(each) for each in tensors.values()]
     is_from_gpu = any(each.is_cuda for each in tensors.values())
     if not _buffers or len(_buffers[0]) < sum(sizes):
         _buffers.clear()

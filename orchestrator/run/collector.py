@@ -4,7 +4,6 @@ import pyarrow.parquet as pq
 
 from mtmodel.inference.predictor import Predictor
 from mtmodel.inference.standing import SplitFacts
-from mtmodel.tasks.overlap import has_input_in
 from mtmodel.tasks.task import Task
 from mtmodel.training.features import clear_store
 from orchestrator.plan.plan import Plan
@@ -71,8 +70,6 @@ def _test(folder: RunFolder, ledger: Ledger, plan: Plan, trial: str) -> bool:
 
 def _test_facts(task: Task) -> SplitFacts:
     assert task.test and task.metric
-    # A dev part that was cut from the train file is already counted as train.
-    in_dev = int(has_input_in(task.test.hashes, task.dev.hashes).sum()) if task.spec.dev else 0
     baseline = task.metric.baseline(task.test.targets)
     absent = task.absent_classes(task.test)
-    return SplitFacts(len(task.test), baseline, task.test.overlap, in_dev, absent)
+    return SplitFacts(len(task.test), baseline, task.test.overlap, task.test_rows_in_dev(), absent)

@@ -33,7 +33,7 @@ class Difference:
     def margin(self, alpha: float, seeds: int | None = None, more_rows: int = 1) -> float:
         """Half the interval's width, optionally with more seeds or `more_rows` times the rows.
 
-        Each variance gets the t quantile of its own degrees of df, as in Banerjee's interval.
+        Each variance gets the t quantile of its own degrees of freedom, as in Banerjee's interval.
         Satterthwaite's pooling is too confident whenever a few seeds happen to agree.
         """
         seeds = seeds or self.seeds

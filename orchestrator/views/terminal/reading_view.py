@@ -81,7 +81,5 @@ def _overlap_notes(tasks: Mapping[str, Task], name: str, split: Split) -> Iterat
             yield f"also in {where}: {counted(count, 'row')}"
         if partly := int(has_text_in(split.hashes, task.train.hashes).sum()) - whole:
             yield f"a text is also in {where}: {counted(partly, 'row')}"
-    task = tasks[name]
-    is_given_test = split is task.test and task.spec.dev
-    if is_given_test and (count := int(has_input_in(split.hashes, task.dev.hashes).sum())):
+    if split is tasks[name].test and (count := tasks[name].test_rows_in_dev()):
         yield f"also in the dev rows, which choose the winner: {counted(count, 'row')}"

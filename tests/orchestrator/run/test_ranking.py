@@ -3,19 +3,13 @@
 import statistics
 
 import pytest
-from offline import OfflineSweep, by_lr, trials_with_weights
+from offline import OfflineSweep, by_lr, leader
 
 import mtsweep
 from orchestrator.cli import main
 from orchestrator.run.ranking import rank_configs, winner_of
 
 GRID = "space: {lr: [0.1, 0.2, 0.3, 0.9, 0.8]}\nsearch: {method: grid, keep: 1}"
-
-
-def leader():
-    winner = mtsweep.load_run("run").winner
-    assert winner["best_trial"] in trials_with_weights()
-    return winner["params.lr"]
 
 
 def test_an_old_confirmation_does_not_beat_a_new_leader(sweep_file):

@@ -1,10 +1,6 @@
 """Pruning."""
 
-from offline import OfflineSweep, by_lr
-
-
-def statuses(sweep):
-    return [trial.status for trial in sweep.history.trials.values()]
+from offline import OfflineSweep, by_lr, statuses
 
 
 def test_asha_keeps_the_top_share_of_those_that_reached_a_rung(sweep_file):

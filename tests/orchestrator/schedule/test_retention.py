@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from offline import TWENTY, ManualSweep, OfflineSweep, by_lr, trials_with_weights
+from offline import TWENTY, ManualSweep, OfflineSweep, by_lr, leader, trials_with_weights
 
 import mtsweep
 
@@ -26,12 +26,6 @@ def test_of_two_seeds_that_tie_the_ranked_one_keeps_its_model(sweep_file):
 
 
 GRID = "space: {lr: [0.1, 0.2, 0.3, 0.9, 0.8]}\nsearch: {method: grid, keep: 1}"
-
-
-def leader():
-    winner = mtsweep.load_run("run").winner
-    assert winner["best_trial"] in trials_with_weights()
-    return winner["params.lr"]
 
 
 def test_a_leader_with_a_failed_seed_keeps_its_model_for_the_next_launch(sweep_file):

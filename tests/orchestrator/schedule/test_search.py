@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from offline import ManualSweep, OfflineSweep, by_lr
+from offline import ManualSweep, OfflineSweep, by_lr, statuses
 
 from orchestrator.run.ranking import winner_of
 
@@ -27,10 +27,6 @@ LR_RANGE = "space: {lr: {low: 1e-6, high: 1, log: true}}\n"
 
 def peak_at_1e_4(settings, epoch):
     return 1 - abs(math.log10(settings["lr"]) + 4) / 10
-
-
-def statuses(sweep):
-    return [trial.status for trial in sweep.history.trials.values()]
 
 
 def test_a_grid_covers_each_point_once_with_each_seed(sweep_file):
