@@ -10,6 +10,7 @@ from mtmodel.common.storage import Location
 from orchestrator.run.arrow_tables import as_table, effects_table, trials_table
 from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder
+from orchestrator.run.predictions import held_out, round_of
 from orchestrator.run.ranking import winner_of, winners_test_scores
 from orchestrator.run.standing import baselines_of, dev_sets
 from orchestrator.run.tables import leaderboard_rows
@@ -61,14 +62,22 @@ class Run:
         return winners_test_scores(self._history)
 
     def predictions(self, task: str, trial: str | None = None) -> pa.Table:
-        """The dev rows with a trial's predictions at its best epoch; by default the winner's."""
+        """The dev rows with a trial's predictions at its best epoch.
+
+        By default the winner's, which under cross-validation are those of a whole round.
+        """
         chosen = self._history.trials.get(trial) if trial else winner_of(self._history)
         if chosen is None or chosen.best is None:
             raise InputError(f"{self._folder.root} has no result of {trial or 'a winner'}.")
         if task not in chosen.best.dev:
             raise InputError(f"that trial has no task '{task}'. {suggest(task, chosen.best.dev)}")
-        rows = DevRows.read(self._folder.dev_rows(task))
-        found = self._folder.trial(chosen.id).predictions(chosen.best.epoch)[task]
+        trials = [chosen] if trial else round_of(chosen, self._history)
+        if not (own := held_out(self._folder, trials, dev_sets(self._folder, self._history))):
+            raise InputError(f"{self._folder.root} has lost the dev rows or these predictions.")
+        rows = DevRows.read(self._folder.dev_rows(task)).at(own[task].rows)
+        found = own[task].predictions
         texts = dict(zip(("text", "text_pair"), rows.texts, strict=False))
         labels = {"label": rows.spelt(rows.targets), "prediction": rows.spelt(found.values)}
-        return pa.table({"line": rows.lines} | texts | labels)
+        places = {"file": rows.files, "line": rows.lines, "fold": rows.folds}
+        given = {name: values for name, values in places.items() if values is not None}
+        return pa.table(given | texts | labels)

@@ -205,6 +205,7 @@ class _Launch:
 
     def __post_init__(self) -> None:
         self._trackers = [TrackerSync(name, self._folder) for name in self._plan.sweep.track]
+        self._tried_before = len(self._ledger.history.configs)
         limit = self._plan.sweep.search.time or math.inf
         self._deadline = self._request.started + limit - min(_SHUTDOWN_SECONDS, limit / 2)
 
@@ -296,6 +297,10 @@ class _Launch:
                 "The search ended early, to leave time for search.confirm's seeds. "
                 "The same command continues it."
             )
+        launches = self._ledger.history.launches
+        has_grown = len(launches) > 1 and launches[-2].space != launches[-1].space
+        if has_grown and self._tried_before == tried < sweep.space.size():
+            return "The space has grown, but search.trials is used up. Raise it to go on."
         if sweep.space and tried < (sweep.search.trials or sweep.budget):
             return (
                 f"The space has only {counted(tried, 'different configuration')}; all were tried."

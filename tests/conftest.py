@@ -5,13 +5,6 @@ from support import Lab, write_bert, write_foreign, write_tasks
 torch.set_num_threads(1)
 
 
-@pytest.fixture(autouse=True)
-def one_thread():
-    """A dry run takes all the cores, and threads that share theirs are ten times slower."""
-    yield
-    torch.set_num_threads(1)
-
-
 @pytest.fixture(scope="session")
 def task_file(tmp_path_factory):
     return write_tasks(tmp_path_factory.mktemp("tasks"))

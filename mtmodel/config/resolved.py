@@ -19,6 +19,7 @@ from mtmodel.nn.pairs import pair_type
 from mtmodel.nn.pooling import POOLINGS
 from mtmodel.optim.balancing import BALANCERS
 from mtmodel.tasks.sampling import SAMPLERS
+from mtmodel.tasks.splitting import fold_of
 from mtmodel.tasks.task import Task
 
 
@@ -38,6 +39,10 @@ class Draw:
 
     rows: int
     batch_size: int
+    held_out: tuple[int, ...] = ()  # of those rows, in each fold
+
+    def rows_in(self, fold: int) -> int:
+        return self.rows - (self.held_out[fold] if self.held_out else 0)
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,12 @@ class TrialConfig:
     precision: str
     seed: int
     variants: dict[str, Any] = field(default_factory=dict)  # by VARIANT.SETTING
+    folds: int = 1
+    dropout_seed: int = 0
+
+    @property
+    def fold(self) -> int:
+        return fold_of(self.seed, self.folds)
 
     def variants_used(self) -> list[tuple[str, str]]:
         """Each key that chooses a variant, with the name of each one chosen."""
@@ -98,6 +109,7 @@ def resolve(
     tasks: Mapping[str, Task],
     architecture: Architecture,
     auto_precision: str,
+    folds: int = 1,
 ) -> TrialConfig:
     names = sorted(set(settings.train_tasks or tasks))
     encoder_drops = bool(settings.epochs and settings.encoder_dropout)
@@ -115,9 +127,10 @@ def resolve(
         _fine_tuning(settings, configs, architecture),
     )
     draws = {
-        name: Draw(len(tasks[name].train), settings.of_task(name).batch_size)
+        name: Draw(len(tasks[name].train), settings.of_task(name).batch_size, tasks[name].held_out)
         for name in sorted({*names, *(settings.paced_by or ())})
     }
+    drops = encoder_drops or any(task.dropout for task in configs.values())
     is_alone = len(names) == 1  # one task needs no PCGrad
     compares_tasks = BALANCERS[settings.balancing].compares_gradients
     sampling = "joint" if len(draws) == 1 else settings.sampling
@@ -138,6 +151,8 @@ def resolve(
         max_length=settings.max_length,
         precision=auto_precision if settings.precision == "auto" else settings.precision,
         seed=settings.seed,
+        folds=folds,
+        dropout_seed=settings.dropout_seed if drops else 0,
     )
     return replace(config, variants=_variant_values(settings.variants, config))
 

@@ -85,6 +85,7 @@ class TrialSettings(_SharedKeys):
     max_length: Annotated[int, Field(ge=8)] = 128
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     seed: Annotated[int, Field(ge=0, lt=2**62)] = 0
+    dropout_seed: Annotated[int, Field(ge=0, lt=2**62)] = 0
     per_task: dict[str, TaskSettings] = Field(default_factory=dict)
     variants: dict[str, Any] = Field(default_factory=dict)  # written as VARIANT.SETTING
 

@@ -38,6 +38,11 @@ def model_card(description: Description) -> str:
     table = "\n".join(rows)
     warnings = "".join(f"**{markdown_text(each)}**\n\n" for each in standing.warnings("this model"))
     notes = "".join(f"{markdown_text(each)}\n\n" for each in standing.notes("This model"))
+    if folds := origin.get("folds"):
+        notes += (
+            f"Its scores are its configuration's means over {folds} folds of cross-validation. "
+            "This is the model of one fold, which did not train on that fold's rows.\n\n"
+        )
     return f"""---
 pipeline_tag: feature-extraction
 tags: [mtsweep, multi-task]

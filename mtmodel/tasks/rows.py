@@ -67,6 +67,23 @@ class LabelledRows:
         labels = self.labels.where(kept)
         return LabelledRows(texts, labels, self.hashes[:, is_kept], self.keys[is_kept], source)
 
+    def followed_by(self, other: "LabelledRows") -> "LabelledRows":
+        first, second = self.source, other.source
+        source = Source(
+            f"{first.name} and {second.name}",
+            "; ".join(dict.fromkeys([first.dialect, second.dialect])),
+            first.skipped + second.skipped,
+            first.remarks + second.remarks,
+            first.width,
+        )
+        return LabelledRows(
+            [own + more for own, more in zip(self.texts, other.texts, strict=True)],
+            LabelCells.joined(source.name, [self.labels, other.labels]),
+            np.hstack([self.hashes, other.hashes]),
+            np.hstack([self.keys, other.keys]),
+            source,
+        )
+
 
 def read_rows(
     spec: TaskSpec, files: Sequence[SplitFile], folder: Path, key: RowKey

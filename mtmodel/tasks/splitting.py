@@ -30,6 +30,11 @@ def blocks_of(keys: np.ndarray) -> np.ndarray:
     return (keys % np.uint64(BLOCKS)).astype(np.int16)
 
 
+def fold_of(seed: int, folds: int) -> int:
+    """Each trial has a seed of its own, and any `folds` seeds in a row make a round."""
+    return seed % folds
+
+
 def cut(
     rows: LabelledRows, links: np.ndarray, spec: TaskSpec, key: RowKey
 ) -> tuple[LabelledRows, LabelledRows]:
@@ -83,29 +88,46 @@ def _linked_keys(
     rows = len(keys)
     if not links.size:
         return keys, np.zeros(rows, dtype=bool)
-    from scipy.sparse import coo_array, csgraph  # a slow import, which most workers can do without
-
-    hashes, texts, counts = np.unique(links.ravel(), return_inverse=True, return_counts=True)
-    is_prompt = (counts >= _PROMPT_SHARE * rows) & (counts > _FEW_ROWS)
-    is_prompt &= counts[is_prompt].sum() >= _ALL_PROMPTS_SHARE * rows
-    ties = ((counts > 1) & ~is_prompt & (hashes != np.uint64(hash_of([""]))))[texts]
-    edges = np.tile(np.arange(rows), len(links))[ties], rows + texts[ties]
-    graph = coo_array((np.ones(ties.sum(), bool), edges), shape=(rows + len(hashes),) * 2)
-    chains = csgraph.connected_components(graph, directed=False)[1][:rows]
     _, firsts, own, sizes = np.unique(
-        chains, return_index=True, return_inverse=True, return_counts=True
+        chains_of(links, tying_texts(links)),
+        return_index=True,
+        return_inverse=True,
+        return_counts=True,
     )
     return keys[firsts[own]], sizes[own] > max(largest_share * rows, _FEW_ROWS)
 
 
-def shared_key(name: str, specs: Mapping[str, TaskSpec], folder: Path) -> RowKey:
-    """The same key for all tasks of one train file, so that none trains on another's dev rows."""
-    own = specs[name]
-    sharing = {
+def tying_texts(links: np.ndarray) -> np.ndarray:
+    """For each text of each row, whether it ties the row to others that have it."""
+    hashes, texts, counts = np.unique(links, return_inverse=True, return_counts=True)
+    rows = links.shape[1]
+    is_prompt = (counts >= _PROMPT_SHARE * rows) & (counts > _FEW_ROWS)
+    is_prompt &= counts[is_prompt].sum() >= _ALL_PROMPTS_SHARE * rows
+    return np.asarray(((counts > 1) & ~is_prompt & (hashes != np.uint64(hash_of([""]))))[texts])
+
+
+def chains_of(links: np.ndarray, ties: np.ndarray) -> np.ndarray:
+    """A number for each row, which is the same for rows that tying links connect."""
+    from scipy.sparse import coo_array, csgraph  # a slow import, which most workers can do without
+
+    rows, (hashes, nodes) = links.shape[1], np.unique(links[ties], return_inverse=True)
+    edges = np.nonzero(ties)[1], rows + nodes
+    graph = coo_array((np.ones(len(nodes), bool), edges), shape=(rows + len(hashes),) * 2)
+    return np.asarray(csgraph.connected_components(graph, directed=False)[1][:rows])
+
+
+def sharing_rows(name: str, specs: Mapping[str, TaskSpec], folder: Path) -> dict[str, TaskSpec]:
+    """The tasks that have train rows in common with this one, which is among them."""
+    return {
         task: spec
         for task, spec in specs.items()
-        if task == name or _share_rows(spec.train, own.train, folder)
+        if task == name or _share_rows(spec.train, specs[name].train, folder)
     }
+
+
+def shared_key(name: str, specs: Mapping[str, TaskSpec], folder: Path) -> RowKey:
+    """The same key for all tasks of one train file, so that none trains on another's dev rows."""
+    own, sharing = specs[name], sharing_rows(name, specs, folder)
     splits = {(spec.dev is None, spec.dev_share) for spec in sharing.values()}
     if len(splits) == 1 and own.dev:  # nothing is split, so only a shared dev file ties them
         sharing = {

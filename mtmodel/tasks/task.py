@@ -25,6 +25,7 @@ from mtmodel.tasks.rows import (
     Source,
     read_all_rows,
     read_rows,
+    usable_rows,
 )
 from mtmodel.tasks.spec import TaskSpec
 from mtmodel.tasks.splitting import as_dev, blocks_of, cut, shared_key
@@ -48,6 +49,7 @@ class Split:
     unseen: Counter[str]  # labels that no train row has
     source: Source
     hashes: np.ndarray  # of each text
+    keys: np.ndarray  # equal for rows that belong together
     overlap: int = 0  # rows that are scored although their input is in train too
 
     def __len__(self) -> int:
@@ -84,6 +86,8 @@ class Task:
     train: Split
     dev: Split
     test: Split | None
+    is_pooled: bool = False  # `train` and `dev` are the same rows, and only `folds` parts them
+    folds: np.ndarray | None = None  # under cross-validation, the fold that scores each dev row
 
     @property
     def kind(self) -> Kind:
@@ -100,13 +104,22 @@ class Task:
 
     @property
     def splits(self) -> dict[str, Split]:
-        return {"train": self.train, "dev": self.dev} | ({"test": self.test} if self.test else {})
+        splits = {"train": self.train, "dev": None if self.is_pooled else self.dev}
+        return {name: split for name, split in (splits | {"test": self.test}).items() if split}
+
+    @cached_property
+    def held_out(self) -> tuple[int, ...]:
+        """How many of the train rows each fold keeps out of training."""
+        if self.is_pooled and self.folds is not None:
+            return tuple(np.bincount(self.folds).tolist())
+        return ()
 
     @cached_property
     def fingerprint(self) -> str:
         """Of all that training and choosing see, which is not the test rows."""
         parts = self.spec.kind + self.train.fingerprint + self.dev.fingerprint
-        return hashlib.sha256(parts.encode()).hexdigest()
+        folds = b"" if self.folds is None else self.folds.tobytes()
+        return hashlib.sha256(parts.encode() + folds).hexdigest()
 
     def absent_classes(self, split: Split) -> list[str]:
         """Those of the train rows that no row of this split has."""
@@ -115,7 +128,7 @@ class Task:
 
     def test_rows_in_dev(self) -> int:
         """By their input. A dev part that was cut from the train file already counts as train."""
-        if not (self.test and self.spec.dev):
+        if not (self.test and self.spec.dev) or self.is_pooled:
             return 0
         return int(has_input_in(self.test.hashes, self.dev.hashes).sum())
 
@@ -142,14 +155,26 @@ def require_usable(tasks: Iterable[Task]) -> None:
         raise InputError("\n".join(dict.fromkeys(validation_errors)))
 
 
-def load_task(name: str, specs: Mapping[str, TaskSpec], folder: Path) -> Task:
-    """`specs` is the whole task set, as tasks that share a file share its split."""
+def load_task(
+    name: str, specs: Mapping[str, TaskSpec], folder: Path, pool_below: float = 0
+) -> Task:
+    """`specs` is the whole task set, as tasks that share a file share its split.
+
+    With fewer dev rows than `pool_below`, the train and dev rows are pooled, for folds.py to part.
+    """
     spec, key = specs[name], shared_key(name, specs, folder)
     if spec.dev:
         train = read_rows(spec, spec.train, folder, dataclasses.replace(key, links=()))
         dev = as_dev(*read_all_rows(spec, spec.dev, folder, key))
+        if len(dev.keys) < pool_below:
+            train = dev = train.followed_by(dev)
     else:
-        train, dev = cut(*read_all_rows(spec, spec.train, folder, key), spec, key)
+        rows, links = read_all_rows(spec, spec.train, folder, key)
+        if spec.dev_share * len(rows.keys) < pool_below:
+            train = dev = usable_rows(rows)
+        else:
+            train, dev = cut(rows, links, spec, key)
+    is_pooled = train is dev
     try:
         test = spec.test and read_rows(spec, spec.test, folder, RowKey(tuple(spec.text_columns)))
     except NoLabelledRows as error:
@@ -161,19 +186,23 @@ def load_task(name: str, specs: Mapping[str, TaskSpec], folder: Path) -> Task:
     labels = kind.find_labels(spec, train.labels)
     remarks = [*train.source.remarks, *kind.train_remarks(spec, labels, train.labels)]
     train = dataclasses.replace(train, source=dataclasses.replace(train.source, remarks=remarks))
+    train_split = as_split(train, spec, labels)
     return Task(
         spec,
         labels,
-        as_split(train, spec, labels),
-        _held_out(dev, train.hashes, spec, labels),
+        train_split,
+        train_split if is_pooled else _held_out(dev, train.hashes, spec, labels),
         _held_out(test, train_file, spec, labels) if test else None,
+        is_pooled,
     )
 
 
 def as_split(rows: LabelledRows, spec: TaskSpec, labels: Labels) -> Split:
     targets, unseen = KINDS[spec.kind].targets(spec, labels, rows.labels, rows.keys)
     files, lines, blocks = rows.labels.files, np.array(rows.labels.lines), blocks_of(rows.keys)
-    return Split(rows.texts, targets, files, lines, blocks, unseen, rows.source, rows.hashes)
+    return Split(
+        rows.texts, targets, files, lines, blocks, unseen, rows.source, rows.hashes, rows.keys
+    )
 
 
 def _held_out(rows: LabelledRows, train: np.ndarray, spec: TaskSpec, labels: Labels) -> Split:
@@ -192,6 +221,7 @@ def _held_out(rows: LabelledRows, train: np.ndarray, spec: TaskSpec, labels: Lab
 
 
 def tokenise(task: Task, tokenizer: "PreTrainedTokenizerFast") -> TaskTokens:
-    splits = task.train, task.dev
-    train, dev = (task.kind.tokenise(each.texts, tokenizer, each.targets) for each in splits)
-    return TaskTokens(train, dev, task.dev.blocks)
+    train = dev = task.kind.tokenise(task.train.texts, tokenizer, task.train.targets)
+    if not task.is_pooled:
+        dev = task.kind.tokenise(task.dev.texts, tokenizer, task.dev.targets)
+    return TaskTokens(train, dev, task.dev.blocks, task.folds, task.is_pooled)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,6 +25,10 @@ class TokenColumn:
     @property
     def lengths(self) -> np.ndarray:
         return np.diff(self.offsets)
+
+    def where(self, is_kept: np.ndarray) -> "TokenColumn":
+        lengths = self.lengths
+        return TokenColumn(self.ids[is_kept.repeat(lengths)], np.cumsum([0, *lengths[is_kept]]))
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,10 @@ class TokenSplit:
 
     def __len__(self) -> int:
         return len(self.targets)
+
+    def where(self, is_kept: np.ndarray) -> "TokenSplit":
+        columns = tuple(column.where(is_kept) for column in self.columns)
+        return replace(self, columns=columns, targets=self.targets[is_kept])
 
     @property
     def row_lengths(self) -> np.ndarray:
@@ -114,6 +122,16 @@ class TaskTokens:
     train: TokenSplit
     dev: TokenSplit
     dev_blocks: np.ndarray  # rows of one text or group are in one block
+    dev_folds: np.ndarray | None = None  # under cross-validation
+    is_pooled: bool = False  # the train rows are the dev rows
+
+    def of_fold(self, fold: int) -> "TaskTokens":
+        """What one trial trains and is scored on."""
+        if self.dev_folds is None:
+            return self
+        is_scored = self.dev_folds == fold
+        train = self.train.where(~is_scored) if self.is_pooled else self.train
+        return TaskTokens(train, self.dev.where(is_scored), self.dev_blocks[is_scored])
 
 
 def tokenise_texts(

@@ -41,11 +41,14 @@ class TrialInputs:
     tokens: dict[str, TaskTokens]
     heads: TrainedHeads | None = None  # if the encoder is an exported model
 
+    def tokens_for(self, config: TrialConfig) -> dict[str, TaskTokens]:
+        return {task: self.tokens[task].of_fold(config.fold) for task in config.tasks}
+
 
 def batch_sampler_of(config: TrialConfig) -> BatchSampler:
     return BatchSampler(
         SAMPLERS.configured(config.sampling, config.variants)(),
-        rows={task: draw.rows for task, draw in config.draws.items()},
+        rows={task: draw.rows_in(config.fold) for task, draw in config.draws.items()},
         batch_sizes=[draw.batch_size for draw in config.draws.values()],
         phases=[phase.epochs for phase in config.phases],
         steps_per_epoch=config.steps_per_epoch,
@@ -65,7 +68,8 @@ class Training:
         observer: Observer,
         feature_store: Location | None = None,
     ) -> None:
-        self.config, self.tokens, self._feature_store = config, inputs.tokens, feature_store
+        self.config, self._feature_store = config, feature_store
+        self.tokens = inputs.tokens_for(config)
         self.worker, self.checkpoints, self.observer = worker, checkpoints, observer
         if worker.execution.compile and not can_compile(worker.device):
             worker.execution = dataclasses.replace(worker.execution, compile=False)

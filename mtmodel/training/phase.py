@@ -74,7 +74,9 @@ class PhaseTrainer:
 
     def step(self, step: int, rows: Rows) -> Tensor:
         self._worker.pulses += 1
-        seed = seed_from(self._model.config.seed, "dropout", step, self._worker.rank)
+        config = self._model.config
+        purpose = f"dropout{config.dropout_seed or ''}"
+        seed = seed_from(config.seed, purpose, step, self._worker.rank)
         return self.runner(self.batch(step, rows), seed)
 
     def scored_model(self) -> MultiTaskModel:

@@ -1,10 +1,9 @@
-"""All that must stay the same for a run to be continued. Its budget may change."""
+"""All that must stay the same for a run to be continued. Its budget may change, and it may grow."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 
 from pydantic import ValidationError
 
@@ -12,24 +11,56 @@ from mtmodel.common.errors import ImpossibleSettings
 from mtmodel.common.hashing import digest
 from mtmodel.config.identity import NUMERICS_VERSION, identity_of, revisions_of
 from orchestrator.plan.plan import Plan
+from orchestrator.spec.past_run import Trained
 from orchestrator.spec.space import Values, label
 from orchestrator.spec.trial_keys import DEFAULTS
 from orchestrator.stats.score import without_scales
 
 _TRIAL = "trial."
 Entries = Mapping[str, str]
+Changes = dict[
+    str, tuple[str | None, str | None]
+]  # each differing entry, as stored and as it is now
 
 
 @dataclass(frozen=True)
 class Definition:
     entries: Entries
-    normalise: Callable[[Entries], Entries] = dict  # a stored one, for comparing with this
+    _plan: Plan
 
-    def changes_from(self, stored: Entries) -> dict[str, tuple[str | None, str | None]]:
-        """For each entry that differs, its stored value and its new one."""
-        old = stored if stored == self.entries else self.normalise(stored)
+    def changes_from(self, stored: Entries) -> Changes:
+        old = stored if stored == self.entries else _normalised(self._plan, stored)
         both = {key: (old.get(key), self.entries.get(key)) for key in {**old, **self.entries}}
         return {key: values for key, values in both.items() if values[0] != values[1]}
+
+    def only_adds(self, changes: Changes, read_trained: Callable[[], Trained | None]) -> bool:
+        """Whether the changes are new arms, steps or values, and what those bring with them."""
+        is_larger = any(key.startswith(("ablation.steps.", "space.")) for key in changes)
+        if not is_larger or not all(_adds(key, changes) for key in changes):
+            return False
+        if (trained := read_trained()) is None:
+            return True
+        plan, precision = self._plan, trained.auto_precision
+        # A new entry may be a setting or a file that the configurations so far had no use for.
+        with suppress(ImpossibleSettings, KeyError):
+            return plan.sweep.space.includes(trained.space) and all(
+                plan.resolve(plan.sweep.trial | point, precision).config_id == config
+                for config, point in trained.points.items()
+            )
+        return False
+
+
+def _adds(key: str, changes: Changes) -> bool:
+    old, new = changes[key]
+    if old is None or new is None:
+        return old is None and not key.startswith(("space.", "ablation.tune."))
+    if key == "ablation.order":
+        return [step for step in json.loads(new) if step in json.loads(old)] == json.loads(old)
+    if key == "ablation.carry" and "better" not in (old, new):
+        steps = json.loads(changes.get("ablation.order", ["[]"])[0] or "[]")
+        before, after = (json.loads("{}" if each == "never" else each) for each in (old, new))
+        return bool(steps) and before == {step: after[step] for step in after if step in steps}
+    return key.startswith("space.")
 
 
 def definition_of(plan: Plan) -> Definition:
@@ -43,6 +74,7 @@ def definition_of(plan: Plan) -> Definition:
         "search.method": search.method,
         "search.seed": str(search.seed),
         "search.pruner": pruner if search.prunes else "none",
+        **({"search.folds": str(search.folds)} if search.folds > 1 else {}),
         "score": str(plan.formula),
         **{f"data of {name}": task.fingerprint for name, task in plan.tasks.items()},
         **{f"metric of {name}": task.spec.metric_name for name, task in plan.tasks.items()},
@@ -77,7 +109,7 @@ def definition_of(plan: Plan) -> Definition:
             for variant, revision in revisions_of(each.config).items()
         },
     }
-    return Definition(entries, partial(_normalised, plan))
+    return Definition(entries, plan)
 
 
 def _normalised(plan: Plan, stored: Entries) -> Entries:

@@ -2,6 +2,8 @@
 
 import statistics
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -43,11 +45,12 @@ def disk_need(plan: Plan, concurrent: int) -> DiskNeed:
     # Its best model, its configuration's, the last epoch's state, a later one, and one on its way.
     running = model * (2 + 3 * state)
     leaders = search.keep + max(search.keep, search.confirm) * bool(search.confirm)
+    leaders = plan.survey.compared if plan.sweep.ablation else leaders
     kept = model * (min(leaders, plan.configurations) + 2)  # best/, and the next on its way
     kept += model * (2 + 2 * state) * min(search.keep, plan.trials - 1)  # if trials fail
-    rows = sum(len(task.dev) for task in plan.tasks.values())
+    rows = sum(len(task.dev) for task in plan.tasks.values()) // search.folds
     predictions = rows * _BYTES_OF_A_PREDICTION * (epochs if plan.sweep.ablation else 1)
-    small = plan.trials * (predictions + _BYTES_OF_A_TRIALS_RECORDS)
+    small = plan.most_trials * (predictions + _BYTES_OF_A_TRIALS_RECORDS)
     small += _feature_bytes(plan)
     least = model * (2 if epochs == 1 else 1 + state)
     return DiskNeed(least, concurrent * running + kept + small)
@@ -64,12 +67,11 @@ def _feature_bytes(plan: Plan) -> int:
                 features.size_of(config, task, split, trial_inputs.architecture.hidden_size) or 0
                 for split in splits
             )
-    return sum(sizes.values())
+    return sum(sizes.values()) * plan.sweep.search.folds
 
 
-def seconds_needed(plan: Plan, allocation: Allocation) -> float:
-    """From a few steps on this machine, as if no trial were pruned."""
-    torch.set_num_threads(allocation.cpus)
+def seconds_needed(plan: Plan, allocation: Allocation) -> tuple[float, float]:
+    """With the fewest trials and the most. From a few steps here, as if none were pruned."""
     worker = Worker(choose_device("cuda" if allocation.gpus else "cpu"), plan.sweep.execution)
     paces: dict[str, dict[object, Pace]] = defaultdict(dict)  # for each encoder
     trials = []
@@ -78,12 +80,27 @@ def seconds_needed(plan: Plan, allocation: Allocation) -> float:
         # On a CPU, time goes by the tokens alone.
         key = _pace_key(each.config) if allocation.gpus else None
         if key not in known and len(known) < _MOST_TIMED:
-            known[key] = measure_pace(each.config, inputs, worker)
+            with _threads(allocation.cpus):
+                known[key] = measure_pace(each.config, inputs, worker)
         pace = known.get(key) or next(iter(known.values()))
         trials.append(trial_seconds(each.config, inputs, pace, allocation))
     needs_train = allocation.needs_train(plan.sweep.execution)
     start = _SECONDS_TO_START_RAY + _SECONDS_TO_START_WORKERS * needs_train
-    return start + statistics.fmean(trials) * -(-plan.trials // allocation.concurrent)
+    least, most = (
+        start + statistics.fmean(trials) * -(-count // allocation.concurrent)
+        for count in (plan.trials, plan.most_trials)
+    )
+    return least, most
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def repays_compiling(plan: Plan, allocation: Allocation) -> bool:
@@ -117,10 +134,11 @@ def trial_seconds(
     sampler, width = batch_sampler_of(config), inputs.architecture.hidden_size
     model_bytes = sum(array.nbytes for array in inputs.weights.values())
     seconds = _SECONDS_TO_START_A_TRIAL + model_bytes / _BYTES_WRITTEN_IN_A_SECOND
+    tokens = inputs.tokens_for(config)
     for phase, epochs in config.phase_epochs():
         computing, examples = 0.0, sampler.examples(epochs)
         for task, own in config.tasks.items():
-            splits = inputs.tokens[task]
+            splits = tokens[task]
             train, dev = (
                 split.sequence_tokens(config.max_length) for split in (splits.train, splits.dev)
             )

@@ -22,7 +22,7 @@ from orchestrator.plan.resolved import Resolved
 from orchestrator.plan.survey import Survey, survey_ablation, survey_space
 from orchestrator.spec.space import Values, label
 from orchestrator.spec.sweep import Sweep
-from orchestrator.spec.trial_keys import to_settings
+from orchestrator.spec.trial_keys import to_settings, value_in_effect
 from orchestrator.stats.score import ScoreFormula, make_formula
 
 _ID_LENGTH = 12
@@ -39,7 +39,8 @@ class Plan:
     def resolve(self, settings: Values, auto_precision: str, seed: int | None = None) -> Resolved:
         trial = to_settings(settings if seed is None else settings | {"seed": seed})
         encoder = self.encoders[trial.encoder]
-        config = resolve(trial, self.tasks, encoder.architecture, auto_precision)
+        folds = self.sweep.search.folds
+        config = resolve(trial, self.tasks, encoder.architecture, auto_precision, folds)
         heads = self.heads.get(trial.encoder)
         if heads and (heads.config.norm, config.norm) == ("pre", "post"):
             raise ImpossibleSettings(f"{trial.encoder} was trained with norm: pre. Set that too.")
@@ -71,6 +72,16 @@ class Plan:
                 raise ImpossibleSettings(f"tuning leads to {label(candidate)}.") from error
             points.setdefault(resolved.config_id, changes | candidate)
         return list(points.values())
+
+    def value_in_effect(self, settings: Values, key: str) -> Any:
+        """Also where the default follows from the tasks."""
+        value, parts = value_in_effect(settings, key), key.split(".")
+        if key == "train_tasks":
+            return self.sweep.tasks_of(settings)
+        if value is None and parts[0] == "per_task" and parts[2] == "loss":
+            task = self.resolve(settings, "auto").config.tasks.get(parts[1])
+            return task and task.loss
+        return value
 
     def description(self, settings: Values, precision: str, origin: dict[str, Any]) -> Description:
         resolved = self.resolve(settings, precision)
@@ -130,14 +141,22 @@ class Plan:
         """Assuming that none is pruned, and that both dev halves pick the same tuned values."""
         return self.survey.trials + self.confirmed * len(self.sweep.confirm_seeds)
 
+    @property
+    def most_trials(self) -> int:
+        """If, under `seeds: auto`, every arm takes all the seeds that it may."""
+        looks = self.sweep.search.looks
+        return self.trials + self.survey.compared * (looks[-1] - looks[0])
+
 
 def make_plan(sweep: Sweep) -> Plan:
     trained = [set(tasks or sweep.task_set.specs) for tasks in sweep.values_of("train_tasks")]
     scored = trained[0] if sweep.ablation else set.intersection(*trained)  # the first is the base
     _check_comparable(sweep, scored)
     pacing = (tasks or () for tasks in sweep.values_of("paced_by"))
-    tasks = sweep.task_set.load(set().union(*trained, *pacing))
+    tasks = sweep.task_set.load(set().union(*trained, *pacing), sweep.search.folds)
     require_usable(tasks.values())
+    if sweep.ablation and sweep.ablation.tests_arms and not any(e.test for e in tasks.values()):
+        raise InputError("ablation.test: no task has a `test` file. Give one, or remove this key.")
     metrics = {
         name: task.spec.metric_name
         for name, task in tasks.items()

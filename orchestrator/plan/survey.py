@@ -22,6 +22,7 @@ class Survey:
     impossible: list[str]  # the different reasons
     configurations: int
     trials: int
+    compared: int  # configurations that get every seed
     points: list[Values]  # all that were tried; of an ablation, each arm on each of its bases
 
 
@@ -47,9 +48,8 @@ def survey_space(sweep: Sweep, resolve: Callable[[Values], Resolved]) -> Survey:
         except ImpossibleSettings as error:
             impossible[str(error)] = True
     count = int(min(sweep.budget, len(distinct) if is_exhaustive else math.inf))
-    return Survey(
-        is_exhaustive, [*distinct.values()], [*impossible], count, count * len(sweep.seeds), tried
-    )
+    trials = count * len(sweep.seeds)
+    return Survey(is_exhaustive, [*distinct.values()], [*impossible], count, trials, count, tried)
 
 
 def survey_ablation(sweep: Sweep, resolve_arm: Callable[[Values], list[Resolved]]) -> Survey:
@@ -86,6 +86,5 @@ def survey_ablation(sweep: Sweep, resolve_arm: Callable[[Values], list[Resolved]
             sides.add(found[0])
     tuning = {config for side in sides if len(side) > 1 for config in side}
     count = len({config for side in sides for config in side})
-    return Survey(
-        True, [*distinct.values()], [], count, len(tuning) + len(sides) * len(sweep.seeds), tried
-    )
+    trials = len(tuning) * len(sweep.tuning_seeds) + len(sides) * len(sweep.seeds)
+    return Survey(True, [*distinct.values()], [], count, trials, len(sides), tried)

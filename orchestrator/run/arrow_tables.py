@@ -1,5 +1,7 @@
 """The run's tables in Arrow. Types are fixed, so that an all-null column keeps its type."""
 
+import itertools
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,6 +18,7 @@ def trials_table(history: History) -> pa.Table:
         "trial": _TEXT,
         "status": _TEXT,
         "seed": _WHOLE,
+        "fold": _WHOLE,
         "score": _REAL,
         **{f"dev.{task}": _REAL for task in tasks_of(history)},
         "epoch": _WHOLE,
@@ -35,8 +38,15 @@ def effects_table(history: History) -> pa.Table:
         **dict.fromkeys(("seeds", "diverged", "base_diverged"), _WHOLE),
         **dict.fromkeys(("tasks", "tuned", "base_tuned", "configs", "base_configs"), _TEXT),
         "is_carried": pa.bool_(),
+        **dict.fromkeys(("margin", "worst"), _REAL),
+        "by_trial": pa.list_(_REAL),
+        **dict.fromkeys(("trials", "examples", "base_examples"), _WHOLE),
+        **dict.fromkeys(("settings", "base_settings"), _TEXT),
     }
-    return as_table([each.to_row() for each in history.effects], types)
+    rows = [each.to_row() for each in history.effects]
+    for row, key in itertools.product(rows, ("settings", "base_settings")):
+        row[key] = json.dumps(row[key])
+    return as_table(rows, types)
 
 
 def as_table(rows: Sequence[Row], types: Mapping[str, Any] | None = None) -> pa.Table:

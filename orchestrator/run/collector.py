@@ -2,19 +2,16 @@
 
 import pyarrow.parquet as pq
 
-from mtmodel.inference.predictor import Predictor
-from mtmodel.inference.standing import SplitFacts
-from mtmodel.tasks.task import Task
 from mtmodel.training.features import clear_store
 from orchestrator.plan.plan import Plan
 from orchestrator.run.arrow_tables import effects_table, trials_table
 from orchestrator.run.csv_text import csv_bytes
+from orchestrator.run.final_scores import score_arms, score_model
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History
 from orchestrator.run.ledger import Ledger
 from orchestrator.run.models import export_trial, kept_winner
 from orchestrator.run.ranking import winner_of
-from orchestrator.run.records import Tested
 from orchestrator.run.tables import leaderboard_rows
 
 
@@ -30,8 +27,11 @@ def collect(folder: RunFolder, ledger: Ledger, plan: Plan, is_finished: bool) ->
     if kept:
         export_trial(folder, history, kept, folder.best)
         # An early test score could influence what the user tries next.
-        if is_finished and _test(folder, ledger, plan, kept.id):
+        if is_finished and score_model(folder.best, ledger, plan, kept):
             export_trial(folder, history, kept, folder.best)  # now with its test scores
+    if is_finished and history.launch.tests_arms:
+        score_arms(folder, ledger, plan)
+        _write_tables(folder, history)
     if winner is None or winner is kept:
         return None
     if kept:
@@ -51,25 +51,3 @@ def _write_tables(folder: RunFolder, history: History) -> None:
     if history.launches and history.launch.method == "ablation":
         with (folder.root / "effects.parquet").writing() as path:
             pq.write_table(effects_table(history), path)
-
-
-def _test(folder: RunFolder, ledger: Ledger, plan: Plan, trial: str) -> bool:
-    """Whether there was anything new to score."""
-    trained = ledger.history.trials[trial].epochs[0].dev
-    splits = {name: task.test for name, task in plan.tasks.items() if task.test and name in trained}
-    hashes = {name: split.fingerprint for name, split in splits.items()}
-    facts = {name: _test_facts(plan.tasks[name]) for name in splits}
-    last = ledger.history.tested
-    if not splits or (last and (last.trial, last.data, last.facts) == (trial, hashes, facts)):
-        return False
-    model = Predictor(folder.best)
-    scores = {name: model.score(name, split) for name, split in splits.items()}
-    ledger.append(Tested(trial, scores, hashes, facts))
-    return True
-
-
-def _test_facts(task: Task) -> SplitFacts:
-    assert task.test and task.metric
-    baseline = task.metric.baseline(task.test.targets)
-    absent = task.absent_classes(task.test)
-    return SplitFacts(len(task.test), baseline, task.test.overlap, task.test_rows_in_dev(), absent)

@@ -2,7 +2,8 @@
 
 import io
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -25,12 +26,26 @@ class DevRows:
     targets: np.ndarray
     blocks: np.ndarray
     classes: list[str]  # with those that the train rows lack; none for a regression
+    folds: np.ndarray | None  # under cross-validation, the one that scores each row
+    files: list[str] | None  # the name of each row's file, if the rows are from several
 
     @staticmethod
     def of(task: Task) -> "DevRows":
         dev = task.dev
         classes = [*task.labels.classes, *dev.unseen]
-        return DevRows(task.spec.kind, dev.texts, dev.lines, dev.targets, dev.blocks, classes)
+        names = {file: PurePath(file).name for file in set(dev.files)}
+        is_plain = len(set(names.values())) == len(names)
+        files = [names[e] if is_plain else e for e in dev.files] if len(names) > 1 else None
+        return DevRows(
+            task.spec.kind,
+            dev.texts,
+            dev.lines,
+            dev.targets,
+            dev.blocks,
+            classes,
+            task.folds,
+            files,
+        )
 
     @staticmethod
     def read(file: Location) -> "DevRows":
@@ -48,6 +63,8 @@ class DevRows:
             np.stack(targets) if targets.dtype == object else targets,
             table["block"].to_numpy(),
             classes,
+            table["fold"].to_numpy() if "fold" in table.column_names else None,
+            table["file"].to_pylist() if "file" in table.column_names else None,
         )
 
     def write(self, file: Location) -> None:
@@ -57,10 +74,29 @@ class DevRows:
             "target": list(self.targets) if self.targets.ndim > 1 else self.targets,
             "block": self.blocks,
         }
+        more = {"fold": self.folds, "file": self.files}
+        columns |= {name: values for name, values in more.items() if values is not None}
         content = io.BytesIO()
         table = pa.table(columns, metadata={"kind": self.kind, "classes": json.dumps(self.classes)})
         pq.write_table(table, content, compression="zstd")
         file.write_bytes(content.getvalue())
+
+    def at(self, rows: np.ndarray) -> "DevRows":
+        def picked(column: list[str]) -> list[str]:
+            return [column[row] for row in rows.tolist()]
+
+        return replace(
+            self,
+            texts=list(map(picked, self.texts)),
+            lines=self.lines[rows],
+            targets=self.targets[rows],
+            blocks=self.blocks[rows],
+            folds=None if self.folds is None else self.folds[rows],
+            files=self.files and picked(self.files),
+        )
+
+    def place(self, row: int) -> str:
+        return f"{self.files[row]}:{self.lines[row]}" if self.files else str(self.lines[row])
 
     def spelt(self, values: np.ndarray) -> list[Any]:
         """Targets or predictions, in the labels' own spelling."""

@@ -10,7 +10,8 @@ from mtmodel.training.trial_folder import TrialFolder
 from orchestrator.run.history import History
 from orchestrator.run.ledger import Ledger
 from orchestrator.run.ranking import rank_configs, winner_of
-from orchestrator.spec.past_run import PastRun
+from orchestrator.spec.past_run import PastRun, Trained
+from orchestrator.spec.space import Space
 from orchestrator.spec.workspace import workspace
 
 if TYPE_CHECKING:
@@ -65,11 +66,20 @@ class RunFolder:
         if not self.is_run():
             others = [child for child in self.root.children() if child != self.leases]
             return "holds other files" if others else None
-        changes = [
-            f"\n  {key}: {_brief(old)} -> {_brief(new)}"
-            for key, (old, new) in definition.changes_from(self.definition()).items()
-        ]
-        return "holds a run with other settings or data:" + "".join(changes) if changes else None
+        changes = definition.changes_from(self.definition())
+        if not changes or definition.only_adds(changes, self._trained):
+            return None
+        lines = (
+            f"\n  {key}: {_brief(old)} -> {_brief(new)}" for key, (old, new) in changes.items()
+        )
+        return "holds a run with other settings or data:" + "".join(lines)
+
+    def _trained(self) -> Trained | None:
+        history = self.history()
+        if not history.launches:
+            return None
+        points = {config.id: config.point for config in history.configs.values()}
+        return Trained(Space.from_json(history.launch.space), points, history.launch.auto_precision)
 
     def claim(self, definition: "Definition") -> None:
         """Call it with the lease held."""
@@ -95,7 +105,8 @@ def read_past_run(root: Location) -> PastRun | None:
         return PastRun(root, ranked)
     launch, trial = history.launch, history.settings_of(winner)
     keys = {"tasks": launch.tasks, "score": launch.score, "trial": trial}
-    return PastRun(root, ranked, keys, launch.data_dir)
+    searched = len(history.configs) * (launch.method != "ablation")
+    return PastRun(root, ranked, keys, launch.data_dir, launch.seeds[0], searched)
 
 
 def choose_folder(out: str | None, default_name: str, definition: "Definition") -> RunFolder:
@@ -108,7 +119,9 @@ def choose_folder(out: str | None, default_name: str, definition: "Definition") 
     taken = [child.name for child in runs.children() if _is_numbered(child.name, default_name)]
     folders = [RunFolder(runs / name) for name in (default_name, *taken, *numbered)]
     fitting = [folder for folder in folders if not folder.mismatch(definition)]
-    return next((folder for folder in fitting if folder.is_run()), fitting[0])
+    runs_first = sorted(fitting, key=lambda folder: not folder.is_run())
+    same = (e for e in fitting if e.is_run() and not definition.changes_from(e.definition()))
+    return next(same, runs_first[0])
 
 
 def _is_numbered(name: str, stem: str) -> bool:

@@ -34,6 +34,8 @@ class Trial:
     cause: str | None = None
     epochs: list[Scored] = field(default_factory=list)
     is_repeat: bool = False  # it was complete, and is trained again as its files were damaged
+    fold: int | None = None
+    taken_from: str | None = None
 
     @property
     def best(self) -> Scored | None:
@@ -85,7 +87,9 @@ class History:
     configs: dict[str, Config] = field(default_factory=dict)  # in the order proposed
     trials: dict[str, Trial] = field(default_factory=dict)
     effects: list[Effect] = field(default_factory=list)
-    tested: Tested | None = None
+    looks: list[int] = field(default_factory=list)  # the numbers of trials that were judged
+    tests: dict[str, Tested] = field(default_factory=dict)  # the latest of each configuration
+    trained_after_tests: bool = False  # a trial began after some test score was known
     faults: list[Broke] = field(default_factory=list)  # of machines; their trials were retried
 
     @property
@@ -120,9 +124,13 @@ class History:
                 self.trials[record.trial].status = record.status
                 self.trials[record.trial].cause = record.cause
             case Judged():
-                self.effects = record.effects
+                seeds = (each.seeds for each in record.effects if each.seeds)  # in format 1
+                self.effects, self.looks = (
+                    record.effects,
+                    record.looks or sorted({*self.looks, *seeds}),
+                )
             case Tested():
-                self.tested = record
+                self.tests[self.trials[record.trial].config] = record
         if isinstance(record, Started | Scored | Broke):
             config = self.configs[self.trials[record.trial].config]
             config.latest = time
@@ -140,5 +148,8 @@ class History:
             time,
             epochs=earlier.epochs[: record.epochs_done] if earlier else [],
             is_repeat=bool(earlier and (earlier.is_repeat or earlier.status == "complete")),
+            fold=record.fold,
+            taken_from=record.taken_from,
         )
+        self.trained_after_tests |= bool(self.tests) and earlier is None
         self.trials[trial.id] = self.configs[trial.config].trials[trial.seed] = trial

@@ -9,8 +9,8 @@ from mtmodel.common.errors import DamagedFile, InputError
 from mtmodel.common.storage import Location
 from mtmodel.inference.layout import ENCODER_FILE, HEADS_FILE, SETTINGS_FILE
 from orchestrator.run.folder import RunFolder
-from orchestrator.run.history import History, Trial
-from orchestrator.run.ranking import rank_configs, score_of, winner_of
+from orchestrator.run.history import Config, History, Trial
+from orchestrator.run.ranking import rank_configs, result_of, score_of, winner_of
 from orchestrator.run.standing import trials_standing
 
 if TYPE_CHECKING:
@@ -30,8 +30,19 @@ def is_kept(folder: RunFolder, trial: Trial) -> bool:
 def kept_winner(folder: RunFolder, history: History) -> Trial | None:
     """The winner's best seed that still has a model. Others may have been deleted."""
     winner = winner_of(history)
-    seeds = history.configs[winner.config].trials.values() if winner else []
-    return max((each for each in seeds if is_kept(folder, each)), key=score_of, default=None)
+    return kept_seed(folder, history.configs[winner.config]) if winner else None
+
+
+def kept_seed(folder: RunFolder, config: Config) -> Trial | None:
+    kept = (each for each in config.trials.values() if is_kept(folder, each))
+    return max(kept, key=score_of, default=None)
+
+
+def configs_to_test(history: History) -> list[Config]:
+    """With `ablation.test`, both sides of every comparison."""
+    effects = history.effects if history.launch.tests_arms else []
+    compared = (config for each in effects for config in each.base_configs + each.configs)
+    return [history.configs[config] for config in dict.fromkeys(compared)]
 
 
 def find_kept(folder: RunFolder, history: History, name: str | None) -> Trial:
@@ -102,5 +113,10 @@ def export_trial(folder: RunFolder, history: History, trial: Trial, target: Loca
     files = folder.trial(trial.id)
     standing = trials_standing(folder, history, trial)
     description = replace(_description_in(files.folder), standing=standing)
+    if (folds := history.launch.folds) > 1:  # its own score is from one fold, and the luckiest
+        result = result_of(history.configs[trial.config], history)
+        dev = {task: result.dev(task) for task in trial.best.dev}
+        origin = description.origin | {"score": result.score, "dev": dev, "folds": folds}
+        description = replace(description, origin=origin)
     encoder_files = folder.encoder_files(description.encoder_id)
     export_model(target, files.weights_file(trial.best.epoch), description, encoder_files)

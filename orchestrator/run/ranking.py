@@ -17,11 +17,12 @@ class ConfigResult:
 
     config: Config
     status: str
-    counted: list[Scored]  # the best epoch of each seed in the mean
+    counted: list[Scored]  # the best epoch of each trial in the mean
     confirming: list[Scored]  # the same for search.confirm's fresh seeds, once all are complete
     best_trial: Trial | None  # of the complete ones
     is_comparable: bool  # its score is over all the tasks of the formula
     has_all_seeds: bool  # not counting seeds that a later launch has added
+    seeds: int  # in the mean; each has a trial for every fold
 
     @property
     def is_ranked(self) -> bool:
@@ -86,11 +87,9 @@ def winner_of(history: History) -> Trial | None:
 
 
 def winners_test_scores(history: History) -> dict[str, float]:
-    """Empty if the configuration that was tested is no longer the winner."""
-    tested, winner = history.tested, winner_of(history)
-    if tested and winner and history.trials[tested.trial].config == winner.config:
-        return dict(tested.scores)
-    return {}
+    """Empty until the winner has been scored on the test files."""
+    tested = history.tests.get(winner.config) if (winner := winner_of(history)) else None
+    return dict(tested.scores) if tested else {}
 
 
 def result_of(config: Config, history: History) -> ConfigResult:
@@ -119,7 +118,9 @@ def _result(config: Config, history: History) -> ConfigResult:
     else:
         trials = trials or every
         status = min((trial.status for trial in trials), key=_ORDER.index, default="running")
-    counted = complete or [trial for trial in trials if trial.status == status]
+    counted = _whole_rounds(complete, launch.folds) or [
+        trial for trial in trials if trial.status == status
+    ]
     fresh = [each for each in every if each.role == "confirm" and each.status == "complete"]
     fewest = min(len(each.seeds) for each in history.launches)
     fewest_fresh = min(
@@ -127,15 +128,23 @@ def _result(config: Config, history: History) -> ConfigResult:
     )
     diverged = {trial.role for trial in every if trial.status == "diverged"}
     is_confirmed = len(fresh) >= fewest_fresh and "confirm" not in diverged
+    confirming = _whole_rounds(fresh, launch.folds)
     return ConfigResult(
         config,
         "tuning" if status == "complete" and not complete else status,
         counted=[trial.best for trial in counted if trial.best],
-        confirming=[trial.best for trial in fresh if trial.best and is_confirmed],
+        confirming=[trial.best for trial in confirming if trial.best and is_confirmed],
         best_trial=max(complete + fresh, key=by_seed_score, default=None),
         is_comparable=len(config.scored_on) == len(launch.terms),
         has_all_seeds=len(complete) >= fewest and "ranked" not in diverged,
+        seeds=-(-sum(trial.best is not None for trial in counted) // launch.folds),
     )
+
+
+def _whole_rounds(trials: list[Trial], folds: int) -> list[Trial]:
+    """As many of each fold, since folds differ in how hard they are. All, until each has one."""
+    by_fold = [[trial for trial in trials if trial.fold == fold] for fold in range(folds)]
+    return [trial for own in zip(*by_fold, strict=False) for trial in own] or trials
 
 
 def _mean(values: Sequence[float]) -> float | None:

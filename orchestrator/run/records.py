@@ -31,9 +31,11 @@ class Launched:
     terms: dict[str, dict[str, float]]
     method: str
     space: dict[str, Any]
-    seeds: list[int]
+    seeds: list[int]  # of each configuration's trials; an arm may earn more
     confirm_seeds: list[int]
     auto_precision: str
+    folds: int = 1
+    tests_arms: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Started:
     epochs: int  # frozen ones included
     frozen_epochs: int
     epochs_done: int  # it resumes from this epoch's checkpoint
+    fold: int | None = None
+    taken_from: str | None = None  # the run that trained it, if another did
 
 
 @dataclass(frozen=True)
@@ -90,9 +94,14 @@ class Effect(Verdict):
     configs: list[str] = field(default_factory=list)  # likewise
     base_configs: list[str] = field(default_factory=list)
     is_carried: bool = False
+    trials: int | None = None  # on each side: its seeds times the folds
+    examples: int | None = None  # that one trial trains on, of the tasks that both sides have
+    base_examples: int | None = None
+    settings: dict[str, Any] = field(default_factory=dict)  # those that the arm sets
+    base_settings: dict[str, Any] = field(default_factory=dict)  # what its base has for them
 
     def to_row(self) -> dict[str, Any]:
-        """As the ledger and effects.parquet hold it, with each list as one text."""
+        """As the ledger and effects.parquet hold it, with each list of texts as one."""
         row = asdict(self)
         return row | {
             key: separator.join(row[key]) if self.tasks else None
@@ -113,6 +122,7 @@ class Judged:
     """An ablation's effects so far. It replaces the one before it."""
 
     effects: list[Effect]
+    looks: list[int] = field(default_factory=list)  # each number of trials that has been judged
 
 
 @dataclass(frozen=True)
@@ -138,13 +148,13 @@ KINDS: dict[str, type[Record]] = {
 
 def to_fields(record: Record) -> dict[str, Any]:
     if isinstance(record, Judged):
-        return {"effects": [each.to_row() for each in record.effects]}
+        return {"effects": [each.to_row() for each in record.effects], "looks": record.looks}
     return asdict(record)
 
 
 def from_fields(kind: type[Record], fields: dict[str, Any]) -> Record:
     if kind is Judged:
-        return Judged(list(map(Effect.from_row, fields["effects"])))
+        return Judged(list(map(Effect.from_row, fields["effects"])), fields.get("looks", []))
     if kind is Tested:
         fields["facts"] = {task: SplitFacts(**e) for task, e in fields.get("facts", {}).items()}
     return kind(**fields)

@@ -27,7 +27,7 @@ def launch_record(plan: Plan, command: list[str], auto_precision: str) -> Launch
     data = {
         name: {
             "metric": task.spec.metric_name,
-            "train_rows": len(task.train),
+            "train_rows": len(task.train) - sum(task.held_out) // sweep.search.folds,
             "dev_rows": len(task.dev),
             "dev_in_train": task.dev.overlap,
             "absent_from_dev": task.absent_classes(task.dev),
@@ -48,6 +48,8 @@ def launch_record(plan: Plan, command: list[str], auto_precision: str) -> Launch
         seeds=list(sweep.seeds),
         confirm_seeds=list(sweep.confirm_seeds),
         auto_precision=auto_precision,
+        folds=sweep.search.folds,
+        tests_arms=bool(sweep.ablation and sweep.ablation.tests_arms),
     )
 
 

@@ -1,9 +1,6 @@
 """A run's baselines and overlap, and whether a trial beats a constant guess."""
 
-from contextlib import suppress
 from dataclasses import replace
-
-import numpy as np
 
 from mtmodel.common.errors import DamagedFile
 from mtmodel.inference.standing import SplitFacts, Standing
@@ -11,8 +8,9 @@ from mtmodel.tasks.kinds import KINDS
 from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History, Trial
-from orchestrator.run.ranking import winner_of, winners_test_scores
-from orchestrator.run.records import Scored
+from orchestrator.run.predictions import held_out, round_of
+from orchestrator.run.ranking import winner_of
+from orchestrator.run.records import Tested
 from orchestrator.run.tables import tasks_of
 from orchestrator.stats.baselines import shortfalls
 from orchestrator.stats.halves import DevSet
@@ -27,18 +25,10 @@ def dev_sets(folder: RunFolder, history: History) -> dict[str, DevSet]:
         for task in tasks_of(history):
             rows = DevRows.read(folder.dev_rows(task))
             metric = KINDS[rows.kind].metrics[history.launch.data[task]["metric"]]
-            sets[task] = DevSet(metric, rows.targets, rows.blocks)
+            sets[task] = DevSet(metric, rows.targets, rows.blocks, rows.folds)
     except (FileNotFoundError, DamagedFile):
         return {}
     return sets
-
-
-def dev_predictions(folder: RunFolder, epoch: Scored) -> dict[str, np.ndarray]:
-    """Empty if they are gone or cut short."""
-    with suppress(FileNotFoundError, DamagedFile):
-        found = folder.trial(epoch.trial).predictions(epoch.epoch)
-        return {task: each.values for task, each in found.items()}
-    return {}
 
 
 def baselines_of(dev: dict[str, DevSet]) -> dict[str, float]:
@@ -46,14 +36,14 @@ def baselines_of(dev: dict[str, DevSet]) -> dict[str, float]:
 
 
 def winners_standing(folder: RunFolder, history: History) -> Standing:
-    standing = _dev_standing(folder, history, winner_of(history))
-    return _with_test(standing, history) if winners_test_scores(history) else standing
+    winner = winner_of(history)
+    tested = history.tests.get(winner.config) if winner else None
+    return _with_test(_dev_standing(folder, history, winner), tested)
 
 
 def trials_standing(folder: RunFolder, history: History, trial: Trial) -> Standing:
-    standing = _dev_standing(folder, history, trial)
-    is_tested = winners_test_scores(history) and history.tested and history.tested.trial == trial.id
-    return _with_test(standing, history) if is_tested else standing
+    standing, tested = _dev_standing(folder, history, trial), history.tests.get(trial.config)
+    return _with_test(standing, tested) if tested and tested.trial == trial.id else standing
 
 
 def _dev_standing(folder: RunFolder, history: History, trial: Trial | None) -> Standing:
@@ -65,10 +55,12 @@ def _dev_standing(folder: RunFolder, history: History, trial: Trial | None) -> S
     if any("dev_in_train" not in each for each in data.values()):
         unknown.append(f"This run has no counts of the dev rows that are in train too. {_REMEDY}")
     if trial and trial.best:
-        if predictions := dev_predictions(folder, trial.best):
+        if own := held_out(folder, round_of(trial, history), dev):
             # Every epoch of every trial had its chance to be picked.
             candidates = sum(len(each.epochs) for each in history.trials.values())
-            found = shortfalls(predictions, dev, history.formula, candidates)
+            predictions = {task: each.predictions.values for task, each in own.items()}
+            scored = {task: dev[task].at(each.rows) for task, each in own.items()}
+            found = shortfalls(predictions, scored, history.formula, candidates)
         else:
             unknown.append("The dev predictions are gone, so no test against the guess was made.")
     facts = {
@@ -83,8 +75,9 @@ def _dev_standing(folder: RunFolder, history: History, trial: Trial | None) -> S
     return Standing(facts, history.formula(baselines), found, unknown=unknown)
 
 
-def _with_test(standing: Standing, history: History) -> Standing:
-    assert history.tested
-    scores, facts = history.tested.scores, history.tested.facts
+def _with_test(standing: Standing, tested: Tested | None) -> Standing:
+    if tested is None:
+        return standing
+    scores, facts = tested.scores, tested.facts
     lacking = [] if facts else [f"This run has no baselines or overlap of its test rows. {_REMEDY}"]
     return replace(standing, test_scores=scores, test=facts, unknown=standing.unknown + lacking)

@@ -19,6 +19,7 @@ def trial_rows(history: History) -> list[Row]:
                 "trial": trial.id,
                 "status": trial.status,
                 "seed": trial.seed,
+                "fold": trial.fold,
                 "score": best and best.score,
                 **{f"dev.{task}": best and best.dev.get(task) for task in tasks_of(history)},
                 "epoch": best and best.epoch,
@@ -43,13 +44,17 @@ def leaderboard_rows(history: History) -> list[Row]:
             "status": result.status,
             "score": result.score,
             "std": result.spread,
-            "seeds": len(result.counted),
+            "seeds": result.seeds,
             **(
                 {"confirmed": result.confirmed, "confirmed_std": result.confirmed_spread}
                 if confirms
                 else {}
             ),
             **{f"dev.{task}": result.dev(task) for task in tasks_of(history)},
+            **{
+                f"test.{task}": value
+                for task, value in arms_test_scores(history, result.config).items()
+            },
             "scored_on": ",".join(result.config.scored_on),
             "best_trial": result.best_trial and result.best_trial.id,
             **_params(result.config, keys),
@@ -72,6 +77,14 @@ def tasks_of(history: History) -> list[str]:
     """Those that have a dev score."""
     data = history.launch.data if history.launches else {}
     return [task for task, each in data.items() if each["metric"]]
+
+
+def arms_test_scores(history: History, config: Config) -> dict[str, float | None]:
+    """For each task that has a test file. Empty unless `ablation.test` has asked for them."""
+    tests = history.tests if history.launch.tests_arms else {}
+    own = tests[config.id].scores if config.id in tests else {}
+    tested = {task for each in tests.values() for task in each.scores}
+    return {task: own.get(task) for task in tasks_of(history) if task in tested}
 
 
 def has_fresh_seeds(history: History) -> bool:

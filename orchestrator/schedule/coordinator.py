@@ -7,6 +7,7 @@ from collections import Counter
 from mtmodel.training.checkpoints import Checkpoints
 from mtmodel.training.reports import EpochReport
 from orchestrator.plan.plan import Plan
+from orchestrator.plan.resolved import Resolved
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import Trial
 from orchestrator.run.ledger import Ledger
@@ -14,10 +15,11 @@ from orchestrator.run.records import Broke, Scored, Started, Status
 from orchestrator.schedule import asha
 from orchestrator.schedule.ablation import AblationQueue
 from orchestrator.schedule.assignment import Assignment
-from orchestrator.schedule.repair import repair_trials
+from orchestrator.schedule.repair import lacking_models, repair_trials
 from orchestrator.schedule.retention import Retention
 from orchestrator.schedule.search import SearchQueue
-from orchestrator.schedule.trial_queue import Attempts, TrialQueue
+from orchestrator.schedule.takeover import Takeover
+from orchestrator.schedule.trial_queue import Attempts, TrialQueue, TrialRequest
 
 _SAME_ERRORS_TO_STOP = 4
 _VARYING_PARTS = re.compile(r"\S*[/\d]\S*")  # paths, ids and numbers
@@ -47,21 +49,57 @@ class Coordinator:
             if plan.sweep.ablation
             else SearchQueue(plan, self.history, self._attempts, auto_precision)
         )
+        source = plan.sweep.start_run
+        self._takeover = source and Takeover(source.folder, folder, bool(plan.sweep.ablation))
+        self._repeated: set[str] = set()  # for their models
+        self._release_losers()
 
     def has_work(self) -> bool:
-        return bool(self.running) or self.queue.has_work()
+        return bool(self.running) or self.queue.has_work() or self._repeat_due() is not None
 
     def next_trial(self) -> Assignment | None:
         """None if there is nothing to start now; a running trial may yet lead to more."""
-        if self._identical_failures() or (due := self.queue.next_due()) is None:
+        while not self._identical_failures():
+            if (due := self.queue.next_due() or self._repeat_due()) is None:
+                break
+            if due.proposal.config not in self.history.configs:
+                self._ledger.append(due.proposal)
+            resolved = self.plan.resolve(due.proposal.settings, self._auto_precision, due.seed)
+            config = resolved.config
+            started = Started(
+                resolved.trial_id,
+                due.proposal.config,
+                due.seed,
+                due.role,
+                config.epochs,
+                config.frozen_epochs,
+                epochs_done=0,
+                fold=config.fold if config.folds > 1 else None,
+            )
+            earlier = self._attempts.trial_of(due)
+            is_repeat = earlier and (earlier.is_repeat or earlier.status == "complete")
+            if is_repeat or not (self._takeover and self._takeover.take(started, self._ledger)):
+                return self._start(started, resolved, earlier)
+            self._first_trials = None
+            self._after_record(self.history.trials[started.trial])
+        return None
+
+    def _repeat_due(self) -> TrialRequest | None:
+        if self.running or self.queue.has_work():
             return None
-        if due.proposal.config not in self.history.configs:
-            self._ledger.append(due.proposal)
-        resolved = self.plan.resolve(due.proposal.settings, self._auto_precision, due.seed)
-        trial_id, config, earlier = resolved.trial_id, resolved.config, self._attempts.trial_of(due)
+        for trial in lacking_models(self._folder, self.history, self.plan):
+            if trial.id not in self._repeated:
+                return TrialRequest(
+                    self.history.configs[trial.config].proposal, trial.seed, trial.role
+                )
+        return None
+
+    def _start(self, started: Started, resolved: Resolved, earlier: Trial | None) -> Assignment:
+        trial_id, config = resolved.trial_id, resolved.config
         done = len(earlier.epochs) if earlier and self._retention.can_resume(earlier) else 0
-        epochs = config.epochs, config.frozen_epochs, done
-        self._ledger.append(Started(trial_id, due.proposal.config, due.seed, due.role, *epochs))
+        if earlier and earlier.status == "complete":
+            self._repeated.add(trial_id)
+        self._ledger.append(dataclasses.replace(started, epochs_done=done))
         self._retention.update(self.history.trials[trial_id])
         if earlier is None and self._first_trials is not None:
             self._first_trials.append(trial_id)
@@ -129,9 +167,16 @@ class Coordinator:
     def _after_record(self, trial: Trial) -> None:
         self._retention.update(trial)
         if trial.status != "running":
-            del self.running[trial.id]
+            self.running.pop(trial.id, None)
             self.waiting.discard(trial.id)
             self.queue.trial_ended()
+            self._release_losers()
+
+    def _release_losers(self) -> None:
+        """Once an ablation is over, unless it has test files to score its arms on."""
+        has_tests = any(task.test for task in self.plan.tasks.values())
+        if self.plan.sweep.ablation and not (has_tests or self.running or self.queue.has_work()):
+            self._retention.release_losers()
 
     def _identical_failures(self) -> list[Trial]:
         """The first trials, if enough of them, of several configurations, failed the same way."""

@@ -10,11 +10,11 @@ from mtmodel.common.errors import ImpossibleSettings
 from mtmodel.common.hashing import seed_from
 from orchestrator.plan.plan import Plan
 from orchestrator.run.history import Config, History
-from orchestrator.run.ranking import by_searched_score, result_of
+from orchestrator.run.ranking import by_searched_score, rank_configs, result_of
 from orchestrator.run.records import Proposed
 from orchestrator.schedule.study import build_study, suggest
 from orchestrator.schedule.trial_queue import make_proposal
-from orchestrator.spec.space import Dimension, Values
+from orchestrator.spec.space import Dimension, Space, Values
 from orchestrator.spec.sweep import MAX_GRID
 from orchestrator.spec.trial_keys import value_in_effect
 
@@ -52,6 +52,9 @@ class Proposer:
         if number < len(self._starts):
             study.sampler = optuna.samplers.RandomSampler(seed_from(search.seed, number))
             yield self._draw(study, self._starts[number])
+        for wanted in self._with_added_values(history) if draws else ():
+            study.sampler = optuna.samplers.RandomSampler(seed_from(search.seed, number))
+            yield self._draw(study, wanted)
         for draw in range(draws if self._sweep.space else 0):
             seed = seed_from(search.seed, number, draw)
             if search.method == "tpe" and draw < _TPE_DRAWS:
@@ -64,6 +67,16 @@ class Proposer:
         # Not `yield from`, which would close the grid along with this generator.
         for point in self._grid:  # noqa: UP028
             yield point
+
+    def _with_added_values(self, history: History) -> Iterator[Values]:
+        """The leader, with each value that the space has gained and the run has not tried."""
+        first, space = Space.from_json(history.launches[0].space), self._sweep.space
+        for key in space.searched_keys():
+            for value in (each for each in space.choices(key) if each not in first.choices(key)):
+                points = (each.point for each in history.configs.values())
+                if all(point.get(key, ...) != value for point in points):
+                    leaders = [each.config.point for each in rank_configs(history)[:1]]
+                    yield from (point | {key: value} for point in leaders)
 
     def _draw(self, study: optuna.Study, wanted: Values) -> Values:
         trial = study.ask()

@@ -22,6 +22,8 @@ class Retention:
         self._settings_of = settings_of
         self._with_weights: dict[str, Trial] = {}  # ended trials that still have weights
         self._described: set[str] = set()
+        # Any arm may yet win with more seeds, or be wanted for the test files.
+        self._keeps_every_config = search.method == "ablation"
         for trial in history.trials.values():  # the last launch may have died before cleaning up
             folder.trial(trial.id).folder.discard_partial_files()
             self._delete_stale_files(trial)
@@ -41,6 +43,10 @@ class Retention:
         if trial.status != "running":
             self._folder.trial(trial.id).folder.discard_partial_files()
             self._evict()
+
+    def release_losers(self) -> None:
+        self._keeps_every_config = False
+        self._evict()
 
     def _delete_stale_files(self, trial: Trial) -> None:
         files, weights = self._folder.trial(trial.id), self._weights(trial)
@@ -69,6 +75,7 @@ class Retention:
         ]
         leading += sorted(with_failed_seed, key=lambda each: -(each.score or 0))[:keep]
         losers = {each.config.id for each in settled} - {each.config.id for each in leading}
+        losers = set() if self._keeps_every_config else losers
         kept = {trial.id for config, trial in best.items() if config not in losers}
         failed = [trial.id for trial in stored if trial.status == "failed"]
         for trial in stored:

@@ -15,7 +15,8 @@ from orchestrator.spec.space import Choice, Range, Values, label
 from orchestrator.spec.space_parser import is_range, parse_space
 from orchestrator.spec.trial_keys import KeyChecker, value_in_effect
 
-KEYS = ("carry", "tune", "steps")
+KEYS = ("carry", "tune", "steps", "margin", "test")
+DEFAULT_MARGIN = 0.01
 MAX_CANDIDATES = 100
 POINTS_IN_A_RANGE = 5
 _MAX_BASES = 32
@@ -44,6 +45,8 @@ class Ablation:
     steps: dict[str, dict[str, Values]]  # each arm's settings
     carry: Literal["better"] | dict[str, str]  # or the arm to carry at each step; {} for never
     tuned: list[Tuned]
+    margin: float  # a difference in the score that is too small to care about
+    tests_arms: bool
 
     @property
     def arms(self) -> list[Values]:
@@ -108,7 +111,13 @@ def parse_ablation(raw: Mapping[str, Any], checker: KeyChecker, pins: Collection
     tune = flat(document.mapping("ablation.tune", raw.get("tune")))
     parsed = [_parse_tuned(key, value, checker) for key, value in tune if value is not None]
     tuned = [each for each in parsed if each and (each.is_relative or each.key not in pins)]
-    ablation = Ablation(steps, _parse_carry(raw.get("carry", "never"), steps, document), tuned)
+    carry = _parse_carry(raw.get("carry", "never"), steps, document)
+    margin, test = raw.get("margin", DEFAULT_MARGIN), raw.get("test", False)
+    if type(margin) not in (int, float) or not 0 <= margin < 1:
+        document.complain("ablation.margin", "is a difference in the score below 1, such as 0.01.")
+    if type(test) is not bool:
+        document.complain("ablation.test", "is true or false.")
+    ablation = Ablation(steps, carry, tuned, margin, test)
     _check_tuning(ablation, document)
     return ablation
 

@@ -23,6 +23,7 @@ class Layers:
         self.document = Document(str(file), {section: {} for section in SECTIONS})
         self.bases: dict[str, Path] = {}  # the folder that each key's relative paths start from
         self.data_dir: Path | None = None  # of a run that is extended
+        self.run_of_seed: PastRun | None = None  # if `trial.seed` is that of its winner
         self.pins: set[str] = set()  # the trial keys of --set, which override an arm's
         self._add_file(file, chain=[])
         for override in overrides:
@@ -60,6 +61,7 @@ class Layers:
         if run.winner is None:
             raise InputError(f"{run.folder} has no complete trial yet. Let that run finish first.")
         self._add(run.winner, Path())
+        self.run_of_seed = run
         self.data_dir = Path(run.data_dir) if run.data_dir else None
 
     def _add_override(self, override: str) -> None:
@@ -105,6 +107,7 @@ class Layers:
             self.data_dir = None
         for key, value in flat(document.mapping("trial", layer.get("trial"))):
             data["trial"][key] = value
+            self.run_of_seed = None if key == "seed" else self.run_of_seed
             data["space"] = _pin(data["space"], key, value)
         if "space" in layer and not layer["space"]:
             data["space"] = {}

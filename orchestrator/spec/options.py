@@ -8,7 +8,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from mtmodel.config.execution import Strategy
 
 DEFAULT_TRIALS = 12
-DEFAULT_ABLATION_SEEDS = 5
+_MOST_TRIALS_BY_DEFAULT = 12  # of an arm under `seeds: auto`
+_LOOKS = (5, 8, 12, 20, 30, 50, 80, 120, 200, 300, 500)  # in trials
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) *([smhd]) *")
@@ -25,6 +26,18 @@ def _as_seconds(value: Any) -> float:
 Seconds = Annotated[float, BeforeValidator(_as_seconds)]
 
 
+def _as_seeds(value: Any) -> Any:
+    if value != "auto" and (type(value) is not int or not 1 <= value <= 1000):
+        raise ValueError("is a whole number from 1 to 1,000, or in an ablation `auto`.")
+    return value
+
+
+def looks_up_to(most: int, folds: int) -> list[int]:
+    """The numbers of trials at which an arm is judged, in whole rounds."""
+    *looks, last = (folds * -(-count // folds) for count in (*_LOOKS, most))
+    return [*dict.fromkeys(each for each in looks if each < last), last]
+
+
 class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
 
@@ -32,7 +45,11 @@ class _Section(BaseModel):
 class Search(_Section):
     method: Literal["tpe", "random", "grid", "ablation"] = "tpe"
     trials: Annotated[int, Field(ge=1, le=100_000)] | None = None  # a whole grid, or the default
-    seeds: Annotated[int, Field(ge=1, le=1000)] = 1
+    seeds: Annotated[
+        Annotated[int, Field(ge=1, le=1000)] | Literal["auto"], BeforeValidator(_as_seeds)
+    ] = 1
+    max_seeds: Annotated[int, Field(ge=1, le=1000)] | None = None
+    folds: Annotated[int, Field(ge=1, le=20)] = 1
     pruner: Literal["asha", "none"] | None = None  # by the method
     grace: Annotated[int, Field(ge=1)] = 1
     reduction: Annotated[int, Field(ge=2)] = 3
@@ -42,6 +59,14 @@ class Search(_Section):
     confirm: Annotated[int, Field(ge=0, le=100)] = 0
     confirm_seeds: Annotated[int, Field(ge=1, le=1000)] = 3
     keep: Annotated[int, Field(ge=1)] = 3
+
+    @property
+    def looks(self) -> list[int]:
+        """The numbers of trials that a configuration may stop at; a seed has one for each fold."""
+        if self.seeds != "auto":
+            return [self.seeds * self.folds]
+        most = self.max_seeds * self.folds if self.max_seeds else _MOST_TRIALS_BY_DEFAULT
+        return looks_up_to(most, self.folds)
 
     @property
     def prunes(self) -> bool:

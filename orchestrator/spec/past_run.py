@@ -1,10 +1,10 @@
-"""What a sweep file can take from an earlier run, through `extends` or `search.start_from`."""
+"""What a sweep can take from an earlier run: by `extends`, by `start_from` or by adding to it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from mtmodel.common.storage import Location
-from orchestrator.spec.space import Values
+from orchestrator.spec.space import Space, Values
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,17 @@ class PastRun:
     ranked: list[Values]  # the settings of its ranked configurations, best first
     winner: Values | None = None  # as a sweep file's `tasks`, `score` and `trial`
     data_dir: str | None = None
+    first_seed: int = 0
+    searched: int = 0  # how many configurations its search chose among; 0 for an ablation
+
+
+@dataclass(frozen=True)
+class Trained:
+    """What a sweep must still mean by the configurations of a run, to add to it."""
+
+    space: Space
+    points: dict[str, Values]  # by configuration
+    auto_precision: str
 
 
 RunReader = Callable[[Location], PastRun | None]  # None if the folder holds no run

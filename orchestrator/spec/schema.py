@@ -40,13 +40,15 @@ def task_set_schema() -> Schema:
 
 def sweep_schema() -> Schema:
     trial, space = {"$ref": "#/definitions/trial"}, {"$ref": "#/definitions/space"}
-    number = {"type": "number"}
+    number: Schema = {"type": "number"}
     a_range = _closed({"low": number, "high": number, "log": {"type": "boolean"}})
     times = _closed({"times": {"type": "array", "items": number}})
     durations = dict.fromkeys(("timeout", "checkpoint_every"), _DURATION)
     ablation = {
         "carry": _either({"enum": ["better", "never"]}, {"type": "object"}),
         "tune": _settings(lambda value: _either(_one_or_more(value), a_range, times, _NULL)),
+        "margin": number | {"minimum": 0, "exclusiveMaximum": 1},
+        "test": {"type": "boolean"},
         "steps": _mapping_of(_mapping_of(trial)),
     }
     keys = {

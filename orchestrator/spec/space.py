@@ -89,6 +89,11 @@ class Space:
             for each in self.dimensions
         )
 
+    def includes(self, other: "Space") -> bool:
+        """Whether it has the same dimensions, with all their values and perhaps more."""
+        own, theirs = ({each.key: each for each in space.dimensions} for space in (self, other))
+        return own.keys() == theirs.keys() and all(_includes(own[key], theirs[key]) for key in own)
+
     def size(self) -> float:
         """The number of points; infinite with a range of real numbers."""
         return math.prod(map(_size, self.dimensions))
@@ -115,6 +120,17 @@ class Space:
 
 def label(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
+
+
+def _includes(own: Dimension, other: Dimension) -> bool:
+    if isinstance(own, Range) and isinstance(other, Range):
+        return own.log == other.log and other.low in own and other.high in own
+    if isinstance(own, Range) or isinstance(other, Range):
+        return False
+    return all(
+        value in own and own.branches[own.values.index(value)].includes(branch)
+        for value, branch in zip(other.values, other.branches, strict=True)
+    )
 
 
 def _size(dimension: Dimension) -> float:

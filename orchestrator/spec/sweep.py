@@ -14,8 +14,8 @@ from orchestrator.spec.ablation import Ablation, parse_ablation
 from orchestrator.spec.deepspeed_settings import deepspeed_settings
 from orchestrator.spec.document import Document
 from orchestrator.spec.layers import Layers
-from orchestrator.spec.options import DEFAULT_ABLATION_SEEDS, DEFAULT_TRIALS, Search, Workers
-from orchestrator.spec.past_run import RunReader
+from orchestrator.spec.options import DEFAULT_TRIALS, Search, Workers
+from orchestrator.spec.past_run import PastRun, RunReader
 from orchestrator.spec.space import Range, Space, Values
 from orchestrator.spec.space_parser import parse_space
 from orchestrator.spec.task_set import TaskSet, read_task_set
@@ -25,7 +25,7 @@ from orchestrator.spec.trial_keys import DEFAULTS, KeyChecker
 MAX_GRID = 100_000
 STARTS_FROM_A_RUN = 3
 # Offsets from the first seed, large enough that raising search.seeds never reaches them.
-_TUNING_SEED, _CONFIRM_SEEDS = 1_000_000, 2_000_000
+_TUNING_SEEDS, _CONFIRM_SEEDS, _SEEDS_AFTER_A_RUN = 1_000_000, 2_000_000, 3_000_000
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,15 @@ class Sweep:
     execution: Execution
     track: list[str]
     score: str | dict[str, float]
-    starts: list[Values]  # the settings of the best configurations of `search.start_from`
+    start_run: PastRun | None  # that of `search.start_from`
+    avoided_run: PastRun | None  # a run whose seeds an ablation stays clear of
     plugins: list[Plugin]
+
+    @property
+    def starts(self) -> list[Values]:
+        """The settings that a search tries first."""
+        ranked = self.start_run.ranked if self.start_run and not self.ablation else []
+        return ranked[:STARTS_FROM_A_RUN]
 
     @property
     def budget(self) -> int:
@@ -51,17 +58,19 @@ class Sweep:
 
     @property
     def seeds(self) -> range:
+        """Of each configuration's trials, one for each fold of a round. An arm may earn more."""
         first = (DEFAULTS | self.trial)["seed"]
-        return range(first, first + self.search.seeds)
+        return range(first, first + self.search.looks[0])
 
     @property
-    def tuning_seed(self) -> int:
-        return self.seeds[0] + _TUNING_SEED
+    def tuning_seeds(self) -> range:
+        first = self.seeds[0] + _TUNING_SEEDS
+        return range(first, first + self.search.folds)
 
     @property
     def confirm_seeds(self) -> range:
-        first = self.seeds[0] + _CONFIRM_SEEDS
-        return range(first, first + self.search.confirm_seeds * bool(self.search.confirm))
+        first, search = self.seeds[0] + _CONFIRM_SEEDS, self.search
+        return range(first, first + search.confirm_seeds * search.folds * bool(search.confirm))
 
     def tasks_of(self, settings: Values) -> list[str]:
         """Those that a trial with these settings trains."""
@@ -97,7 +106,7 @@ def load_sweep(
     space = parse_space(data["space"], checker)
     ablation = None
     if data["ablation"] or data["search"].get("method") == "ablation":
-        data["search"] = {"method": "ablation", "seeds": DEFAULT_ABLATION_SEEDS} | data["search"]
+        data["search"] = {"method": "ablation", "seeds": "auto"} | data["search"]
         ablation = parse_ablation(data["ablation"], checker, layers.pins)
     search = document.validate(Search, "search", data["search"])
     workers = document.validate(Workers, "workers", data["workers"])
@@ -106,10 +115,14 @@ def load_sweep(
     assert search and workers
     if search.method == "grid":
         _check_grid(document, space)
+    start_run = _start_run(layers, search.start_from) if search.start_from else None
+    avoided_run = _run_to_avoid(layers, start_run, ablation) if ablation else None
     if ablation:
         _check_ablation(document, search, space)
         trial = _paced(trial, ablation, checker.tasks)
-    starts = _starts(layers, search.start_from) if search.start_from else []
+        trial |= {"seed": avoided_run.first_seed + _SEEDS_AFTER_A_RUN} if avoided_run else {}
+    else:
+        _check_search(document, search)
     deepspeed = deepspeed_settings(document, workers, layers.bases.get("workers.deepspeed", Path()))
     # A launch that is shorter than the interval would never save a checkpoint.
     interval = min(workers.checkpoint_every, (search.time or math.inf) / 10)
@@ -133,7 +146,8 @@ def load_sweep(
         execution,
         track,
         score,
-        starts,
+        start_run,
+        avoided_run,
         plugins,
     )
 
@@ -188,9 +202,24 @@ def _check_ablation(document: Document, search: Search, space: Space) -> None:
         )
     if search.pruner == "asha":
         document.complain("search.pruner", "an ablation prunes no arm. Set it to none.")
-    for key in ("trials", "start_from", "confirm"):
+    for key in ("trials", "confirm"):
         if getattr(search, key):
             document.complain(f"search.{key}", "is for searches, not ablations. Remove it.")
+
+
+def _check_search(document: Document, search: Search) -> None:
+    if search.seeds == "auto":
+        document.complain("search.seeds", "`auto` is for ablations. Give a search a number.")
+    if search.max_seeds:
+        document.complain("search.max_seeds", "is for ablations, not searches. Remove it.")
+
+
+def _run_to_avoid(layers: Layers, start_run: PastRun | None, ablation: Ablation) -> PastRun | None:
+    """What won a run was lucky on that run's seeds, and would be again. A given seed stands."""
+    if layers.run_of_seed or "seed" in layers.document.data["trial"]:
+        return layers.run_of_seed
+    has_picked = start_run and start_run.searched > 1 + len(ablation.arms)
+    return start_run if has_picked else None
 
 
 def _paced(trial: Values, ablation: Ablation, tasks: Sequence[str]) -> Values:
@@ -215,11 +244,10 @@ def _check_grid(document: Document, space: Space) -> None:
         )
 
 
-def _starts(layers: Layers, name: str) -> list[Values]:
+def _start_run(layers: Layers, name: str) -> PastRun | None:
     run = layers.find_run(name, layers.bases["search.start_from"])
     if run is None:
         layers.document.complain("search.start_from", f"'{name}' is not a run folder.")
-        return []
-    if not run.ranked:
+    elif not run.ranked:
         layers.document.complain("search.start_from", f"'{name}' has no complete trial yet.")
-    return run.ranked[:STARTS_FROM_A_RUN]
+    return run

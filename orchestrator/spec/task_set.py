@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mtmodel.common.errors import InputError, excerpt
+from mtmodel.tasks.folds import load_with_folds
 from mtmodel.tasks.spec import TaskSpec
 from mtmodel.tasks.task import Task, load_task
 from orchestrator.spec import shipped
@@ -34,9 +35,12 @@ class TaskSet:
     def is_sample(self) -> bool:
         return self.reference == "sample"
 
-    def load(self, names: Container[str]) -> dict[str, Task]:
+    def load(self, names: Container[str], folds: int = 1) -> dict[str, Task]:
         folder = self.data_dir or self.file.parent
-        return {name: load_task(name, self.specs, folder) for name in self.specs if name in names}
+        wanted = [name for name in self.specs if name in names]
+        if folds > 1:
+            return load_with_folds(wanted, self.specs, folder, folds)
+        return {name: load_task(name, self.specs, folder) for name in wanted}
 
 
 def _open_choices(task: object) -> dict[str, object]:

@@ -1,17 +1,39 @@
-"""An arm against its base, and the verdicts on a family of such comparisons."""
+"""An arm against its base: the differences in the score and in each task."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from orchestrator.stats.halves import DevSet, SplitHalfScores, cross_fitted, score_measure
-from orchestrator.stats.intervals import Difference, holm
+from orchestrator.stats.intervals import Difference
 from orchestrator.stats.score import ScoreFormula
-from orchestrator.stats.verdict import ALPHA, SCORE, Verdict
+from orchestrator.stats.verdict import SCORE
 
-Seed = Sequence[SplitHalfScores]  # the trial to score on each half
+Side = Sequence[SplitHalfScores]  # the trial to score on each half
+# Halves that choose for each other have up to 1.36 times the variance, for tied candidates.
+_CHOOSING = 1.4
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The base and the arm on one seed."""
+
+    base: Side
+    arm: Side
+    dev: Mapping[str, DevSet]  # of that seed's fold
+
+
+@dataclass(frozen=True)
+class Design:
+    folds: int = 1
+    shares_train_rows: bool = False  # a fold is scored on rows that the others train on
+    is_tuned: bool = False
+
+    @property
+    def dependence(self) -> float:
+        """Nadeau and Bengio's (2003) factor, which the rows' variance needs and the seeds' not."""
+        return 1 + self.shares_train_rows * self.folds / max(self.folds - 1, 1)
 
 
 @dataclass(frozen=True)
@@ -19,106 +41,58 @@ class MetricChange:
     metric: str  # the score, or a task
     base: float
     value: float
-    difference: Difference | None  # None with one seed
+    by_trial: list[float]
+    difference: Difference | None  # None with one trial
     is_error: bool  # less is better
+    unit: float  # how much of it counts as 1 in a score
 
 
 @dataclass(frozen=True)
 class Comparison:
-    effects: list[MetricChange]  # the score's first
+    changes: list[MetricChange]  # the score's first
     seeds: int
     diverged: int
     base_diverged: int
-    is_base: bool  # the arm changes nothing
 
 
 def compare(
-    pairs: Sequence[tuple[Seed, Seed]],
-    tasks: Sequence[str],
-    formula: ScoreFormula,
-    dev: Mapping[str, DevSet],
-    is_base: bool = False,
+    pairs: Sequence[Pair], tasks: Sequence[str], formula: ScoreFormula, design: Design
 ) -> Comparison:
-    """`pairs` has the base and the arm for each seed, and `tasks` are those that both train."""
-    sides = [[cross_fitted(seed, tasks, formula, dev) for seed in pair] for pair in pairs]
+    """`pairs` are whole rounds, each with its folds in one order; both sides train the `tasks`."""
+    sides = [
+        [cross_fitted(side, tasks, formula, pair.dev) for side in (pair.base, pair.arm)]
+        for pair in pairs
+    ]
+    rounds = [[pair.dev[task] for pair in pairs[: design.folds]] for task in tasks]
+    dev = dict(zip(tasks, map(DevSet.joined, rounds), strict=True))
     blocks = {task: len(np.unique(dev[task].blocks)) for task in tasks}
+    units = {task: _unit(task, dev[task], formula) for task in tasks}
+    steps = {task: 1 / len(dev[task].blocks) for task in tasks}  # in a score
+    has_epochs = any(len(each.epochs) > 1 for pair in pairs for each in (*pair.base, *pair.arm))
+    dependence = design.dependence * (_CHOOSING if design.is_tuned or has_epochs else 1)
 
-    def effect(metric: str, measures: np.ndarray, count: int, is_error: bool) -> MetricChange:
-        base, arm = measures[:, 0], measures[:, 1]
-        difference = Difference.of(arm - base, count) if len(pairs) > 1 else None
-        return MetricChange(
-            metric, float(base[:, 0].mean()), float(arm[:, 0].mean()), difference, is_error
-        )
+    def change(metric: str, measures: np.ndarray, count: int, step: float) -> MetricChange:
+        base, arm, unit = measures[:, 0], measures[:, 1], units.get(metric, 1.0)
+        difference = None
+        if len(pairs) > 1:
+            difference = Difference.of(arm - base, count, design.folds)
+            difference = replace(difference, dependence=dependence, resolution=step * unit)
+        is_error = metric in dev and dev[metric].metric.is_error
+        means = float(base[:, 0].mean()), float(arm[:, 0].mean())
+        return MetricChange(metric, *means, (arm - base)[:, 0].tolist(), difference, is_error, unit)
 
     scores = np.array([[score_measure(side, formula) for side in pair] for pair in sides])
-    effects = [effect(SCORE, scores, min(blocks[task] for task in formula.terms), False)]
+    step = max(share * steps[task] for task, share in formula.shares.items())
+    changes = [change(SCORE, scores, min(blocks[task] for task in formula.terms), step)]
     for task in tasks:
         measures = np.array([[side[task] for side in pair] for pair in sides])
-        effects.append(effect(task, measures, blocks[task], dev[task].metric.is_error))
-    base_diverged, diverged = (
-        sum(not all(trial.epochs for trial in pair[side]) for pair in pairs) for side in (0, 1)
-    )
-    return Comparison(effects, len(pairs), diverged, base_diverged, is_base)
+        changes.append(change(task, measures, blocks[task], steps[task]))
+    diverged = sum(not all(trial.epochs for trial in pair.arm) for pair in pairs)
+    base_diverged = sum(not all(trial.epochs for trial in pair.base) for pair in pairs)
+    return Comparison(changes, len(pairs) // design.folds, diverged, base_diverged)
 
 
-@dataclass(frozen=True)
-class Family:
-    """Comparisons that share one error rate. Scores are one family, and tasks a second."""
-
-    arms: int
-    arm_tasks: int  # pairs of an arm and a task
-    share: float = 1.0  # of the study's error rate
-
-    def judge(self, comparisons: Sequence[Comparison]) -> list[list[Verdict]]:
-        """For each comparison, the verdict on the score and then on each task."""
-        real = [each for each in comparisons if not each.is_base]
-        adjusted: dict[int, tuple[float, float]] = {}  # by an effect's id: its p, and its level
-        for part, size in ((slice(1), self.arms), (slice(1, None), self.arm_tasks)):
-            effects = [effect for each in real for effect in each.effects[part]]
-            raw = [effect.difference.p if effect.difference else 1.0 for effect in effects]
-            for effect, p in zip(effects, holm(raw, size), strict=True):
-                adjusted[id(effect)] = min(p / self.share, 1.0), ALPHA * self.share / size
-        for each in real:
-            if len(each.effects) == 2:  # the one task is the score, and has the same verdict
-                adjusted[id(each.effects[1])] = adjusted[id(each.effects[0])]
-        return [
-            [
-                _verdict(each, effect, *adjusted.get(id(effect), (1.0, ALPHA)))
-                for effect in each.effects
-            ]
-            for each in comparisons
-        ]
-
-
-def _verdict(comparison: Comparison, effect: MetricChange, p: float, level: float) -> Verdict:
-    delta, difference = effect.value - effect.base, effect.difference
-    margin = difference.margin(ALPHA) if difference else None
-    is_gain = (delta > 0) != effect.is_error
-    more_diverged = comparison.diverged - comparison.base_diverged
-    verdict: Literal["better", "worse", "unclear"] = "unclear"
-    note = None
-    if comparison.is_base:
-        note = "the same as the base"
-    elif difference is None:
-        note = "one seed settles nothing; more seeds might"
-    elif p >= ALPHA:
-        note = difference.remedy(level)
-    elif more_diverged * (1 if is_gain else -1) > 0:
-        note = "the side that is ahead diverges more often"
-    else:
-        verdict = "better" if is_gain else "worse"
-    return Verdict(
-        metric=effect.metric,
-        delta=delta,
-        low=None if margin is None else delta - margin,
-        high=None if margin is None else delta + margin,
-        p=p if difference else None,
-        verdict=verdict,
-        note=note,
-        base=effect.base,
-        value=effect.value,
-        p_raw=difference.p if difference else None,
-        seeds=comparison.seeds,
-        diverged=comparison.diverged,
-        base_diverged=comparison.base_diverged,
-    )
+def _unit(task: str, dev: DevSet, formula: ScoreFormula) -> float:
+    if task in formula.terms:
+        return 1 / abs(formula.terms[task].slope)
+    return dev.metric.baseline(dev.targets) if dev.metric.is_error else 1.0

@@ -23,6 +23,22 @@ class DevSet:
     metric: Metric
     targets: np.ndarray
     blocks: np.ndarray
+    folds: np.ndarray | None = None  # under cross-validation, the one that scores each row
+
+    @staticmethod
+    def joined(parts: Sequence["DevSet"]) -> "DevSet":
+        targets, blocks = zip(*((each.targets, each.blocks) for each in parts), strict=True)
+        return DevSet(parts[0].metric, np.concatenate(targets), np.concatenate(blocks))
+
+    def rows_of_fold(self, fold: int | None) -> np.ndarray:
+        every = np.arange(len(self.targets))
+        return every if self.folds is None else every[self.folds == fold]
+
+    def of_fold(self, fold: int | None) -> "DevSet":
+        return self.at(self.rows_of_fold(fold))
+
+    def at(self, rows: np.ndarray) -> "DevSet":
+        return DevSet(self.metric, self.targets[rows], self.blocks[rows])
 
     def share(self, half: int) -> float:
         return float(np.mean(self.blocks % 2 == half))

@@ -1,79 +1,105 @@
-"""From paired differences to an interval and a p-value that cover seed and dev-set noise."""
+"""From paired differences to an interval that covers the seeds, the dev rows and the looks."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import optimize, special
 
-_MAX_SUGGESTED = 50  # seeds, or multiples of the dev rows, that `remedy` proposes
+_HALF_SPENT = 300  # the cube of the number of trials by which half of alpha is spent
+_ROW_SHARE = 0.7  # dev rows are the same at every look, so their share is not split among looks
 _SMALLEST_P = 1e-12
+
+
+@dataclass(frozen=True)
+class Look:
+    """A number of paired trials at which an arm is judged, and the number at the look before."""
+
+    trials: int
+    previous: int = 0
+
+    @property
+    def share(self) -> float:
+        """Of the error rate. The shares of any series of looks add up to less than 1."""
+        now, before = (n**3 / (n**3 + _HALF_SPENT) for n in (self.trials, self.previous))
+        return now - before
 
 
 @dataclass(frozen=True)
 class Difference:
     delta: float
-    seeds: int
-    between_seeds: float  # the variance of one seed's difference, as seen
+    trials: int
+    between_trials: float  # the variance of one pair's difference, as seen
     between_rows: float  # the variance that other dev rows would bring, the same for every seed
-    within_seeds: float  # the part of `between_seeds` that is due to seed-by-row noise
+    within_trials: float  # the part of `between_trials` that is due to seed-by-row noise
     row_df: int
+    folds: int = 1
+    dependence: float = 1.0  # the factor on `between_rows` where rows also train or choose
+    resolution: float = 0.0  # how far one dev row can move the metric
 
     @staticmethod
-    def of(differences: np.ndarray, blocks: int) -> "Difference":
-        """From a measure for each of two seeds or more; `blocks` counts the non-empty ones."""
-        values, moves, seeds = differences[:, 0], differences[:, 1:], len(differences)
-        within = float(moves.var(axis=0, ddof=1).sum())
-        rows = max(float(np.square(moves.mean(axis=0)).sum()) - within / seeds, 0.0)
-        between = float(values.var(ddof=1))
-        return Difference(float(values.mean()), seeds, between, rows, within, max(blocks - 2, 1))
+    def of(differences: np.ndarray, blocks: int, folds: int = 1) -> "Difference":
+        """From two measures or more, in whole rounds; `blocks` counts the non-empty ones.
 
-    def margin(self, alpha: float, seeds: int | None = None, more_rows: int = 1) -> float:
-        """Half the interval's width, optionally with more seeds or `more_rows` times the rows.
+        One round scores each row once, so all the noise of its rows counts as lasting.
+        """
+        values, trials = differences[:, 0], len(differences)
+        moves = differences[:, 1:].reshape(trials // folds, folds, -1)
+        within = float(moves.var(axis=0, ddof=1).sum()) / folds if trials > folds else 0.0
+        rows = max(float(np.square(moves.mean(axis=0) / folds).sum()) - within / trials, 0.0)
+        between, row_df = float(values.var(ddof=1)), max(blocks - 2, 1)
+        return Difference(float(values.mean()), trials, between, rows, within, row_df, folds)
 
-        Each variance gets the t quantile of its own degrees of freedom, as in Banerjee's interval.
+    def half_width(self, alpha: float, look: Look) -> float:
+        return self._half_width(alpha * look.share, alpha * _ROW_SHARE)
+
+    def _half_width(self, of_trials: float, of_rows: float) -> float:
+        """Each variance gets the t quantile of its own degrees of freedom (Banerjee 1961).
+
         Satterthwaite's pooling is too confident whenever a few seeds happen to agree.
         """
-        seeds = seeds or self.seeds
-        t_seeds, t_rows = _t(seeds - 1, alpha), _t(self.row_df, alpha)
-        within = self.within_seeds / more_rows
-        between = self.between_seeds - min(self.within_seeds, self.between_seeds) * (
-            1 - 1 / more_rows
+        trials, rows = self.trials, self.between_rows
+        # Folds have different rows, so the spread of the trials holds this share of `rows`.
+        seen = (self.folds - 1) / (trials - 1)
+        spread = max(
+            _t(trials - 1, of_trials) ** 2 * self.between_trials,
+            _t(self.row_df, of_trials) ** 2 * (self.within_trials + trials * seen * rows),
         )
-        of_seeds = max(t_seeds**2 * between, t_rows**2 * within) / seeds
-        return math.sqrt(of_seeds + t_rows**2 * self.between_rows / more_rows)
+        width = math.sqrt(
+            spread / trials + _t(self.row_df, of_rows) ** 2 * (self.dependence - seen) * rows
+        )
+        # Two sides that agree on every dev row may still differ on rows too rare to be there.
+        return max(width, -math.log(min(of_rows, 1)) * self.resolution)
 
-    @cached_property
-    def p(self) -> float:
-        """The level at which the interval touches 0."""
-        if abs(self.delta) < 1e-12:
+    def p(self, look: Look | None = None) -> float:
+        """The alpha at which the interval touches 0. With no look, as if it were the only one."""
+
+        def gap(log_alpha: float) -> float:
+            alpha = math.exp(log_alpha)
+            width = self.half_width(alpha, look) if look else self._half_width(alpha, alpha)
+            return width - abs(self.delta)
+
+        if abs(self.delta) < 1e-12 or gap(0) >= 0:
             return 1.0
-        if self.margin(_SMALLEST_P) <= abs(self.delta):
+        if gap(math.log(_SMALLEST_P)) <= 0:
             return _SMALLEST_P
-        root = optimize.brentq(
-            lambda log: self.margin(math.exp(log)) - abs(self.delta), math.log(_SMALLEST_P), 0
+        return math.exp(optimize.brentq(gap, math.log(_SMALLEST_P), 0))
+
+    def could_settle(self, alpha: float, margin: float, look: Look) -> bool:
+        """At a later look, if the trials vary half as much and their mean moves the right way."""
+        rows, within = self.between_rows, self.within_trials
+        if self.trials == self.folds:  # half of the rows' noise may be the seeds' after all
+            rows, within = rows / 2, self.trials * rows / 2
+        hoped = replace(
+            self,
+            trials=look.trials,
+            between_trials=self.between_trials / 2,
+            between_rows=rows,
+            within_trials=within,
         )
-        return math.exp(root)
-
-    def remedy(self, alpha: float) -> str:
-        """What would settle it at this level, if the difference stayed as it is."""
-        for seeds in range(self.seeds + 1, _MAX_SUGGESTED + 1):
-            if self.margin(alpha, seeds) < abs(self.delta):
-                return f"more seeds would settle it (about {seeds})"
-        for times in range(2, _MAX_SUGGESTED + 1):
-            if self.margin(alpha, more_rows=times) < abs(self.delta):
-                return f"more dev data would settle it (about {times} times)"
-        return "too small to settle without both more seeds and more dev data"
-
-
-def holm(p_values: Sequence[float], family: int) -> list[float]:
-    """Holm's adjusted p-values. The rest of a larger `family` is not known yet, and counts as 1."""
-    adjusted, floor = [1.0] * len(p_values), 0.0
-    for rank, index in enumerate(np.argsort(p_values, kind="stable").tolist()):
-        floor = adjusted[index] = min(max(floor, (family - rank) * p_values[index]), 1.0)
-    return adjusted
+        width = hoped.half_width(alpha, look)
+        drift = math.sqrt(self.between_trials * (1 / self.trials - 1 / look.trials))
+        return abs(self.delta) + drift > width or max(abs(self.delta) - drift, 0) + width < margin
 
 
 def _t(df: int, alpha: float) -> float:

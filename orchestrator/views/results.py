@@ -9,11 +9,12 @@ from mtmodel.tasks.kinds import metric_named
 from orchestrator.run.history import History
 from orchestrator.run.ranking import ConfigResult, winner_of
 from orchestrator.run.records import Effect
-from orchestrator.run.tables import has_fresh_seeds, searched_keys, tasks_of
+from orchestrator.run.tables import arms_test_scores, has_fresh_seeds, searched_keys, tasks_of
 from orchestrator.views.formats import counted, number, setting, short_key
 from orchestrator.views.text_table import TextTable
 
-_MARKS = {"better": " better", "worse": " worse", "unclear": ""}
+_EQUAL_EXAMPLES = 0.02  # samplers that draw the tasks by chance differ by less
+_MARKS = {"better": " better", "worse": " worse", "same": " same", "unclear": ""}
 
 
 def score_columns(
@@ -30,12 +31,18 @@ def score_columns(
     columns.append(["score", *(number(e.score if e.is_comparable else None) for e in shown)])
     if len(history.launch.seeds) > 1:
         columns.append(["std", *(number(e.spread if e.is_comparable else None) for e in shown)])
-        columns.append(["seeds", *(str(len(each.counted)) for each in shown)])
+        columns.append(["seeds", *(str(each.seeds) for each in shown)])
     guess = number(standing.baseline_score)
     columns = [[*each, guess if each[0] in ("confirmed", "score") else "-"] for each in columns]
     columns += [
         [task, *(number(each.dev(task)) for each in shown), number(standing.baselines.get(task))]
         for task in tasks_of(history)
+    ]
+    tests = [arms_test_scores(history, each.config) for each in shown]
+    guesses = {task: e.baseline for t in history.tests.values() for task, e in t.facts.items()}
+    columns += [
+        [f"test {task}", *(number(own[task]) for own in tests), number(guesses.get(task))]
+        for task in (tests[0] if tests else ())
     ]
     return [*columns, ["status", *(each.status for each in shown), "constant guess"]]
 
@@ -78,12 +85,13 @@ def effects_table(history: History) -> TextTable:
         rows.append(
             [
                 *(row.step, row.arm, signed(row.delta), interval(row)),
-                *(p_value(row.p), row.verdict),
+                *(p_value(row.p), row.verdict, str(row.seeds or "-"), signed(row.worst)),
                 *(signed(each.delta) + _MARKS[each.verdict] if each else "-" for each in own),
                 "; ".join(_remarks(row, history)),
             ]
         )
-    return TextTable(["step", "arm", "score", "95% interval", "p", "verdict", *tasks, "note"], rows)
+    header = ["step", "arm", "score", "95% interval", "p", "verdict", "seeds", "worst trial"]
+    return TextTable([*header, *tasks, "note"], rows)
 
 
 def signed(value: float | None) -> str:
@@ -110,9 +118,18 @@ def _remarks(row: Effect, history: History) -> Iterator[str]:
         yield f"tuned to {' / '.join(row.tuned)}, its base to {' / '.join(row.base_tuned)}"
     for count, side in ((row.diverged, "the arm"), (row.base_diverged, "its base")):
         if count:
-            yield f"{count} of {row.seeds} seeds of {side} diverged"
-    if row.seeds and row.seeds != len(history.launch.seeds):
-        yield f"from {counted(row.seeds, 'seed')}"
+            unit = "trials" if history.launch.folds > 1 else "seeds"
+            yield f"{count} of {row.trials or row.seeds} {unit} of {side} diverged"
+    yield from unequal_examples(row, history)
+
+
+def unequal_examples(row: Effect, history: History) -> Iterator[str]:
+    """An effect may come from how much each side trained, whatever the arm was meant to test."""
+    for each in history.effects:
+        own, other = each.examples or 0, each.base_examples or 0
+        is_task = (each.step, each.arm) == (row.step, row.arm) and each.metric != "score"
+        if is_task and own and other and abs(own - other) > _EQUAL_EXAMPLES * max(own, other):
+            yield f"it trained on {own:,} examples of {each.metric}, its base on {other:,}"
 
 
 def warnings(history: History, standing: Standing) -> list[str]:
@@ -126,6 +143,15 @@ def footnotes(history: History, standing: Standing) -> Iterator[str]:
     launch, winner = history.launch, winner_of(history)
     metrics = ", ".join(f"{task}: {launch.data[task]['metric']}" for task in tasks_of(history))
     yield f"score = {history.formula}, on dev, at each trial's best epoch ({metrics})"
+    if launch.folds > 1:
+        yield (
+            f"Dev scores are means over {launch.folds} folds, and each seed has a trial for each "
+            "fold. std is over those trials."
+        )
+    if launch.tests_arms and history.tests:
+        yield "Test scores are of one model of each configuration: its best trial on dev."
+        if history.trained_after_tests:
+            yield "Some trials were added after the first test scores were known."
     if has_fresh_seeds(history):
         yield "confirmed = the mean dev score over fresh seeds. It decides the ranking."
     yield from standing.notes("The winner")
@@ -133,6 +159,8 @@ def footnotes(history: History, standing: Standing) -> Iterator[str]:
     names = {"running": "unfinished"}
     tally = ", ".join(f"{count} {names.get(status, status)}" for status, count in statuses.items())
     yield f"{counted(len(history.trials), 'trial')}: {tally}"
+    for run, count in Counter(each.taken_from for each in history.trials.values()).items():
+        yield from [f"{count:,} of them were taken over from {run}"] * bool(run)
     causes = Counter(trial.cause for trial in history.trials.values() if trial.status == "failed")
     for cause, count in causes.most_common(3):
         yield f"{count} failed: {cause}"

@@ -8,10 +8,11 @@ import numpy as np
 from mtmodel.tasks.kinds import KINDS
 from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder
-from orchestrator.run.history import History, Trial
+from orchestrator.run.history import History
+from orchestrator.run.predictions import HeldOut, mean_score
 from orchestrator.run.ranking import ConfigResult, result_of
-from orchestrator.run.standing import dev_predictions
-from orchestrator.stats.halves import DevSet, SplitHalfScores, cross_fitted, score_measure
+from orchestrator.stats.effects import Design
+from orchestrator.stats.halves import DevSet
 from orchestrator.views.text_table import TextTable
 
 _ERRORS_SHOWN = 8
@@ -26,18 +27,14 @@ def dev_noise(
     sets: dict[str, DevSet],
 ) -> float | None:
     """The 95% margin of the gap between two configurations, from dev-set noise alone."""
-    formula, moves = history.formula, []
-    for result in (first, second):
-        measures = []
-        for epoch in result.confirming or result.counted:
-            if not (own := dev_predictions(folder, epoch)):
-                return None
-            trial = SplitHalfScores.of([{task: own[task] for task in formula.terms}], sets)
-            measures.append(
-                score_measure(cross_fitted([trial] * 2, [*formula.terms], formula, sets), formula)
-            )
-        moves.append(np.mean(measures, axis=0)[1:])
-    return 1.96 * float(np.linalg.norm(moves[0] - moves[1]))
+    one, other = (
+        mean_score(folder, history, each.confirming or each.counted, sets)
+        for each in (first, second)
+    )
+    if one is None or other is None:
+        return None
+    design = Design(history.launch.folds, shares_train_rows=history.launch.folds > 1)
+    return 1.96 * float(np.linalg.norm((one - other)[1:]) * np.sqrt(design.dependence))
 
 
 def best_so_far(history: History) -> list[tuple[float, float]]:
@@ -94,14 +91,14 @@ def conflicts(ranking: list[ConfigResult]) -> dict[str, dict[str, list[float]]]:
     return {}
 
 
-def worst_errors(trial: Trial, folder: RunFolder, dev: dict[str, DevRows]) -> dict[str, TextTable]:
-    assert trial.best
+def worst_errors(scored: dict[str, HeldOut], dev: dict[str, DevRows]) -> dict[str, TextTable]:
     found = {}
-    for task, predictions in folder.trial(trial.id).predictions(trial.best.epoch).items():
-        rows, values, sure = dev[task], predictions.values, predictions.confidence
+    for task, own in scored.items():
+        rows, predictions = dev[task].at(own.rows), own.predictions
+        values, sure = predictions.values, predictions.confidence
         badness = KINDS[rows.kind].error_sizes(predictions, rows.targets)
         worst = np.argsort(-badness, kind="stable")[: min(_ERRORS_SHOWN, (badness > 0).sum())]
-        columns = [["line", *map(str, rows.lines[worst])]]
+        columns = [["line", *map(rows.place, worst)]]
         for heading, texts in zip(("text", "second text"), rows.texts, strict=False):
             columns.append([heading, *(_shortened(texts[row]) for row in worst)])
         for heading, numbers in (("label", rows.targets), ("predicted", values)):

@@ -12,12 +12,12 @@ from mtmodel.inference.standing import Standing
 from mtmodel.tasks.splitting import BLOCKS
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History
+from orchestrator.run.predictions import mean_score
 from orchestrator.run.ranking import ConfigResult, result_of
 from orchestrator.run.records import Scored
-from orchestrator.run.standing import dev_predictions
 from orchestrator.schedule.study import optuna_params
 from orchestrator.spec.space import Choice, Dimension, Space, Values, label
-from orchestrator.stats.halves import DevSet, score_measure
+from orchestrator.stats.halves import DevSet
 from orchestrator.stats.importance import settings_that_matter
 from orchestrator.views.formats import short_key
 
@@ -89,11 +89,8 @@ def _values(space: Space, point: Values) -> dict[str, float | str]:
 def _measure(
     compared: _Compared, folder: RunFolder, history: History, dev: dict[str, DevSet]
 ) -> np.ndarray:
-    formula, measure = history.formula, np.zeros(1 + BLOCKS)
-    for epoch in compared.epochs:
-        if dev and (own := dev_predictions(folder, epoch)):
-            tasks = {task: dev[task].whole_measure(own[task]) for task in formula.terms}
-            measure += score_measure(tasks, formula) / len(compared.epochs)
+    measure = mean_score(folder, history, compared.epochs, dev)
+    measure = np.zeros(1 + BLOCKS) if measure is None else measure
     measure[0] = compared.score
     return measure
 

@@ -13,6 +13,7 @@ from mtmodel.common.errors import DamagedFile
 from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History
+from orchestrator.run.predictions import held_out, round_of
 from orchestrator.run.ranking import ConfigResult, rank_configs, winner_of
 from orchestrator.run.standing import dev_sets, winners_standing
 from orchestrator.run.tables import tasks_of
@@ -118,7 +119,8 @@ def _worst_errors(folder: RunFolder, history: History) -> dict[str, TextTable]:
     with suppress(FileNotFoundError, DamagedFile):  # the page then says that they are gone
         if winner := winner_of(history):
             dev = {task: DevRows.read(folder.dev_rows(task)) for task in tasks_of(history)}
-            return findings.worst_errors(winner, folder, dev)
+            scored = held_out(folder, round_of(winner, history), dev_sets(folder, history))
+            return findings.worst_errors(scored, dev)
     return {}
 
 

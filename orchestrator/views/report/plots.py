@@ -21,7 +21,12 @@ from orchestrator.run.ranking import ConfigResult
 from orchestrator.run.tables import tasks_of
 from orchestrator.views.results import arm_name, score_effects
 
-_VERDICTS = {"better": ("#0a7d4b", "^"), "worse": ("#c0392b", "v"), "unclear": ("#7b8491", "o")}
+_VERDICTS = {
+    "better": ("#0a7d4b", "^"),
+    "worse": ("#c0392b", "v"),
+    "same": ("#0b5cad", "s"),
+    "unclear": ("#7b8491", "o"),
+}
 _LEADERS = ("#0b5cad", "#e08a00", "#0a7d4b", "#b5458f", "#3d2b1f")
 _OTHERS = "#c3c9d1"
 _WIDTH = 10.0  # inches

@@ -26,7 +26,7 @@ _MOST_LISTED = 5
 class Costs:
     disk: float  # in bytes
     free: float
-    seconds: float | None
+    seconds: tuple[float, float] | None  # with the fewest trials, and the most
 
 
 def show_plan(
@@ -142,6 +142,10 @@ def _dashboards(folder: RunFolder) -> str:
 def _tasks(plan: Plan, verbose: bool) -> Iterator[str]:
     for name, task in plan.tasks.items():
         sizes = f"{len(task.train):,} train and {len(task.dev):,} dev rows"
+        if task.is_pooled:
+            sizes = f"{len(task.dev):,} train and dev rows in {plan.sweep.search.folds} folds"
+        elif task.folds is not None:
+            sizes += " (plenty, so every fold trains on all the train rows)"
         yield f"{name}: {sizes}, {task.spec.metric_name}"
         for split in task.splits.values() if verbose else ():
             yield f"  {split.source.name}: {split.source.dialect}"
@@ -154,6 +158,7 @@ def _steps(plan: Plan) -> Iterator[str]:
             yield "An arm that beats its base becomes the next step's base."
         elif ablation.carry:
             yield f"Carried into the next step's base: {settings(ablation.carry)}"
+        yield f"An arm within {ablation.margin:g} of its base counts as the same."
         for each in ablation.tuned:
             values = ", ".join(map(setting, each.values))
             yield f"Each arm tunes {short_key(each.key)}: {'times ' * each.is_relative}{values}"
@@ -164,12 +169,18 @@ def _costs(plan: Plan, costs: Costs) -> Iterator[str]:
     yield f"up to {size(costs.disk)} of disk" + f", but only {size(costs.free)} is free" * is_short
     if costs.seconds is not None:
         pruning = " if none is pruned" * (plan.sweep.search.prunes and plan.configurations > 1)
-        yield f"roughly {duration(costs.seconds)} for {counted(plan.trials, 'trial')}{pruning}"
+        least, most = map(duration, costs.seconds)
+        yield f"roughly {least} for {counted(plan.trials, 'trial')}{pruning}"
+        if plan.most_trials > plan.trials:
+            yield f"up to {most} for {plan.most_trials:,}, if no arm is settled early"
 
 
 def _search(plan: Plan) -> str:
     search = plan.sweep.search
-    parts = [counted(plan.configurations, "configuration"), counted(search.seeds, "seed")]
+    least, most = (search.looks[at] // search.folds for at in (0, -1))
+    seeds = f"{least} to " * (least < most) + counted(most, "seed")
+    seeds += f" of {search.folds} folds" * (search.folds > 1)
+    parts = [counted(plan.configurations, "configuration"), seeds]
     if plan.sweep.space:
         asha = f"ASHA keeps 1 in {search.reduction} from fine-tuning epoch {search.grace}"
         parts = [search.method, *parts, asha if search.prunes else "no pruning"]
@@ -204,8 +215,19 @@ def _notes(plan: Plan) -> Iterator[str]:
         yield f"The space has only {counted(plan.configurations, 'different configuration')}."
     if sweep.search.method == "grid" and sweep.budget < sweep.space.size():
         yield f"search.trials stops the grid before the end of its {sweep.space.size():,} points."
-    if sweep.ablation and sweep.search.seeds == 1:
-        yield "With one seed, every verdict is unclear."
+    if sweep.ablation and sweep.search.looks == [1]:
+        yield "With one seed, there is no interval and no verdict."
+    if sweep.search.max_seeds and sweep.search.seeds != "auto":
+        yield "search.max_seeds has no effect, as search.seeds is a number."
+    if sweep.search.folds > 1 and not any(task.is_pooled for task in plan.tasks.values()):
+        yield "Every task has plenty of dev rows, so search.folds adds trials and no rows."
+    if sweep.avoided_run:
+        yield (
+            f"The seeds start at {sweep.seeds[0]}, as the winner of "
+            f"{place(sweep.avoided_run.folder)} was picked on that run's own."
+        )
+    if sweep.start_run:
+        yield f"Trials that {sweep.search.start_from} has finished are taken over, not trained."
     if sweep.starts:
         yield (
             f"The best {len(sweep.starts)} configurations of {sweep.search.start_from} are tried "

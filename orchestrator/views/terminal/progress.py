@@ -72,7 +72,7 @@ class ProgressView:
         self._watched = running
 
     def _settings(self, trial: Trial) -> str:
-        seed = {"seed": trial.seed} if self._coordinator.plan.sweep.search.seeds > 1 else {}
+        seed = {"seed": trial.seed} if len(self._coordinator.plan.sweep.seeds) > 1 else {}
         point = self._coordinator.history.configs[trial.config].point
         return (
             settings(seed | point) if trial.role == "ranked" else f"{trial.role}: {settings(point)}"
@@ -83,7 +83,7 @@ class ProgressView:
         ranking = rank_configs(coordinator.history)
         ended = sum(each.status != "running" for each in ranking)
         parts = [f"{ended}/{max(coordinator.plan.configurations, ended)} configurations"]
-        if coordinator.plan.sweep.search.seeds > 1 or coordinator.plan.confirmed:
+        if len(coordinator.plan.sweep.seeds) > 1 or coordinator.plan.confirmed:
             trials = sum(each.status != "running" for each in coordinator.history.trials.values())
             parts = [f"{counted(trials, 'trial')} ended"]
         if ranking and ranking[0].is_ranked:

@@ -16,7 +16,7 @@ from orchestrator.views.results import (
 from orchestrator.views.text_table import TextTable
 
 _VERDICT = 5  # its column
-_STYLES = {"better": "green", "worse": "red"}
+_STYLES = {"better": "green", "worse": "red", "same": "blue"}
 
 
 def show_ranking(
@@ -63,5 +63,5 @@ def _show_effects(console: Console, table: TextTable) -> None:
     for line, row in zip(lines[1:], table.rows, strict=True):
         console.print(line, style=_STYLES.get(row[_VERDICT], ""))
     console.print(
-        "\nEach arm minus its base, on held-out halves of the dev rows. p is Holm-corrected."
+        "\nEach arm minus its base. All intervals hold together with 95%, and p allows for that."
     )
