@@ -28,3 +28,10 @@ def chromium():
         options.add_argument(flag)
     with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as browser:
         yield browser
+
+
+def resize(browser, width, media="screen"):
+    """A headless window cannot be made as narrow as a phone, but its page can."""
+    size = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": media})

@@ -64,10 +64,13 @@ class Predictor:
         return list(map(Prediction, labels, kind.probabilities(loss, outputs)))
 
     def score(self, task: str, split: Split) -> float:
-        config, loss = self.config_of(task), self._model.head_of[task].loss
-        kind = KINDS[config.kind]
-        predictions = kind.decode(loss, self._outputs(task, split.texts))
-        return kind.metrics[config.metric](predictions.values, split.targets)
+        config = self.config_of(task)
+        return KINDS[config.kind].metrics[config.metric](self.decode(task, split), split.targets)
+
+    def decode(self, task: str, split: Split) -> np.ndarray:
+        """The predictions for these rows, in the form of their targets."""
+        kind, loss = KINDS[self.config_of(task).kind], self._model.head_of[task].loss
+        return kind.decode(loss, self._outputs(task, split.texts)).values
 
     def _outputs(
         self, task: str, columns: Sequence[Sequence[str]], on_progress: OnProgress | None = None

@@ -12,6 +12,7 @@ from mtmodel.nn.labels import Labels
 from mtmodel.nn.sequences import Sequences
 from mtmodel.tables.cells import LabelCells, single_labels
 from mtmodel.tables.table import Table
+from mtmodel.tasks.breakdown import Breakdown
 from mtmodel.tasks.keys import TaskKeys
 from mtmodel.tasks.metrics import Metric
 from mtmodel.tasks.tokens import TokenSplit, tokenise_texts
@@ -34,6 +35,7 @@ class Kind:
     """Targets are an array with one entry for each row; an entry may have any shape."""
 
     metrics: ClassVar[Mapping[str, Metric]] = {}  # the first is the default; none: not scored
+    shown_if_chosen: ClassVar[Sequence[str]] = ()  # metrics that do not suit every such task
     keys: ClassVar[Sequence[str]] = ()  # task keys that other kinds may lack
     label_columns: ClassVar[range] = range(1, 2)  # how many `label` may name
 
@@ -119,6 +121,12 @@ class Kind:
     def error_sizes(self, predictions: Predictions, targets: np.ndarray) -> np.ndarray:
         """For each row, 0 if it is right. The report lists the largest."""
         raise NotImplementedError
+
+    def breakdown(
+        self, classes: int, values: np.ndarray, targets: np.ndarray, blocks: np.ndarray
+    ) -> Breakdown:
+        """For the report and `evaluate`. `classes` counts those that no train row has too."""
+        return Breakdown()
 
 
 KINDS: Registry[Kind] = Registry()

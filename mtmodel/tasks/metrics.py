@@ -4,7 +4,7 @@ A group of rows lies within one block, so a metric may score groups too.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class Metric:
     value: Callable[[np.ndarray], np.ndarray]  # over the last axis
     is_correlation: bool = False
     is_error: bool = False  # less is better
+    is_share: bool = False  # its two sums are a count, and the number that it is a share of
     guess: Guess = most_common  # the prediction that scores best if every row gets it
 
     def __call__(self, predictions: np.ndarray, targets: np.ndarray) -> float:
@@ -60,6 +61,10 @@ def mean_of(of_rows: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Metric:
         return by_block([of_rows(found, wanted), np.ones(len(wanted))], blocks, count)
 
     return Metric(sums, lambda sums: ratio(sums[..., 0], sums[..., 1]))
+
+
+def share_of(is_right: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Metric:
+    return replace(mean_of(is_right), is_share=True)
 
 
 def f1_of_each(sums: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
-"""`mtsweep evaluate`: a model's metric on a labelled file."""
+"""`mtsweep evaluate`: a model's metrics on a labelled file."""
 
 import argparse
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +23,13 @@ from orchestrator.cli.model_input import (
     text_columns,
 )
 from orchestrator.spec.document import explain
+from orchestrator.stats.evaluation import evaluate
+from orchestrator.views.evaluation import as_json, tables
 from orchestrator.views.formats import counted, number
 from orchestrator.views.terminal.console import say
 from orchestrator.views.terminal.reading_view import reading_notes
+
+_MOST_CLASSES = 30
 
 
 def run(options: argparse.Namespace) -> int:
@@ -32,18 +37,24 @@ def run(options: argparse.Namespace) -> int:
     found: dict[str, Any] = {}
     for task in tasks:
         split, config = _read(options, model, task), model.config_of(task)
-        metric, value = config.metric, model.score(task, split)
-        baseline = KINDS[config.kind].metrics[metric].baseline(split.targets)
-        skipped = len(split.source.skipped_lines)
-        found[task] = {"metric": metric, "value": value, "baseline": baseline}
-        found[task] |= {"rows": len(split), "skipped": skipped}
+        metric, classes = config.metric, [*config.labels.classes, *split.unseen]
+        values = model.decode(task, split)
+        result = evaluate(KINDS[config.kind], metric, classes, values, split.targets, split.blocks)
+        own, baseline = result.metrics[metric], result.baselines[metric]
+        found[task] = {"metric": metric, **asdict(own), "baseline": baseline}
+        found[task] |= {"rows": len(split), "skipped": len(split.source.skipped_lines)}
+        found[task] |= as_json(result)
         if not options.json:
             say(
-                f"{task}: {metric} {number(value)} on {counted(len(split), 'row')}, "
+                f"{task}: {metric} {number(own.value)} on {counted(len(split), 'row')}, "
                 f"where the best constant guess gets {number(baseline)}"
             )
             for note in reading_notes(split):
                 say(f"  {note}")
+            for table in tables(result, _MOST_CLASSES).values():
+                say("\n".join(["", table.caption, *table.aligned()]))
+            if task != tasks[-1]:
+                say("")
     if options.json:
         print(json.dumps(found, indent=2))
     return 0

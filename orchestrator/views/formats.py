@@ -1,5 +1,6 @@
 """How numbers, settings, sizes and places are written for people."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,16 @@ def number(value: float | None) -> str:
     return "-" if value is None else f"{value:.4f}"
 
 
+def signed(value: float | None, digits: int = 4) -> str:
+    return "-" if value is None else f"{value:+.{digits}f}"
+
+
 def setting(value: Any) -> str:
     if isinstance(value, list):
-        return ",".join(value)
-    return f"{value:.3g}" if isinstance(value, float) else "null" if value is None else str(value)
+        return ",".join(map(setting, value))
+    if isinstance(value, float):  # one that a person wrote, such as 0.9995, is not rounded
+        return f"{value:g}" if float(f"{value:g}") == value else f"{value:.3g}"
+    return json.dumps(value) if value is None or isinstance(value, bool) else str(value)
 
 
 def settings(values: dict[str, Any]) -> str:

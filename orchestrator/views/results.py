@@ -2,19 +2,27 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import zip_longest
+from typing import Any
 
 from mtmodel.inference.standing import Standing
 from mtmodel.tasks.kinds import metric_named
-from orchestrator.run.history import History
+from orchestrator.run.history import Config, History
 from orchestrator.run.ranking import ConfigResult, winner_of
 from orchestrator.run.records import Effect
 from orchestrator.run.tables import arms_test_scores, has_fresh_seeds, searched_keys, tasks_of
-from orchestrator.views.formats import counted, number, setting, short_key
+from orchestrator.views.arms import (
+    arm_name,
+    base_name,
+    caveats,
+    comparison,
+    score_effects,
+    task_effects,
+)
+from orchestrator.views.conclusions import method
+from orchestrator.views.formats import counted, number, setting, settings, short_key, signed
 from orchestrator.views.text_table import TextTable
-
-_EQUAL_EXAMPLES = 0.02  # samplers that draw the tasks by chance differ by less
-_MARKS = {"better": " better", "worse": " worse", "same": " same", "unclear": ""}
 
 
 def score_columns(
@@ -48,12 +56,22 @@ def score_columns(
 
 
 def ranking_table(shown: list[ConfigResult], history: History, standing: Standing) -> TextTable:
+    scores = score_columns(shown, history, standing)
+    if history.launch.method == "ablation":  # a column for each key would be nearly empty
+        own = (settings(arm_settings(each.config, history)) or "as in `trial`" for each in shown)
+        return replace(TextTable.of([*scores, ["settings", *own, ""]]), keys=2)
     points = [each.config.point for each in shown] + [{}]
     setting_columns = [
         [short_key(key), *(setting(point[key]) if key in point else "-" for point in points)]
         for key in searched_keys(history)
     ]
-    return TextTable.of(score_columns(shown, history, standing) + setting_columns)
+    return TextTable.of(scores + setting_columns)
+
+
+def arm_settings(config: Config, history: History) -> dict[str, Any]:
+    """What it sets and, if it is a base, what it has for the keys that its arms change."""
+    as_base = (each.base_settings for each in history.effects if config.id in each.base_configs)
+    return {key: value for own in as_base for key, value in own.items()} | config.point
 
 
 def arm_names(history: History) -> dict[str, str]:
@@ -67,69 +85,44 @@ def arm_names(history: History) -> dict[str, str]:
     return names
 
 
-def arm_name(effect: Effect) -> str:
-    return f"{effect.step}: {effect.arm}"
-
-
-def score_effects(history: History) -> list[Effect]:
-    return [row for row in history.effects if row.metric == "score"]
-
-
 def effects_table(history: History) -> TextTable:
-    """A row for each arm."""
-    tasks = tasks_of(history)
-    by_task = {(row.step, row.arm, row.metric): row for row in history.effects}
-    rows = []
-    for row in score_effects(history):
-        own = (by_task.get((row.step, row.arm, task)) for task in tasks)
-        rows.append(
-            [
-                *(row.step, row.arm, signed(row.delta), interval(row)),
-                *(p_value(row.p), row.verdict, str(row.seeds or "-"), signed(row.worst)),
-                *(signed(each.delta) + _MARKS[each.verdict] if each else "-" for each in own),
-                "; ".join(_remarks(row, history)),
-            ]
-        )
-    header = ["step", "arm", "score", "95% interval", "p", "verdict", "seeds", "worst trial"]
-    return TextTable([*header, *tasks, "note"], rows)
+    """A row for each arm. It is for publishing, so it has no advice on what to train next."""
+    rows, tasks = score_effects(history), tasks_of(history)
+    bases = [base_name(row, history) for row in rows]
+    by_task = [task_effects(row, history) for row in rows]
+    notes = [
+        "; ".join([*caveats(row, history), *([row.note] if row.note and row.low is None else [])])
+        for row in rows
+    ]
+    columns = [
+        ["arm", *map(arm_name, rows)],
+        ["comparison", *("; ".join(comparison(row)) for row in rows)],
+        ["score", *(signed(row.delta) for row in rows)],
+        ["95% interval", *map(_interval, rows)],
+        ["verdict", *(row.verdict for row in rows)],
+        *[["base", *bases]] * any(name != "base" for name in bases),
+        ["p", *(_p_value(row.p) for row in rows)],
+        ["seeds", *(str(row.seeds or "-") for row in rows)],
+        *[["worst trial", *(signed(e.worst) for e in rows)]] * any(e.by_trial for e in rows),
+        *([task, *(_task_cell(own.get(task)) for own in by_task)] for task in tasks),
+        *[["note", *notes]] * any(notes),
+    ]
+    return replace(TextTable.of(columns), caption=method(history))
 
 
-def signed(value: float | None) -> str:
-    return "-" if value is None else f"{value:+.4f}"
-
-
-def interval(effect: Effect) -> str:
+def _interval(effect: Effect) -> str:
     has_one = effect.low is not None
     return f"{signed(effect.low)} to {signed(effect.high)}" if has_one else "-"
 
 
-def p_value(value: float | None) -> str:
+def _p_value(value: float | None) -> str:
     return "-" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
-def _remarks(row: Effect, history: History) -> Iterator[str]:
-    if row.note:
-        yield row.note
-    if row.is_carried:
-        yield "carried on"
-    if row.tasks and row.tasks != list(history.launch.terms):
-        yield f"on {','.join(row.tasks)} only"
-    if row.tuned:
-        yield f"tuned to {' / '.join(row.tuned)}, its base to {' / '.join(row.base_tuned)}"
-    for count, side in ((row.diverged, "the arm"), (row.base_diverged, "its base")):
-        if count:
-            unit = "trials" if history.launch.folds > 1 else "seeds"
-            yield f"{count} of {row.trials or row.seeds} {unit} of {side} diverged"
-    yield from unequal_examples(row, history)
-
-
-def unequal_examples(row: Effect, history: History) -> Iterator[str]:
-    """An effect may come from how much each side trained, whatever the arm was meant to test."""
-    for each in history.effects:
-        own, other = each.examples or 0, each.base_examples or 0
-        is_task = (each.step, each.arm) == (row.step, row.arm) and each.metric != "score"
-        if is_task and own and other and abs(own - other) > _EQUAL_EXAMPLES * max(own, other):
-            yield f"it trained on {own:,} examples of {each.metric}, its base on {other:,}"
+def _task_cell(effect: Effect | None) -> str:
+    if effect is None:
+        return "-"
+    return signed(effect.delta) + f" {effect.verdict}" * (effect.verdict != "unclear")
 
 
 def warnings(history: History, standing: Standing) -> list[str]:

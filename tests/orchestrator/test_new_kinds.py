@@ -118,6 +118,9 @@ class Ranking(Regression):
     def error_sizes(self, predictions, targets):
         return np.abs(predictions.values - targets[:, 0])
 
+    def breakdown(self, classes, values, targets, blocks):
+        return super().breakdown(classes, values, targets[:, 0], blocks)
+
 
 class Masking(Tagging):
     """Was the first word masked? It has no label and no score."""

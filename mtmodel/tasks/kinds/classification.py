@@ -10,6 +10,7 @@ from mtmodel.common.errors import InputError
 from mtmodel.nn.labels import Labels, Threshold
 from mtmodel.tables.cells import LabelCells, class_key, named_classes
 from mtmodel.tables.table import Table
+from mtmodel.tasks.breakdown import Breakdown, Confusion, by_class
 from mtmodel.tasks.classes import (
     class_numbers,
     find_classes,
@@ -19,7 +20,7 @@ from mtmodel.tasks.classes import (
 )
 from mtmodel.tasks.keys import TaskKeys
 from mtmodel.tasks.kind import KINDS, Predictions
-from mtmodel.tasks.metrics import Metric, f1_of_each, mean_of, ratio
+from mtmodel.tasks.metrics import Metric, f1_of_each, ratio, share_of
 from mtmodel.tasks.thresholds import (
     ThresholdedKind,
     best_for_whole_rows,
@@ -61,11 +62,12 @@ def _matthews(sums: np.ndarray) -> np.ndarray:
 
 class Classification(ThresholdedKind):
     metrics: ClassVar[Mapping[str, Metric]] = {
-        "accuracy": mean_of(np.equal),
+        "accuracy": share_of(np.equal),
         "f1": Metric(_confusion, lambda sums: f1_of_each(sums)[..., 1], guess=lambda _: 1),
         "macro_f1": Metric(_confusion, _macro_f1),
         "matthews": Metric(_confusion, _matthews, is_correlation=True),
     }
+    shown_if_chosen = ("f1",)  # it is that of one class
     keys = ("positive", "class_weights", "threshold")
 
     def read_labels(self, spec: TaskKeys, table: Table) -> LabelCells:
@@ -125,8 +127,18 @@ class Classification(ThresholdedKind):
 
     def error_sizes(self, predictions: Predictions, targets: np.ndarray) -> np.ndarray:
         """The more confident a wrong prediction, the worse."""
-        assert predictions.confidence is not None
-        return np.asarray((predictions.values != targets) * (predictions.confidence + 1.0))
+        sure = 0 if predictions.confidence is None else predictions.confidence
+        return np.asarray((predictions.values != targets) * (sure + 1.0))
+
+    def breakdown(
+        self, classes: int, values: np.ndarray, targets: np.ndarray, blocks: np.ndarray
+    ) -> Breakdown:
+        cells = targets.astype(np.int64) * classes + values.astype(np.int64)
+        counts = np.bincount(cells, minlength=classes**2).reshape(classes, classes)
+        return Breakdown(
+            by_class(_confusion(values, targets, blocks, int(blocks.max()) + 1), classes),
+            Confusion(counts, "The rows of each label, by what was predicted for them."),
+        )
 
 
 def _positive(spec: TaskKeys, keys: list[str], train: LabelCells) -> str | None:

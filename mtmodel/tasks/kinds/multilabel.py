@@ -10,6 +10,7 @@ from mtmodel.nn.labels import Labels
 from mtmodel.tables.cells import LabelCells
 from mtmodel.tables.label_sets import label_sets
 from mtmodel.tables.table import Table
+from mtmodel.tasks.breakdown import Breakdown, Confusion, by_class
 from mtmodel.tasks.classes import (
     MAX_CLASSES,
     class_numbers,
@@ -19,7 +20,7 @@ from mtmodel.tasks.classes import (
 )
 from mtmodel.tasks.keys import TaskKeys
 from mtmodel.tasks.kind import KINDS, Predictions
-from mtmodel.tasks.metrics import Metric, by_block, f1_of_each, mean_of, ratio
+from mtmodel.tasks.metrics import Metric, by_block, f1_of_each, ratio, share_of
 from mtmodel.tasks.thresholds import (
     ThresholdedKind,
     best_for_f1,
@@ -57,6 +58,20 @@ def _commonest_labels(targets: np.ndarray) -> np.ndarray:
     return np.asarray(np.argsort(order) <= last, targets.dtype)
 
 
+def _mix_ups(found: np.ndarray, wanted: np.ndarray) -> Confusion:
+    from scipy.sparse import csr_array  # a slow import, which workers can do without
+
+    missed, extra = wanted > found, found > wanted
+    missed, extra = (np.column_stack([each, ~each.any(axis=1)]) for each in (missed, extra))
+    counts = (csr_array(missed, dtype=np.int64).T @ csr_array(extra, dtype=np.int64)).toarray()
+    np.fill_diagonal(counts, [*(found & wanted).sum(axis=0), 0])
+    return Confusion(
+        counts,
+        "The diagonal has each label's hits. The other cells count the rows where a label was "
+        "missed and another was wrongly given; (none) is for rows with only one of these faults.",
+    )
+
+
 class Multilabel(ThresholdedKind):
     metrics: ClassVar[Mapping[str, Metric]] = {
         "f1": Metric(_confusion, _micro_f1, guess=_commonest_labels),
@@ -65,7 +80,7 @@ class Multilabel(ThresholdedKind):
             lambda sums: f1_of_each(sums).mean(axis=-1),
             guess=lambda rows: rows.max(axis=0),
         ),
-        "accuracy": mean_of(lambda found, wanted: (_widened(found, wanted) == wanted).all(axis=1)),
+        "accuracy": share_of(lambda found, wanted: (_widened(found, wanted) == wanted).all(axis=1)),
     }
     keys = ("class_weights", "label_separator", "threshold")
     label_columns = range(1, MAX_CLASSES + 1)
@@ -121,6 +136,12 @@ class Multilabel(ThresholdedKind):
 
     def error_sizes(self, predictions: Predictions, targets: np.ndarray) -> np.ndarray:
         return np.asarray((_widened(predictions.values, targets) != targets).sum(axis=1), float)
+
+    def breakdown(
+        self, classes: int, values: np.ndarray, targets: np.ndarray, blocks: np.ndarray
+    ) -> Breakdown:
+        sums = _confusion(values, targets, blocks, int(blocks.max()) + 1)
+        return Breakdown(by_class(sums, classes), _mix_ups(_widened(values, targets), targets))
 
 
 KINDS.register("multilabel")(Multilabel())

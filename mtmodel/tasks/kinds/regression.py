@@ -10,6 +10,7 @@ import numpy as np
 from mtmodel.nn.label_scale import fit_scale
 from mtmodel.nn.labels import Labels
 from mtmodel.tables.cells import LabelCells, as_numbers, find_decimal
+from mtmodel.tasks.breakdown import Breakdown
 from mtmodel.tasks.keys import TaskKeys
 from mtmodel.tasks.kind import KINDS, Kind, Predictions
 from mtmodel.tasks.metrics import Metric, by_block, is_constant, mean_of, ratio
@@ -109,6 +110,11 @@ class Regression(Kind):
 
     def error_sizes(self, predictions: Predictions, targets: np.ndarray) -> np.ndarray:
         return np.asarray(np.abs(predictions.values - targets))
+
+    def breakdown(
+        self, classes: int, values: np.ndarray, targets: np.ndarray, blocks: np.ndarray
+    ) -> Breakdown:
+        return Breakdown(residuals=targets - values)
 
 
 KINDS.register("regression")(Regression())

@@ -1,22 +1,21 @@
 """What the report says beyond the ranking, as data."""
 
 from collections import defaultdict
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
 
-from mtmodel.tasks.kinds import KINDS
-from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History
-from orchestrator.run.predictions import HeldOut, mean_score
+from orchestrator.run.predictions import mean_score
 from orchestrator.run.ranking import ConfigResult, result_of
 from orchestrator.stats.effects import Design
 from orchestrator.stats.halves import DevSet
+from orchestrator.views.formats import number
 from orchestrator.views.text_table import TextTable
 
-_ERRORS_SHOWN = 8
-_LONGEST_TEXT = 300
+MOST_LISTED = 2000  # configurations, and trials
 
 
 def dev_noise(
@@ -91,24 +90,6 @@ def conflicts(ranking: list[ConfigResult]) -> dict[str, dict[str, list[float]]]:
     return {}
 
 
-def worst_errors(scored: dict[str, HeldOut], dev: dict[str, DevRows]) -> dict[str, TextTable]:
-    found = {}
-    for task, own in scored.items():
-        rows, predictions = dev[task].at(own.rows), own.predictions
-        values, sure = predictions.values, predictions.confidence
-        badness = KINDS[rows.kind].error_sizes(predictions, rows.targets)
-        worst = np.argsort(-badness, kind="stable")[: min(_ERRORS_SHOWN, (badness > 0).sum())]
-        columns = [["line", *map(rows.place, worst)]]
-        for heading, texts in zip(("text", "second text"), rows.texts, strict=False):
-            columns.append([heading, *(_shortened(texts[row]) for row in worst)])
-        for heading, numbers in (("label", rows.targets), ("predicted", values)):
-            columns.append([heading, *map(_as_text, rows.spelt(numbers[worst]))])
-        if sure is not None:
-            columns.append(["probability", *(f"{sure[row] / 255:.2f}" for row in worst)])
-        found[task] = TextTable.of(columns)
-    return found
-
-
 def failures(history: History) -> TextTable:
     broken = [
         [trial.id, trial.config, str(trial.seed), trial.status, trial.cause]
@@ -121,11 +102,26 @@ def failures(history: History) -> TextTable:
     return TextTable(["trial", "configuration", "seed", "outcome", "cause"], broken)
 
 
-def _shortened(text: str) -> str:
-    return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"
+def trials(history: History, arms: dict[str, str]) -> TextTable:
+    """With the ids that the dashboards and `mtsweep export` use."""
+    shown = list(history.trials.values())[:MOST_LISTED]
+    columns = [
+        ["trial", *(each.id for each in shown)],
+        ["configuration", *(each.config for each in shown)],
+        *[["arm", *(arms.get(each.config, "-") for each in shown)]] * bool(arms),
+        ["seed", *(str(each.seed) for each in shown)],
+        *[["fold", *(str(each.fold) for each in shown)]] * (history.launch.folds > 1),
+        ["role", *(each.role for each in shown)],
+        ["status", *(each.status for each in shown)],
+        ["score", *(number(each.best.score if each.best else None) for each in shown)],
+    ]
+    more = len(history.trials) - len(shown)
+    return replace(
+        TextTable.of(columns), caption=f"results.parquet has {more:,} more." * bool(more)
+    )
 
 
-def _as_text(label: object) -> str:
-    if isinstance(label, list):
-        return ", ".join(label) or "(none)"
-    return f"{label:.4g}" if isinstance(label, float) else str(label)
+def with_ids(ranking: TextTable, shown: list[ConfigResult]) -> TextTable:
+    ids = ["configuration", *(each.config.id for each in shown), ""]
+    best = ["best trial", *(e.best_trial.id if e.best_trial else "-" for e in shown), ""]
+    return TextTable.of([*ranking.columns, ids, best])

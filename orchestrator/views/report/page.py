@@ -3,28 +3,28 @@
 import base64
 import hashlib
 import shlex
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from mtmodel.common.errors import DamagedFile
-from orchestrator.run.dev_rows import DevRows
+from mtmodel.inference.standing import Standing
 from orchestrator.run.folder import RunFolder
-from orchestrator.run.history import History
-from orchestrator.run.predictions import held_out, round_of
+from orchestrator.run.history import Config, History
+from orchestrator.run.predictions import round_of
 from orchestrator.run.ranking import ConfigResult, rank_configs, winner_of
 from orchestrator.run.standing import dev_sets, winners_standing
 from orchestrator.run.tables import tasks_of
-from orchestrator.views import results
-from orchestrator.views.formats import counted, number, setting, short_key
-from orchestrator.views.report import findings, plots
+from orchestrator.stats.halves import DevSet
+from orchestrator.views import conclusions, results
+from orchestrator.views.formats import counted, number, setting, short_key, signed
+from orchestrator.views.report import effects_plot, findings, plots
+from orchestrator.views.report.canvas import Plot
 from orchestrator.views.report.importance import importance
+from orchestrator.views.report.winner import on_tasks
 from orchestrator.views.text_table import TextTable
 
 _HERE = Path(__file__).parent
-_MOST_RANKED = 2000
 
 
 def write_report(folder: RunFolder, history: History) -> None:
@@ -40,12 +40,11 @@ def write_report(folder: RunFolder, history: History) -> None:
         "setting": setting,
         "short_key": short_key,
         "counted": counted,
-        "signed": results.signed,
-        "interval": results.interval,
-        "arm_name": results.arm_name,
+        "signed": signed,
+        "shade": _shade,
         "picture": _as_picture,
     }
-    script = (_HERE / "sort.js").read_text()
+    script = (_HERE / "page.js").read_text()
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     page = environment.get_template("page.html").render(
         script=script, script_hash=script_hash, **_content(folder, history)
@@ -54,59 +53,100 @@ def write_report(folder: RunFolder, history: History) -> None:
 
 
 def _content(folder: RunFolder, history: History) -> dict[str, Any]:
-    ranking, launch, arms = rank_configs(history), history.launch, results.arm_names(history)
-    named = [
-        (" ".join([f"#{rank}"] * each.is_ranked + [arms.get(each.config.id, "")]).strip(), each)
-        for rank, each in enumerate(ranking, start=1)
-        if each.counted and each.status != "tuning"
-    ]
-    named = [(name or each.config.id, each) for name, each in named]
-    ranked = [each for each in ranking if each.is_ranked]
-    complete = [(name, each) for name, each in named if each.best_trial]
+    ranking, arms = rank_configs(history), results.arm_names(history)
     dev, standing = dev_sets(folder, history), winners_standing(folder, history)
-    shares, budget = importance(folder, history, dev, standing), findings.best_so_far(history)
-    conflicts = findings.conflicts(ranking)
+    ranked, listed = [each for each in ranking if each.is_ranked], ranking[: findings.MOST_LISTED]
+    winner = winner_of(history)
+    winners_round = round_of(winner, history) if winner else []
+    table = results.ranking_table(listed, history, standing)
     data = [
         [task, each["metric"], f"{each['train_rows']:,}", f"{each['dev_rows']:,}", each["hash"]]
-        for task, each in launch.data.items()
+        for task, each in history.launch.data.items()
     ]
+    is_ablation = history.launch.method == "ablation"
     return {
         "name": folder.root.name,
         "history": history,
         "tasks": tasks_of(history),
+        "seeds": sorted({each.seeds for each in ranked}),
         "arms": arms,
-        "winner": ranked[0] if ranked else None,
-        "runner_up": ranked[1] if len(ranked) > 1 else None,
-        "last": ranked[-1] if len(ranked) > 2 else None,
-        "gap": _gap(*ranked[:2]) if len(ranked) > 1 else None,
         "standing": standing,
         "warnings": results.warnings(history, standing),
         "footnotes": list(results.footnotes(history, standing)),
-        "verdicts": results.score_effects(history),
-        "effects": results.effects_table(history),
-        "effects_plot": history.effects and plots.effects(history),
-        "ranking": results.ranking_table(ranking[:_MOST_RANKED], history, standing),
-        "unlisted": max(len(ranking) - _MOST_RANKED, 0),
-        "curves_plot": named and plots.curves(named, history),
-        "importance": shares,
-        "importance_plot": shares and plots.importance(shares),
-        "budget_plot": len(budget) > 1 and plots.budget(budget),
-        "trade_offs_plot": len(complete) > 1
-        and len(launch.data) > 1
-        and plots.trade_offs(complete, history),
-        "conflict_plot": conflicts and plots.conflict(conflicts),
-        "rows_seen": findings.rows_seen(complete, history),
+        "ablation": _ablation(history) if is_ablation else None,
+        "search": None if is_ablation else _search(folder, history, ranked, dev, standing),
+        "winner": ranked[0] if ranked else None,
+        "winners_settings": _settings(ranked[0].config, history) if ranked else {},
+        "winners_round": [trial.id for trial in winners_round],
+        "on_tasks": on_tasks(folder, history, winners_round, dev),
+        "ranking": table,
+        "ranking_with_ids": findings.with_ids(table, listed),
+        "unlisted": len(ranking) - len(listed),
+        **_training(ranking, arms, history, standing),
         "failures": findings.failures(history),
+        "trials": findings.trials(history, arms),
         "commands": list(dict.fromkeys(shlex.join(each.command) for each in history.launches)),
         "data": TextTable(
             ["task", "metric", "train rows", "dev rows", "SHA-256 of the rows"], data
         ),
         "definition": TextTable(["key", "value"], list(map(list, folder.definition().items()))),
-        "errors": _worst_errors(folder, history),
-        "dev_noise": findings.dev_noise(ranked[0], ranked[1], folder, history, dev)
-        if dev and len(ranked) > 1
-        else None,
     }
+
+
+def _ablation(history: History) -> dict[str, Any]:
+    has_results = any(each.delta is not None for each in history.effects)
+    return {
+        "tally": conclusions.tally(history),
+        "conclusions": conclusions.conclusions(history),
+        "table": results.effects_table(history),
+        "plots": has_results and (effects_plot.wide(history), effects_plot.narrow(history)),
+    }
+
+
+def _search(
+    folder: RunFolder,
+    history: History,
+    ranked: list[ConfigResult],
+    dev: dict[str, DevSet],
+    standing: Standing,
+) -> dict[str, Any]:
+    shares, budget = importance(folder, history, dev, standing), findings.best_so_far(history)
+    has_two = len(ranked) > 1
+    return {
+        "gap": _gap(*ranked[:2]) if has_two else None,
+        "dev_noise": findings.dev_noise(ranked[0], ranked[1], folder, history, dev)
+        if dev and has_two
+        else None,
+        "last": ranked[-1] if len(ranked) > 2 else None,
+        "importance": shares,
+        "importance_plot": shares and plots.importance(shares),
+        "budget_plot": len(budget) > 1 and budget[-1][0] and plots.budget(budget),
+    }
+
+
+def _training(
+    ranking: list[ConfigResult], arms: dict[str, str], history: History, standing: Standing
+) -> dict[str, Any]:
+    named = []
+    for rank, each in enumerate(ranking, start=1):
+        if each.counted and each.status != "tuning":
+            name = arms.get(each.config.id, each.config.id)
+            named.append((f"#{rank} {name}" if each.is_ranked else name, each))
+    shown = [each for _, each in named]
+    return {
+        "leaders": [
+            (name, colour) for (name, _), colour in zip(named, plots.LEADERS, strict=False)
+        ],
+        "dev_curves": list(plots.dev_curves(shown, history, standing)),
+        "loss_curves": list(plots.loss_curves(shown, history)),
+        "trade_offs": list(plots.trade_offs(shown, history)),
+        "conflict": list(plots.conflict(findings.conflicts(ranking))),
+        "rows_seen": findings.rows_seen(named, history),
+    }
+
+
+def _settings(config: Config, history: History) -> dict[str, Any]:
+    return results.arm_settings(config, history) or config.settings
 
 
 def _gap(first: ConfigResult, second: ConfigResult) -> float:
@@ -115,15 +155,12 @@ def _gap(first: ConfigResult, second: ConfigResult) -> float:
     return (first.score or 0) - (second.score or 0)
 
 
-def _worst_errors(folder: RunFolder, history: History) -> dict[str, TextTable]:
-    with suppress(FileNotFoundError, DamagedFile):  # the page then says that they are gone
-        if winner := winner_of(history):
-            dev = {task: DevRows.read(folder.dev_rows(task)) for task in tasks_of(history)}
-            scored = held_out(folder, round_of(winner, history), dev_sets(folder, history))
-            return findings.worst_errors(scored, dev)
-    return {}
-
-
-def _as_picture(svg: str) -> str:
+def _as_picture(plot: Plot) -> str:
     """As an image, whose content can neither run nor clash with the page."""
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
+    return "data:image/svg+xml;base64," + base64.b64encode(plot.svg.encode()).decode()
+
+
+def _shade(cell: str, row: list[str]) -> str:
+    """A confusion matrix's count, as a share of its row."""
+    count, *counts = (int(each.replace(",", "")) for each in (cell, *row[1:]))
+    return f"{count / max(sum(counts), 1):.2f}"

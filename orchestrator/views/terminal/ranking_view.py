@@ -5,6 +5,7 @@ from rich.console import Console
 from mtmodel.inference.standing import Standing
 from orchestrator.run.history import History
 from orchestrator.run.ranking import rank_configs
+from orchestrator.views.conclusions import conclusions, tally
 from orchestrator.views.formats import settings
 from orchestrator.views.results import (
     effects_table,
@@ -15,7 +16,6 @@ from orchestrator.views.results import (
 )
 from orchestrator.views.text_table import TextTable
 
-_VERDICT = 5  # its column
 _STYLES = {"better": "green", "worse": "red", "same": "blue"}
 
 
@@ -29,6 +29,8 @@ def show_ranking(
     shown = ranking[:most]
     if first := warnings(history, standing):
         console.print("\n".join(first), style="bold yellow", end="\n\n")
+    if history.effects:
+        _show_effects(console, history)
     lines = ranking_table(shown, history, standing).aligned()
     if history.effects or max(map(len, lines)) > console.width:
         lines = TextTable.of(score_columns(shown, history, standing)).aligned()
@@ -43,25 +45,27 @@ def show_ranking(
         console.print(f"... and {len(ranking) - len(shown)} more")
     console.print(lines[-1])
     console.print()
-    if history.effects:
-        _show_effects(console, effects_table(history))
     for line in footnotes(history, standing):
         console.print(line)
 
 
-def _show_effects(console: Console, table: TextTable) -> None:
-    lines = table.aligned()
+def _show_effects(console: Console, history: History) -> None:
+    console.print(tally(history), style="bold")
+    for each in conclusions(history):
+        console.print(each.sentence, style=_STYLES.get(each.verdict, ""))
+        if each.remarks:
+            console.print(f"   {each.remarks}")
+    whole = effects_table(history)
+    table = TextTable.of([each for each in whole.columns if each[0] != "note"])  # said above
+    lines, verdict = table.aligned(), table.header.index("verdict")
     if max(map(len, lines)) > console.width:  # too narrow: the rest goes below the verdict
-        lines = TextTable(
-            table.header[: _VERDICT + 1], [row[: _VERDICT + 1] for row in table.rows]
-        ).aligned()
-        for number, (*cells, note) in enumerate(table.rows, start=1):
-            tasks = list(zip(table.header, cells, strict=False))[_VERDICT + 1 :]
-            lines[number] += "\n   " + ", ".join(" ".join(each) for each in tasks if each[1] != "-")
-            lines[number] += f"\n   {note}" if note else ""
+        lines = TextTable.of([table.columns[0], *table.columns[2 : verdict + 1]]).aligned()
+        for number, row in enumerate(table.rows, start=1):
+            rest = list(zip(table.header, row, strict=True))[verdict + 1 :]
+            cells = ", ".join(" ".join(each) for each in rest if each[1] != "-")
+            lines[number] += "".join(f"\n   {each}" for each in (row[1], cells) if each)
+    console.print()
     console.print(lines[0], style="bold")
     for line, row in zip(lines[1:], table.rows, strict=True):
-        console.print(line, style=_STYLES.get(row[_VERDICT], ""))
-    console.print(
-        "\nEach arm minus its base. All intervals hold together with 95%, and p allows for that."
-    )
+        console.print(line, style=_STYLES.get(row[verdict], ""))
+    console.print(whole.caption, end="\n\n")

@@ -16,3 +16,9 @@ for (const heading of document.querySelectorAll("table.sortable th")) {
     body.append(...rows);
   });
 }
+
+// Tab reaches a text to copy and selects it, so that Ctrl-C is all that is left to do.
+for (const text of document.querySelectorAll("pre")) {
+  text.tabIndex = 0;
+  text.addEventListener("focus", () => getSelection().selectAllChildren(text));
+}
