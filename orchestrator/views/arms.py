@@ -1,14 +1,12 @@
 """What an arm was compared with, and what a reader must know beside its effect."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from orchestrator.run.history import History
 from orchestrator.run.records import Effect
 from orchestrator.stats.verdict import SCORE
 from orchestrator.views.formats import setting, short_key
 
-UNSET = "unset"
 _EQUAL_EXAMPLES = 0.02  # samplers that draw the tasks by chance differ by less
 
 
@@ -42,13 +40,9 @@ def is_format_1(effect: Effect) -> bool:
 
 def changes(effect: Effect) -> dict[str, tuple[str, str]]:
     """The arm's value and its base's, for each key. A tuned key's are in `caveats`."""
-
-    def text(value: Any) -> str:
-        return UNSET if value is None else setting(value)
-
     tuned = {pair.partition("=")[0] for each in effect.tuned for pair in each.split()}
     return {
-        key: (text(value), text(effect.base_settings[key]))
+        key: (setting(value), setting(effect.base_settings[key]))
         for key, value in effect.settings.items()
         if key not in tuned and value != effect.base_settings[key]
     }

@@ -69,6 +69,8 @@ def _sentence(row: Effect) -> str:
         return f"{own} is the same as {other}, within {row.margin:g}: {delta}, {low} to {high}."
     if arms.is_format_1(row):
         return f"{own} against {other} is unclear: {delta}, {low} to {high}."
+    if min(-row.low, row.high) >= 1:  # a whole score
+        return f"{own} against {other} is unclear at {delta}: nothing is ruled out."
     return (
         f"{own} against {other} is unclear at {delta}: a gain above {high[1:]} and a loss beyond "
         f"{low[1:]} are ruled out."
@@ -79,9 +81,10 @@ def _sides(row: Effect) -> tuple[str, str]:
     changes = arms.changes(row)
     if len(changes) == 1:
         ((key, (own, other)),) = changes.items()
-        is_word, key = isinstance(row.settings[key], str), short_key(key)
-        subject = f"{own} {key}" if is_word else f"{key} {own}"
-        return subject, "leaving it unset" if other == arms.UNSET else other
+        name = short_key(key)
+        if all(isinstance(each[key], str) for each in (row.settings, row.base_settings)):
+            return f"{own} {name}", other
+        return f"{name} {own}", f"{name} {other}"
     if not changes:
         return arms.arm_name(row), "its base"
     own, other = (

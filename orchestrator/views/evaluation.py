@@ -17,10 +17,10 @@ _NONE = "(none)"
 
 def tables(result: Evaluation, most_classes: int | None = None) -> dict[str, TextTable]:
     found = {"metrics": _metrics(result)}
-    if result.classes:
-        found["classes"] = _classes(result, most_classes)
     if result.confusion:
         found["confusion"] = _matrix(result.confusion, [*result.classes, _NONE])
+    if result.classes:
+        found["classes"] = _classes(result, most_classes)
     if result.residuals:
         found["residuals"] = _bands(result.residuals)
     return found
@@ -53,7 +53,7 @@ def _metrics(result: Evaluation) -> TextTable:
             [name, number(each.value), _range(each, ".4f") or "-", number(result.baselines[name])]
             for name, each in result.metrics.items()
         ],
-        "Each metric, beside the best that a constant guess gets on it.",
+        "Each metric, beside its best constant guess.",
     )
 
 
@@ -112,7 +112,7 @@ def _bands(residuals: Residuals) -> TextTable:
             ]
             for each in residuals.bands
         ],
-        "Residuals, the label minus the prediction, with 95% intervals.",
+        "Label minus prediction, with 95% intervals.",
     )
 
 

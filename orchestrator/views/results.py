@@ -85,7 +85,7 @@ def arm_names(history: History) -> dict[str, str]:
     return names
 
 
-def effects_table(history: History) -> TextTable:
+def effects_table(history: History, with_notes: bool = True) -> TextTable:
     """A row for each arm. It is for publishing, so it has no advice on what to train next."""
     rows, tasks = score_effects(history), tasks_of(history)
     bases = [base_name(row, history) for row in rows]
@@ -105,7 +105,7 @@ def effects_table(history: History) -> TextTable:
         ["seeds", *(str(row.seeds or "-") for row in rows)],
         *[["worst trial", *(signed(e.worst) for e in rows)]] * any(e.by_trial for e in rows),
         *([task, *(_task_cell(own.get(task)) for own in by_task)] for task in tasks),
-        *[["note", *notes]] * any(notes),
+        *[["note", *notes]] * (with_notes and any(notes)),
     ]
     return replace(TextTable.of(columns), caption=method(history))
 

@@ -25,6 +25,7 @@ _VERDICTS = {
 _MARGIN = "#dce9f7"
 _WHAT = "Each arm's effect with its interval"
 _ACROSS = 4
+_MOST_REACH = 8  # times the largest difference; a longer interval ends in an arrow
 _MOST_LINEAR = 10  # margins; beyond it, the axis is stretched around 0 to keep the margin in view
 
 
@@ -83,17 +84,23 @@ def _placed(metric: str, history: History) -> dict[int, Effect]:
 def _panel(axes: Axes, metric: str, history: History, ticks: int) -> None:
     rows = _placed(metric, history)
     margin = min(row.margin or 0 for row in rows.values())
-    values = [-margin, margin]
+    seen = [abs(each) for row in rows.values() for each in (row.delta or 0, *row.by_trial)]
+    # Two seeds can give an interval so wide that it would leave no room for the others.
+    reach = _MOST_REACH * max(*seen, margin) or math.inf
+    values = [margin, *seen]
     axes.axvspan(-margin, margin, color=_MARGIN, linewidth=0, zorder=0)
     axes.axvline(0, color=SOFT, linewidth=0.7)
     for place, row in rows.items():
         colour, marker = _VERDICTS[row.verdict]
-        ends = [each for each in (row.low, row.high) if each is not None]
+        ends = [min(max(each, -reach), reach) for each in (row.low, row.high) if each is not None]
+        for end, arrow in zip(ends, "<>", strict=False):
+            if abs(end) == reach:
+                axes.plot(end, place, arrow, color=colour, markersize=5)
         below = [place + 0.22] * len(row.by_trial)
         axes.plot(row.by_trial, below, "|", color=colour, markersize=4, alpha=0.7)
         axes.plot(ends, [place] * len(ends), color=colour, linewidth=2, solid_capstyle="butt")
         axes.plot(row.delta or 0, place, marker, color=colour, markersize=6)
-        values += [*ends, *row.by_trial, row.delta or 0]
+        values += ends
     if margin and max(map(abs, values)) > _MOST_LINEAR * margin:
         _stretch(axes, margin, ticks)
     else:

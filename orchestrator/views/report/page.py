@@ -99,6 +99,7 @@ def _ablation(history: History) -> dict[str, Any]:
         "tally": conclusions.tally(history),
         "conclusions": conclusions.conclusions(history),
         "table": results.effects_table(history),
+        "shown": results.effects_table(history, with_notes=False),  # they are in the remarks
         "plots": has_results and (effects_plot.wide(history), effects_plot.narrow(history)),
     }
 

@@ -134,8 +134,6 @@ def _curves(heading: str, curves: list[Curve], baseline: float | None = None) ->
                 axes.fill_between(places, low, high, color=colour, alpha=0.13, linewidth=0)
         if baseline is not None:
             axes.axhline(baseline, color=SOFT, linestyle="--", linewidth=1)
-            at = (1, baseline), (0, 3), ("axes fraction", "data"), "offset points"
-            axes.annotate("constant guess", *at, ha="right", color=SOFT, size=8, zorder=200)
         _label(axes, heading, "place in the ranking" if is_one_epoch else "epoch")
     yield plot
 

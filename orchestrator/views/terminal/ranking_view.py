@@ -55,8 +55,7 @@ def _show_effects(console: Console, history: History) -> None:
         console.print(each.sentence, style=_STYLES.get(each.verdict, ""))
         if each.remarks:
             console.print(f"   {each.remarks}")
-    whole = effects_table(history)
-    table = TextTable.of([each for each in whole.columns if each[0] != "note"])  # said above
+    table = effects_table(history, with_notes=False)  # they are in the remarks
     lines, verdict = table.aligned(), table.header.index("verdict")
     if max(map(len, lines)) > console.width:  # too narrow: the rest goes below the verdict
         lines = TextTable.of([table.columns[0], *table.columns[2 : verdict + 1]]).aligned()
@@ -68,4 +67,4 @@ def _show_effects(console: Console, history: History) -> None:
     console.print(lines[0], style="bold")
     for line, row in zip(lines[1:], table.rows, strict=True):
         console.print(line, style=_STYLES.get(row[verdict], ""))
-    console.print(whole.caption, end="\n\n")
+    console.print(table.caption, end="\n\n")

@@ -29,7 +29,7 @@ ablation:
     pooling: {max: {pooling: max}}
 """
 PAPER = 680  # px of an A4 page between its margins
-# Each plot's smallest text, in px as it is shown. An empty panel has no marks that are clipped to it.
+# Each plot's smallest text, in px as it is shown.
 PLOTS = """
 return Promise.all([...document.images].map(async (image) => {
   await image.decode();
@@ -54,11 +54,15 @@ def browser():
 
 def look(browser):
     """Opens the report, checks what every page must hold to, and returns its headings."""
-    for width, media, whole in ((400, "screen", ".cards"), (PAPER, "print", "table"), (1280, "", "")):
+    for width, media, whole in (
+        (400, "screen", ".cards"),
+        (PAPER, "print", "table"),
+        (1280, "", ""),
+    ):
         resize(browser, width, media)
         browser.get(Path("run/report.html").resolve().as_uri())
         assert browser.execute_script("return document.documentElement.scrollWidth") <= width
-        assert all(size >= (7 if media == "print" else 10) for size in browser.execute_script(PLOTS))
+        assert min(browser.execute_script(PLOTS)) >= 10
         assert not whole or browser.execute_script(CUT_OFF, whole) == []
     assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
     assert browser.get_log("browser") == []
@@ -82,9 +86,7 @@ def test_a_search(browser, sweep_file):
     assert texts(browser, "#ranking tbody tr:first-child td")[-2:] == [winner.config, winner.id]
     assert texts(browser, "#trials td:first-child") == list(history.trials)
     assert len(texts(browser, ".matrix")) == 2 and "residual" in plots(browser)[-1]
-    assert f"{winner.best.dev['sts']:.4f}" in texts(browser, ".parts:last-of-type td") + texts(
-        browser, ".parts td"
-    )
+    assert f"{winner.best.dev['sts']:.4f}" in texts(browser, ".parts td")
 
     def scores():
         return texts(browser, "#ranking tbody td:nth-child(2)")

@@ -1,10 +1,9 @@
-"""report.html and the exported tables, with hostile text in the data and in the names."""
+"""report.html and the exported tables. test_pages.py has the page in a browser."""
 
 import shutil
 from pathlib import Path
 
 import pytest
-from browser import chromium
 from offline import OfflineSweep
 
 from orchestrator.cli import main
@@ -13,44 +12,18 @@ from orchestrator.run.ranking import rank_configs
 from orchestrator.views.report.findings import rows_seen
 from orchestrator.views.text_table import TextTable
 
-HOSTILE = "</td><script>document.title='taken'</script><img src=x onerror=alert(1)> $\\bad{$ 日本"
-STUDY = """
-search: {seeds: 2}
-trial: {epochs: 2}
-ablation:
-  steps:
-    balancing: {"</text><script>$x_$": {balancing: pcgrad}}
-    rate: {huge: {optimizer: sgd, lr: 1e25, clip: null}, tiny: {lr: 1e-6}}
-"""
-
-
-@pytest.fixture
-def hostile_run(sweep_file, task_file):
-    tasks = Path(shutil.copytree(task_file.parent, "tasks"))
-    dev = tasks / "sample/sst-dev.tsv"
-    header, *rows = dev.read_text().splitlines()
-    dev.write_text("\n".join([header, *(f"{HOSTILE} {row}" for row in rows)]))
-    OfflineSweep(sweep_file(STUDY), "tasks=tasks/small.yaml").train(report=True)
-    shutil.rmtree(tasks)
-    return Path("run/report.html").resolve()
-
 
 @pytest.mark.slow
-def test_the_report_is_written_again_from_the_run_folder_alone(hostile_run):
-    page = hostile_run.read_text()
-    hostile_run.unlink()
+def test_the_report_is_written_again_from_the_run_folder_alone(sweep_file, task_file):
+    tasks = Path(shutil.copytree(task_file.parent, "tasks"))
+    file = sweep_file("search: {seeds: 2}\nablation: {steps: {rate: {tiny: {lr: 1e-6}}}}")
+    OfflineSweep(file, "tasks=tasks/small.yaml", "trial.epochs=1").train(report=True)
+    shutil.rmtree(tasks)
+    page = Path("run/report.html").read_text()
+    Path("run/report.html").unlink()
     assert main(["report", "run"]) == 0
-    assert hostile_run.read_text() == page
-    assert page.count("<script") == 1 and "&lt;script&gt;document.title" in page
-    for part in (
-        "What won",
-        "Effects",
-        "Gradient conflict",
-        "passes)",
-        "was not finite",
-        "SHA-256",
-    ):
-        assert part in page
+    assert Path("run/report.html").read_text() == page
+    assert all(part in page for part in ("Findings", "passes)", "Confusion matrix", "SHA-256"))
 
 
 def test_a_search_reports_importance_even_when_nothing_else_is_left(sweep_file):
@@ -63,31 +36,6 @@ def test_a_search_reports_importance_even_when_nothing_else_is_left(sweep_file):
     page = Path("run/report.html").read_text()
     assert "%</b> lr" in page and "%</b> pooling" not in page
     assert "predictions are gone" in page
-
-
-@pytest.mark.slow
-def test_in_a_browser_text_stays_text_and_the_ranking_sorts(hostile_run):
-    with chromium() as browser:
-        browser.get(hostile_run.as_uri())
-        assert browser.title == "run · mtsweep"
-        assert HOSTILE in browser.find_element("tag name", "body").text
-        widths = browser.execute_script(
-            "return [...document.images].map(each => each.naturalWidth)"
-        )
-        assert len(widths) == 5 and all(widths)
-        assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
-
-        def scores():
-            cells = browser.find_elements("css selector", "#ranking tbody td:nth-child(3)")
-            return [cell.text for cell in cells]
-
-        *ranked, diverged = scores()
-        button = browser.find_elements("css selector", "#ranking th button")[2]
-        button.click()
-        button.click()
-        assert scores() == [*reversed(ranked), diverged] != [*ranked, diverged]
-        assert "constant guess" in browser.find_element("css selector", "#ranking tfoot").text
-        assert browser.get_log("browser") == []
 
 
 def test_rows_seen_and_passes_under_each_sampler(sweep_file):

@@ -53,9 +53,8 @@ def test_a_winner_like_a_constant_guess_is_announced_first(sweep_file, capfd, ri
 
     space = "space: {lr: [0.1, 0.3, 0.55, 0.7, 0.8, 1.0], pooling: [cls, mean]}"
     file = sweep_file(f"tasks: set.yaml\n{space}\nsearch: {{method: grid, pruner: none}}")
-    with patch("orchestrator.views.report.findings.worst_errors", return_value={}):
-        OfflineSweep(file, "trial.epochs=1").mock(lambda *_: 0, predict=predict)
-        text, page = terminal(capfd), report()
+    OfflineSweep(file, "trial.epochs=1").mock(lambda *_: 0, predict=predict)
+    text, page = terminal(capfd), report()
     warning = (
         "Warning: the winner cannot be told from a constant guess on own: 0.7452 on dev, where "
         "the guess gets 0.7416."
