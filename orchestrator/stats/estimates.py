@@ -27,11 +27,14 @@ def metric_estimate(predictions: np.ndarray, dev: DevSet) -> Estimate:
         sums = metric.sums(predictions, dev.targets, dev.blocks, BLOCKS)
         return shares(sums[:, :1], sums[:, 1:])[0]
     value = metric(predictions, dev.targets)
-    width = _half_width(dev.whole_measure(predictions)[1:], len(np.unique(dev.blocks)))
+    changes = dev.whole_measure(predictions)[1:]
+    width = _half_width(changes, len(np.unique(dev.blocks)))
     least = -1 if metric.is_correlation else 0
     if width < 1e-12 or value <= least or (value >= 1 and not metric.is_error):
         return Estimate(value)
-    reach = np.array([-width, width])
+    # The changes add up to the bias, which a mean over small classes has. It widens one side.
+    bias = float(changes.sum())
+    reach = np.array([-width - max(bias, 0), width - min(bias, 0)])
     if metric.is_error:
         return Estimate(value, *(value * np.exp(reach / value)).tolist())
     span, share = 1 - least, (value - least) / (1 - least)

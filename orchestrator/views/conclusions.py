@@ -48,9 +48,9 @@ def method(history: History) -> str:
     text += "All intervals hold together with 95%, and p allows for that."
     for margin in [row.margin for row in rows if row.margin is not None][:1]:
         text += (
-            f' "same" means within a margin of {margin:g} in the score. The worst trial is the '
-            "least that the arm gained in any one trial: no method sees a collapse that no seed "
-            "has shown."
+            f" An arm is the same within a margin of {margin:g} in the score. The worst trial is "
+            "the least that the arm gained in any one trial: no method sees a collapse that no "
+            "seed has shown."
         )
     return text
 

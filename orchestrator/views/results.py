@@ -33,7 +33,8 @@ def score_columns(
     columns = [["#", *ranks]]
     if history.launch.method == "ablation":
         names = arm_names(history)
-        columns.append(["arm", *(names.get(each.config.id, "-") for each in shown)])
+        own = (names.get(each.config.id) or settings(each.config.point) or "base" for each in shown)
+        columns.append(["arm", *own])
     if has_fresh_seeds(history):
         columns.append(["confirmed", *(number(each.confirmed) for each in shown)])
     columns.append(["score", *(number(e.score if e.is_comparable else None) for e in shown)])
@@ -65,7 +66,7 @@ def ranking_table(shown: list[ConfigResult], history: History, standing: Standin
         [short_key(key), *(setting(point[key]) if key in point else "-" for point in points)]
         for key in searched_keys(history)
     ]
-    return TextTable.of(scores + setting_columns)
+    return replace(TextTable.of(scores + setting_columns), keys=2)
 
 
 def arm_settings(config: Config, history: History) -> dict[str, Any]:

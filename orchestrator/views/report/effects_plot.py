@@ -26,7 +26,7 @@ _MARGIN = "#dce9f7"
 _WHAT = "Each arm's effect with its interval"
 _ACROSS = 4
 _MOST_REACH = 8  # times the largest difference; a longer interval ends in an arrow
-_MOST_LINEAR = 10  # margins; beyond it, the axis is stretched around 0 to keep the margin in view
+_MOST_LINEAR = 20  # margins; beyond it, the axis is stretched around 0 to keep the margin in view
 
 
 def wide(history: History) -> Plot:

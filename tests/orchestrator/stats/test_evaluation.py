@@ -7,8 +7,9 @@ from sklearn import metrics
 
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.splitting import BLOCKS
-from orchestrator.stats.estimates import Estimate, shares
+from orchestrator.stats.estimates import Estimate, metric_estimate, shares
 from orchestrator.stats.evaluation import evaluate
+from orchestrator.stats.halves import DevSet
 from orchestrator.views.evaluation import as_json, tables
 
 
@@ -139,3 +140,16 @@ def coverage(kind, rows, group, repeats):
 @pytest.mark.parametrize("kind", ["classification", "multilabel", "regression"])
 def test_the_intervals_cover_the_truth_with_rows_in_groups(kind):
     assert all(0.915 < each < 0.99 for each in coverage(kind, 600, 3, repeats=400).values())
+
+
+def test_macro_f1s_interval_allows_for_the_bias_of_small_classes():
+    def estimate(rows):
+        targets, other = random.integers(200, size=(2, rows))
+        values = np.where(random.random(rows) < 0.7, targets, other)
+        dev = DevSet(KINDS["classification"].metrics["macro_f1"], targets, np.arange(rows) % BLOCKS)
+        return metric_estimate(values, dev)
+
+    random = np.random.default_rng(0)
+    truth, found = estimate(200_000).value, [estimate(800) for _ in range(40)]
+    assert np.mean([each.value for each in found]) < truth - 0.03
+    assert sum(each.low < truth < each.high for each in found) >= 37

@@ -1,5 +1,6 @@
 """An ablation's findings as sentences and as tables to publish."""
 
+import io
 import re
 import subprocess
 from dataclasses import replace
@@ -7,13 +8,16 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from rich.console import Console
 from studies import LADDER, mock_ladder
 from support import program
 
+from mtmodel.inference.standing import Standing
 from orchestrator.cli import main
 from orchestrator.run.records import Effect
 from orchestrator.views.conclusions import conclusions, method
 from orchestrator.views.results import effects_table
+from orchestrator.views.terminal.ranking_view import show_ranking
 from orchestrator.views.text_table import TextTable
 
 MEAN = Effect(
@@ -90,12 +94,16 @@ def printed(capsys, *options):
     return capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_every_table_names_the_base_and_only_the_terminal_advises(ladder, capsys):
     text = printed(capsys)
     assert text.startswith("5 arms, each against its base in the score: 1 better, 1 worse, 2 same")
     assert all(each.sentence in text and each.remarks in text for each in conclusions(ladder))
     assert "averaging 0.9995 is the same as averaging 0," in text and "settle" in text
     assert text.count("no method sees a collapse that no seed has shown") == 1
+    narrow = Console(file=io.StringIO(), width=80)
+    show_ranking(narrow, ladder, Standing())
+    assert re.search(r"\npooling: mean .* better\n   mean against cls\n", narrow.file.getvalue())
     table = effects_table(ladder)
     assert table.columns[table.header.index("base")][1:] == ["base"] * 2 + ["pooling: mean"] * 3
     for form in ("markdown", "latex"):

@@ -38,6 +38,13 @@ def test_a_search_reports_importance_even_when_nothing_else_is_left(sweep_file):
     assert "predictions are gone" in page
 
 
+def test_an_ablation_with_no_result_yet_has_no_empty_panels(sweep_file):
+    OfflineSweep(sweep_file("ablation: {steps: {rate: {tiny: {lr: 1e-6}}}}")).mock(None, trials=0)
+    assert main(["report", "run"]) == 0
+    page = Path("run/report.html").read_text()
+    assert "No arm has been judged yet" in page and "<img" not in page
+
+
 def test_rows_seen_and_passes_under_each_sampler(sweep_file):
     task = (
         "{{kind: classification, text: 0, label: 1, train: {0}.tsv, dev: small.tsv, overlap: keep}}"
