@@ -45,7 +45,7 @@ def metric_estimate(predictions: np.ndarray, dev: DevSet) -> Estimate:
 def mean_estimate(values: np.ndarray, blocks: np.ndarray) -> Estimate:
     mean, sizes = float(values.mean()), np.bincount(blocks)
     changes = ratio(np.bincount(blocks, values - mean), len(values) - sizes)
-    width = _half_width(changes, np.count_nonzero(sizes))
+    width = _half_width(changes, int(np.count_nonzero(sizes)))
     return Estimate(mean, mean - width, mean + width) if width else Estimate(mean)
 
 

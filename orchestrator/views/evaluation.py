@@ -12,6 +12,7 @@ from orchestrator.views.formats import number
 from orchestrator.views.text_table import TextTable
 
 _MOST_IN_MATRIX = 12
+_LONGEST_HEADER = 60  # characters; beyond it, the matrix numbers its columns
 _NONE = "(none)"
 
 
@@ -81,12 +82,16 @@ def _classes(result: Evaluation, most: int | None) -> TextTable:
 def _matrix(confusion: Confusion, names: list[str]) -> TextTable:
     counts, caption = confusion.counts, f"Confusion matrix. {confusion.meaning}"
     shown = _most_confused(confusion)
-    header, cells = [names[at] for at in shown], counts[np.ix_(shown, shown)]
+    labels, cells = [names[at] for at in shown], counts[np.ix_(shown, shown)]
+    header = list(labels)
+    if sum(map(len, labels)) > _LONGEST_HEADER:
+        header = [f"[{place}]" for place in range(1, len(labels) + 1)]
+        labels = list(map(" ".join, zip(header, labels, strict=True)))
     if len(shown) < len(counts):
         header.append("(others)")
         cells = np.column_stack([cells, counts[shown].sum(axis=1) - cells.sum(axis=1)])
-        caption += " Only the classes of the commonest mistakes are shown."
-    rows = [[name, *(f"{e:,}" for e in own)] for name, own in zip(header, cells, strict=False)]
+        caption += " These are the classes of the commonest mistakes; (others) adds up the rest."
+    rows = [[name, *(f"{e:,}" for e in own)] for name, own in zip(labels, cells, strict=True)]
     return TextTable(["label \\ predicted", *header], rows, caption)
 
 

@@ -1,6 +1,7 @@
 """Each arm's effect with its interval, its trials and the margin. It reads without the page."""
 
 import math
+from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -131,10 +132,10 @@ def _stretch(axes: Axes, margin: float, most_ticks: int) -> None:
 
 
 def _write(
-    axes: Axes, text: str, at: tuple[int, int], offset: tuple[float, float], **style: object
+    axes: Axes, text: str, at: tuple[int, int], offset: tuple[float, float], **style: Any
 ) -> None:
     """`at` is a side of the panel and an arm's place; `offset` is in points."""
-    options = {"color": INK, "va": "center", "annotation_clip": False} | style
+    options: dict[str, Any] = {"color": INK, "va": "center", "annotation_clip": False} | style
     axes.annotate(text, at, offset, ("axes fraction", "data"), "offset points", **options)
 
 

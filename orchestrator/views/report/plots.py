@@ -92,8 +92,8 @@ def residuals(found: Residuals) -> Plot:
         axes = plot.figure.subplots()
         alpha = min(max(200 / len(found.values), 0.08), 0.7)
         # As pixels, so that the page's size does not grow with the rows.
-        dots = {"markersize": 3, "markeredgewidth": 0, "alpha": alpha, "rasterized": True}
-        axes.plot(found.predictions, found.values, "o", color=LEADERS[0], **dots)
+        points = found.predictions, found.values
+        axes.plot(*points, "o", color=LEADERS[0], ms=3, mew=0, alpha=alpha, rasterized=True)
         axes.axhline(0, color=INK, linewidth=0.8)
         axes.set(xlabel="prediction", ylabel="label minus prediction")
     return plot

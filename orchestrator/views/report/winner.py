@@ -41,7 +41,7 @@ def on_tasks(
             rows, values = DevRows.read(folder.dev_rows(task)).at(own.rows), own.predictions.values
             kind, metric = KINDS[rows.kind], history.launch.data[task]["metric"]
             result = evaluate(kind, metric, rows.classes, values, rows.targets, rows.blocks)
-            residuals = result.residuals and plots.residuals(result.residuals)
+            residuals = plots.residuals(result.residuals) if result.residuals else None
             errors = _worst_errors(own.predictions, rows)
             found[task] = OnTask(result.rows, tables(result), residuals, errors)
     return {task: found[task] for task in dev if task in found}  # in the task set's order

@@ -115,6 +115,9 @@ def test_a_thousand_classes_show_their_commonest_mistakes():
     assert all(sum(map(int, row[1:])) == 5 for row in rows.values())
     assert len(shown["classes"].rows) == 1000 and shown["classes"].rows[990][-1] == "c7 (5)"
     assert len(tables(result, 30)["classes"].rows) == 30
+    long = [letter * 40 for letter in "abc"]
+    found = tables(evaluated("classification", *[np.arange(3)] * 3, long))["confusion"]
+    assert found.header[2] == "[2]" and found.rows[1] == [f"[2] {long[1]}", "0", "1", "0"]
 
 
 def coverage(kind, rows, group, repeats):
