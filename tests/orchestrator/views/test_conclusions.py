@@ -8,8 +8,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from ladder import LADDER, mock_ladder
 from rich.console import Console
-from studies import LADDER, mock_ladder
 from support import program
 
 from mtmodel.inference.standing import Standing

@@ -7,9 +7,9 @@ from unittest.mock import patch
 
 import pytest
 from browser import chromium, resize
+from ladder import LADDER, mock_ladder
 from offline import OfflineSweep
 from selenium.webdriver import ActionChains, Keys
-from studies import LADDER, mock_ladder
 
 from orchestrator.cli import main
 from orchestrator.run.predictions import round_of
