@@ -1,117 +1,253 @@
-"""How often ablations find what is not there, and what is, on simulated dev predictions.
+"""How often an ablation says something false, on simulated dev predictions whose truth is known.
 
-A study has four arms, two epochs and two tasks of SST's and STS's sizes, and goes through the
-product's own choice of epochs, intervals and verdicts.
+Each study goes through the product's own folds, tuning, looks, stopping and verdicts. It is false
+if any interval that it ever shows, of the score or of a task, misses the truth.
 """
 
 import argparse
-from dataclasses import dataclass
+import json
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from statistics import fmean
 
 import numpy as np
+from scipy import special
 
-from mtmodel.tasks.kinds import metric_named
-from mtmodel.tasks.splitting import BLOCKS
-from orchestrator.stats.effects import Comparison, Family, compare
-from orchestrator.stats.halves import DevSet, SplitHalfScores
-from orchestrator.stats.score import make_formula
+from mtmodel.common.hashing import generator_from
+from mtmodel.tasks.kind import Predictions
+from orchestrator.plan.plan import Plan, make_plan
+from orchestrator.run.history import History
+from orchestrator.run.records import Scored, Started
+from orchestrator.schedule.ablation import AblationQueue
+from orchestrator.schedule.trial_queue import Attempts, TrialRequest
+from orchestrator.spec.ablation import DEFAULT_MARGIN
+from orchestrator.spec.sweep import load_sweep
 
-ARMS, EPOCHS = 4, 2
-ROWS = {"accuracy": 1101, "pearson": 863}
-FORMULA = make_formula("mean", {name: name for name in ROWS}, {})
+ENCODER = "google/bert_uncased_L-2_H-128_A-2"  # only its shape is read
+ROWS = 1000  # that are scored, of each task
+BASE_SKILL = 0.6
+ARMS = {
+    "a": {"head_layers": 2},
+    "b": {"warmup": 0.5},
+    "c": {"clip": 2.0},
+    "d": {"weight_decay": 0.5},
+}
 
 
 @dataclass(frozen=True)
 class Noise:
-    seed: float  # a trial's luck with all rows
-    arm_row: float  # an arm's luck with a row, whatever the seed
+    seed: float  # a trial's luck with all rows, in the score
+    config_row: float  # a configuration's luck with a row, beside a difficulty of 1
     seed_row: float  # a trial's luck with a row
 
 
 NOISES = {
-    "mostly seeds": Noise(0.08, 0.05, 0.1),
-    "mixed": Noise(0.03, 0.2, 0.3),
-    "mostly dev rows": Noise(0.005, 0.4, 0.1),
+    "seeds": Noise(0.015, 0.02, 0.1),
+    "mixed": Noise(0.005, 0.1, 0.3),
+    "dev rows": Noise(0.001, 0.4, 0.1),
 }
 
 
-def simulate(number: int, seeds: int, noise: Noise, gain: float = 0.0) -> list[Comparison]:
-    """Only the first arm has a `gain`, in skill; every other difference is luck."""
-    random = np.random.default_rng([number, seeds])
-    truth, difficulty = ({t: random.normal(size=n) for t, n in ROWS.items()} for _ in range(2))
-    targets = {"accuracy": np.ones(ROWS["accuracy"]), "pearson": truth["pearson"]}
-    dev = {
-        task: DevSet(metric_named(task), targets[task], random.integers(BLOCKS, size=rows))
-        for task, rows in ROWS.items()
-    }
+@dataclass(frozen=True)
+class Scenario:
+    keys: tuple[str, ...] = ()  # as for --set
+    returns: tuple[str, ...] = ()  # one more launch with each of these
+    is_skewed: bool = False
 
-    def arm(skill: float) -> list[SplitHalfScores]:
-        own = {t: difficulty[t] + noise.arm_row * random.normal(size=n) for t, n in ROWS.items()}
-        trials = []
-        for _ in range(seeds):
-            epochs, level = [], skill + noise.seed * random.normal()
-            for _ in range(EPOCHS):
-                error = {
-                    t: own[t] + noise.seed_row * random.normal(size=n) for t, n in ROWS.items()
-                }
-                is_right = (error["accuracy"] < level).astype(np.int16)
-                value = (1 + level) * truth["pearson"] + error["pearson"]
-                epochs.append({"accuracy": is_right, "pearson": value})
-            trials.append(SplitHalfScores.of(epochs, dev))
-        return trials
 
-    base = arm(0.0)
-    return [
-        compare(
-            [([b, b], [a, a]) for b, a in zip(base, arm(skill), strict=True)], [*ROWS], FORMULA, dev
+TUNE = ("ablation.tune.lr={times: [0.5, 1, 2]}", "trial.epochs=2")
+RAISED = ("search.max_seeds=12", "search.max_seeds=30")
+SCENARIOS = {
+    "the defaults": Scenario(),
+    "skewed seeds": Scenario(is_skewed=True),
+    "`tune`, two epochs": Scenario(TUNE),
+    "five folds": Scenario(("search.folds=5",)),
+    "`max_seeds` 6, 12, 30": Scenario(("search.max_seeds=6",), RAISED),
+    "`seeds` 2 to 12, one by one": Scenario(
+        ("search.seeds=2",), tuple(f"search.seeds={count}" for count in range(3, 13))
+    ),
+    "`carry: better`": Scenario(("ablation.carry=better",)),
+    "skew, `tune`, folds, a raised cap": Scenario(
+        (*TUNE, "search.folds=5", "search.max_seeds=1"), ("search.max_seeds=4",), is_skewed=True
+    ),
+}
+
+
+def plans_for(scenario: Scenario, encoder: str = ENCODER) -> list[Plan]:
+    """One for each launch. One task has an accuracy, and the other a mean absolute error."""
+    steps = {"one": {arm: ARMS[arm] for arm in "ab"}, "two": {arm: ARMS[arm] for arm in "cd"}}
+    sweep = {"tasks": "tasks.yaml", "trial": {"encoder": encoder, "epochs": 1}}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        tasks = {}
+        for task, metric in (("classification", "accuracy"), ("regression", "mae")):
+            lines = (f"{task} {row},{row % 2}\n" for row in range(ROWS))
+            (folder / f"{task}.csv").write_text("text,label\n" + "".join(lines))
+            tasks[task] = {"kind": task, "metric": metric, "text": "text", "label": "label"}
+            tasks[task]["train"] = f"{task}.csv"
+            if "search.folds=5" not in scenario.keys:  # nothing is trained
+                tasks[task] |= {"dev": f"{task}.csv", "overlap": "keep"}
+        (folder / "tasks.yaml").write_text(json.dumps(tasks))
+        (folder / "study.yaml").write_text(json.dumps(sweep | {"ablation": {"steps": steps}}))
+        launches = [scenario.keys, *((*scenario.keys, each) for each in scenario.returns)]
+        return [make_plan(load_sweep(str(folder / "study.yaml"), keys)) for keys in launches]
+
+
+@dataclass
+class Study:
+    """Stands in for the workers, the run folder and its ledger."""
+
+    number: int
+    noise: Noise
+    gain: float  # of each arm over its base, in the score
+    is_skewed: bool = False
+    history: History = field(default_factory=History)
+    shown: list = field(default_factory=list)  # every effect, at every look
+
+    def __post_init__(self) -> None:
+        self._random = generator_from(self.number, str(self.noise), str(self.gain))
+        self._rows: dict[tuple, np.ndarray] = {}
+        self._predictions: dict[str, dict[int, dict[str, Predictions]]] = {}
+
+    def launch(self, plan: Plan) -> "Study":
+        self._plan = plan
+        queue = AblationQueue(plan, self, self, Attempts(self.history), "fp32")
+        while queue.has_work():
+            while due := queue.next_due():
+                self._train(due)
+            queue.trial_ended()
+        return self
+
+    def append(self, record) -> None:
+        self.history.apply(record, datetime.now())
+        self.shown += getattr(record, "effects", [])
+
+    def trial(self, trial_id: str) -> "_Files":
+        return _Files(self._predictions[trial_id])
+
+    @property
+    def is_false(self) -> bool:
+        for each in self.shown:
+            unit = each.margin / DEFAULT_MARGIN * (-1 if each.metric == "regression" else 1)
+            if not each.low <= self.gain * unit <= each.high:
+                return True
+        return False
+
+    def _train(self, due: TrialRequest) -> None:
+        config, settings, folds = (
+            due.proposal.config,
+            due.proposal.settings,
+            self._plan.sweep.search.folds,
         )
-        for skill in [gain, *[0.0] * (ARMS - 1)]
-    ]
+        trial_id, epochs = f"{config}-{due.seed}", settings["epochs"]
+        fold = due.seed % folds if folds > 1 else None
+        if config not in self.history.configs:
+            self.append(due.proposal)
+        self.append(Started(trial_id, config, due.seed, due.role, epochs, 0, 0, fold))
+        arms = sum(own.items() <= settings.items() for own in ARMS.values())
+        skill = BASE_SKILL + arms * self.gain + self._luck(arms)
+        self._predictions[trial_id] = {}
+        for epoch in range(1, epochs + 1):
+            own = {
+                task: self._predict(task, (config, epoch), skill, fold) for task in self._plan.tasks
+            }
+            self._predictions[trial_id][epoch] = own
+            status = "complete" if epoch == epochs else "running"
+            self.append(Scored(trial_id, epoch, 0, {}, {}, {}, 0, [], {}, status))
+
+    def _luck(self, arms: int) -> float:
+        """If skewed, it is exponential and twice as large in an arm, and 1% of trials collapse."""
+        if not self.is_skewed:
+            return self.noise.seed * self._random.normal()
+        collapse = 0.2 * (0.01 - (self._random.random() < 0.01))
+        return self.noise.seed * (1 - self._random.exponential()) * (2 if arms else 1) + collapse
+
+    def _predict(self, name: str, config: tuple, skill: float, fold: int | None) -> Predictions:
+        """A row is right with the chance `skill`, so that each task's expected score is that."""
+        task, noise = self._plan.tasks[name], self.noise
+        spread = np.sqrt(1 + noise.config_row**2 + noise.seed_row**2)
+
+        def hardness(*key: object) -> np.ndarray:
+            return self._of_rows(name) + noise.config_row * self._of_rows(name, *key)
+
+        rows = np.ones(ROWS, bool) if fold is None else task.folds == fold
+        if fold is not None:  # the train rows bring a configuration as much luck as the dev rows
+            one, other = (
+                special.ndtr(
+                    (spread * special.ndtri(BASE_SKILL) - hardness(*config, draw)) / noise.seed_row
+                )
+                for draw in (1, 2)
+            )
+            skill += (one - other)[~rows].mean() / np.sqrt(2)
+        luck = noise.seed_row * self._random.normal(size=ROWS)
+        is_wrong = (hardness(*config) + luck > spread * special.ndtri(np.clip(skill, 0, 1)))[rows]
+        targets = task.dev.targets[rows]
+        if name == "classification":
+            return Predictions(np.where(is_wrong, 1 - targets, targets))
+        sizes = np.square(self._of_rows(name, "size")[rows]) * task.metric.baseline(
+            task.dev.targets
+        )
+        return Predictions(targets + is_wrong * sizes)
+
+    def _of_rows(self, *key: object) -> np.ndarray:
+        if key not in self._rows:
+            self._rows[key] = self._random.normal(size=ROWS)
+        return self._rows[key]
 
 
-def verdicts(study: list[Comparison], is_ladder: bool) -> list[str]:
-    """On the score. A ladder of two steps keeps its base until its first verdict."""
-    steps = [study[:2], study[2:]] if is_ladder else [study]
-    families = [Family(len(step), len(step) * len(ROWS), len(step) / ARMS) for step in steps]
-    return [
-        rows[0].verdict for f, step in zip(families, steps, strict=True) for rows in f.judge(step)
-    ]
+@dataclass(frozen=True)
+class _Files:
+    epochs: dict[int, dict[str, Predictions]]
+
+    def predictions(self, epoch: int) -> dict[str, Predictions]:
+        return self.epochs[epoch]
 
 
-def false_share(studies: list[list[Comparison]], is_ladder: bool) -> float:
-    return float(np.mean([set(verdicts(each, is_ladder)) != {"unclear"} for each in studies]))
+def simulate(
+    scenario: Scenario, plans: list[Plan], noise: Noise, gain: float, count: int
+) -> Iterator[Study]:
+    for number in range(count):
+        study = Study(number, noise, gain, scenario.is_skewed)
+        for plan in plans:
+            study.launch(plan)
+        yield study
 
 
-def power(
-    null: list[list[Comparison]], seeds: int, noise: Noise, errors: float, count: int
-) -> float:
-    """For an effect of so many true standard errors, in the ladder, which is the stricter."""
+def _calibration(count: int, names: list[str]) -> None:
+    print(f"| study | {' | '.join(NOISES)} |\n|---|{'---|' * len(NOISES)}")
+    for name in names:
+        scenario, plans = SCENARIOS[name], plans_for(SCENARIOS[name])
+        cells = [
+            " / ".join(
+                f"{fmean(e.is_false for e in simulate(scenario, plans, noise, gain, count)):.1%}"
+                for gain in (0, DEFAULT_MARGIN)
+            )
+            for noise in NOISES.values()
+        ]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
-    def delta(study: list[Comparison]) -> float:
-        return study[0].effects[0].value - study[0].effects[0].base
 
-    wanted = errors * np.std(
-        [each.effects[0].value - each.effects[0].base for s in null for each in s]
-    )
-    gain = 0.1
-    for _ in range(2):  # the score is nearly, not quite, linear in skill
-        moved = [delta(simulate(n, seeds, noise, gain)) - delta(null[n]) for n in range(10)]
-        gain *= wanted / np.mean(moved)
-    found = [verdicts(simulate(n, seeds, noise, gain), True)[0] == "better" for n in range(count)]
-    return float(np.mean(found))
+def _power(count: int) -> None:
+    scenario, plans = Scenario(), plans_for(Scenario())
+    print("| true effect | better | same | trials of an arm |\n|---|---|---|---|")
+    for gain in (0, 0.01, 0.02, 0.03, 0.05):
+        studies = simulate(scenario, plans, NOISES["mixed"], gain, count)
+        arms = [e for study in studies for e in study.history.effects if e.metric == "score"]
+        shares = [f"{fmean(e.verdict == word for e in arms):.0%}" for word in ("better", "same")]
+        print(f"| {gain} | {' | '.join(shares)} | {fmean(e.trials for e in arms):.1f} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=400)
-    count = parser.parse_args().studies
-    print("| noise | seeds | false, one base | false, ladder | found at 4 SE | found at 6 SE |")
-    print("|---|---|---|---|---|---|")
-    for name, noise in NOISES.items():
-        for seeds in (3, 5, 10):
-            null = [simulate(number, seeds, noise) for number in range(count)]
-            shares = [false_share(null, is_ladder) for is_ladder in (False, True)]
-            shares += [power(null, seeds, noise, errors, count // 4) for errors in (4, 6)]
-            print(f"| {name} | {seeds} | {' | '.join(f'{s:.1%}' for s in shares)} |", flush=True)
+    parser.add_argument("--studies", type=int, default=400, help="for each cell")
+    parser.add_argument("--only", default="", help="the studies whose name has this text")
+    options = parser.parse_args()
+    _calibration(options.studies, [name for name in SCENARIOS if options.only in name])
+    if not options.only:
+        _power(options.studies // 4)
 
 
 if __name__ == "__main__":

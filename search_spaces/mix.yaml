@@ -14,7 +14,7 @@ trial:
     para: {batch_size: 40, weight: 3, swap_pairs: true}
     sts: {batch_size: 6, weight: 2, swap_pairs: true}
 
-search: {seeds: 3}
+search: {folds: 5, max_seeds: 2}
 ablation:
   carry: never
   steps:

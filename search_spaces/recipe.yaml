@@ -13,7 +13,7 @@ trial:
     para: {batch_size: 16, weight: 2}
     sts: {batch_size: 8, weight: 2}
 
-search: {seeds: 3}
+search: {folds: 5, max_seeds: 2}
 ablation:
   carry: never
   steps:

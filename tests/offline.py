@@ -115,7 +115,8 @@ class OfflineSweep:
             values = {name: predict(settings, epoch, task) for name, task in tasks.items()}
             files.save_predictions(epoch, {name: Predictions(values[name]) for name in dev})
             for name, task in tasks.items():
-                dev[name] = task.metric(values[name], task.dev.targets)
+                rows = slice(None) if trial.fold is None else task.folds == trial.fold
+                dev[name] = task.metric(values[name], task.dev.targets[rows])
         return self.coordinator.epoch_ended(trial.id, EpochReport(epoch, dev, {}, {}, 0, []))
 
     def train(self, epochs=None, report=False):

@@ -8,6 +8,7 @@ from scipy import optimize, special
 
 _HALF_SPENT = 300  # the cube of the number of trials by which half of alpha is spent
 _ROW_SHARE = 0.7  # dev rows are the same at every look, so their share is not split among looks
+_TRIAL_SHARE = 0.5  # the rest is a reserve for skewed seeds, under which t errs twice as often
 _SMALLEST_P = 1e-12
 
 
@@ -51,7 +52,7 @@ class Difference:
         return Difference(float(values.mean()), trials, between, rows, within, row_df, folds)
 
     def half_width(self, alpha: float, look: Look) -> float:
-        return self._half_width(alpha * look.share, alpha * _ROW_SHARE)
+        return self._half_width(alpha * _TRIAL_SHARE * look.share, alpha * _ROW_SHARE)
 
     def _half_width(self, of_trials: float, of_rows: float) -> float:
         """Each variance gets the t quantile of its own degrees of freedom (Banerjee 1961).

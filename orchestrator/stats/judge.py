@@ -72,7 +72,7 @@ class Judge:
             p=p,
             p_raw=difference.p(),
             verdict=word,
-            note="; ".join(_ruled_out(word, least, most, margin) + notes) or None,
+            note="; ".join(_ruled_out(word, least, most, margin, change.unit) + notes) or None,
         )
 
 
@@ -87,7 +87,9 @@ def _word(least: float, most: float, margin: float) -> Word:
     return "same" if -margin < least and most < margin else "unclear"
 
 
-def _ruled_out(word: Word, least: float, most: float, margin: float) -> list[str]:
+def _ruled_out(word: Word, least: float, most: float, margin: float, unit: float) -> list[str]:
+    if word == "unclear" and min(-least, most) > unit:
+        return ["rules out nothing"]
     if word == "unclear":
         return [f"rules out a gain above {most:.4f} and a loss beyond {abs(least):.4f}"]
     return ["by less than the margin"] * (word != "same" and max(-least, most) < margin)

@@ -217,6 +217,8 @@ def _notes(plan: Plan) -> Iterator[str]:
         yield f"search.trials stops the grid before the end of its {sweep.space.size():,} points."
     if sweep.ablation and sweep.search.looks == [1]:
         yield "With one seed, there is no interval and no verdict."
+    elif sweep.ablation and sweep.search.looks[-1] < 5:
+        yield "Fewer than 5 seeds seldom settle anything. `seeds: auto` gives each arm enough."
     if sweep.search.max_seeds and sweep.search.seeds != "auto":
         yield "search.max_seeds has no effect, as search.seeds is a number."
     if sweep.search.folds > 1 and not any(task.is_pooled for task in plan.tasks.values()):

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from offline import ManualSweep, OfflineSweep
+from studies import run, verdicts
 
 import mtsweep
 from mtmodel.common.errors import InputError
-from mtmodel.common.hashing import generator_from
 from orchestrator.cli import main
 from orchestrator.plan.plan import make_plan
 from orchestrator.spec.sweep import load_sweep
@@ -18,6 +18,7 @@ from orchestrator.spec.sweep import load_sweep
 LADDER = """
 tasks: sample
 trial: {pooling: cls, epochs: 1}
+search: {seeds: 8}
 ablation:
   carry: better
   steps:
@@ -26,35 +27,11 @@ ablation:
 """
 
 
-def skill_of(settings):
-    pooling = {"cls": 0, "max": 0.2, "mean": 0.4}[settings.get("pooling", "cls")]
-    return 0.4 + pooling - 0.35 * ("head_width" in settings)
-
-
-def run(file, *overrides, skill=skill_of, diverges=lambda settings: False, **options):
-    def predict(settings, epoch, task):
-        fixed = settings | {"encoder": None}  # its path differs in each run of the tests
-        random = generator_from(str(sorted(fixed.items())), epoch, task.spec.kind)
-        targets = task.dev.targets
-        return np.where(
-            random.random(len(targets)) < skill(settings), targets, random.permutation(targets)
-        )
-
-    sweep = OfflineSweep(file, *overrides, out=options.pop("out", "run"))
-    return sweep.mock(
-        lambda settings, _: None if diverges(settings) else 0, predict=predict, **options
-    )
-
-
-def verdicts(sweep):
-    return {row.arm: row for row in sweep.history.effects if row.metric == "score"}
-
-
 def test_a_ladder_carries_the_best_better_arm_on_shared_seeds(sweep_file):
     sweep = run(sweep_file(LADDER))
     rows = verdicts(sweep)
     assert {arm: row.verdict for arm, row in rows.items()} == {
-        "same": "unclear",
+        "same": "same",
         "max": "better",
         "mean": "better",
         "deep": "unclear",
@@ -67,12 +44,12 @@ def test_a_ladder_carries_the_best_better_arm_on_shared_seeds(sweep_file):
         0,
         0,
         1,
-        "the same as the base",
+        "it computes the same as its base",
     )
     assert "settle" in rows["deep"].note
     assert rows["mean"].p > rows["mean"].p_raw
     assert Counter(trial.seed for trial in sweep.history.trials.values()) == dict.fromkeys(
-        range(5), 5
+        range(8), 5
     )
 
 
@@ -89,24 +66,28 @@ def test_twin_arms_are_trained_once_and_show_the_same(sweep_file):
     sweep = run(sweep_file(LADDER), f"ablation.steps={steps}", "search.seeds=3")
     rows = verdicts(sweep)
     assert len(sweep.trained) == 9
-    assert replace(rows["x"], arm="twin") == rows["twin"]
+    assert rows["x"] == replace(
+        rows["twin"], arm="x", settings={"pooling": "max"}, base_settings={"pooling": "cls"}
+    )
     board = mtsweep.load_run("run").leaderboard.to_pylist()
     assert [(row["seeds"], row["std"] > 0) for row in board] == [(3, True)] * 3
 
 
 def test_set_beats_an_arm(sweep_file):
     rows = verdicts(run(sweep_file(LADDER), "trial.pooling=max", "search.seeds=2"))
-    assert {rows[arm].note for arm in ("same", "max", "mean")} == {"the same as the base"}
+    assert {rows[arm].note for arm in ("same", "max", "mean")} == {
+        "it computes the same as its base"
+    }
 
 
 def test_one_seed_gives_no_verdict_and_more_seeds_add_only_their_own_trials(sweep_file):
     file = sweep_file(LADDER)
     first = run(file, "search.seeds=1", "ablation.carry=never")
-    assert {(row.verdict, row.low, row.p) for row in first.history.effects} == {
-        ("unclear", None, None)
-    }
-    more = run(file, "search.seeds=4", "ablation.carry=never")
-    assert (len(more.trained), verdicts(more)["mean"].verdict) == (15, "better")
+    assert {
+        (row.verdict, row.low, row.p) for row in first.history.effects if row.arm != "same"
+    } == {("unclear", None, None)}
+    more = run(file, "search.seeds=8", "ablation.carry=never")
+    assert (len(more.trained), verdicts(more)["mean"].verdict) == (35, "better")
 
 
 def test_a_study_that_is_stopped_again_and_again_ends_as_the_unbroken_one(sweep_file):
@@ -127,22 +108,24 @@ def test_diverged_seeds_count_against_their_arm_and_are_shown(sweep_file, capsys
         )
 
     rows = verdicts(
-        run(sweep_file(LADDER), "ablation.steps.head=null", "search.seeds=12", diverges=diverges)
+        run(sweep_file(LADDER), "ablation.steps.head=null", "search.seeds=30", diverges=diverges)
     )
     assert (rows["max"].verdict, rows["max"].diverged, rows["max"].value) == (
         "worse",
-        12,
+        30,
         0,
     )
-    assert rows["mean"].p < 0.05 and rows["mean"].delta > 0
+    assert rows["mean"].p_raw < 0.001 and rows["mean"].delta > 0 == rows["mean"].low
     assert (rows["mean"].verdict, rows["mean"].diverged) == ("unclear", 1)
+    assert rows["mean"].worst < -0.3
     main(["results", "run"])
-    assert "1 of 12 seeds of the arm diverged" in capsys.readouterr().out
+    assert "1 of 30 seeds of the arm diverged" in capsys.readouterr().out
 
 
 OPTIMIZERS = """
 tasks: sample
 trial: {epochs: 1, lr: 0.001}
+search: {seeds: 5}
 ablation: {steps: {optimizer: {sgd: {optimizer: sgd}}}}
 """
 
@@ -176,8 +159,8 @@ def test_a_failed_tuning_trial_gives_no_verdict_until_it_has_been_trained(sweep_
 def test_verdicts_stay_while_more_seeds_train_and_never_go_back_to_fewer(sweep_file, carry):
     file, carry = sweep_file(LADDER), f"ablation.carry={carry}"
     run(file, carry)
-    assert len(verdicts(run(file, carry, "search.seeds=6", trials=3))) == 5
-    effects = run(file, carry, "search.seeds=6").history.effects
+    assert len(verdicts(run(file, carry, "search.seeds=9", trials=3))) == 5
+    effects = run(file, carry, "search.seeds=9").history.effects
     fewer = run(file, carry, "search.seeds=2")
     assert (fewer.trained, fewer.history.effects) == ([], effects)
 
@@ -261,6 +244,11 @@ def test_an_arm_that_the_ladder_makes_impossible_is_reported(sweep_file):
         ("search.pruner=asha", "prunes no arm"),
         ("search.method=tpe", "must be ablation"),
         ("search.confirm=2", "is for searches"),
+        ("search.seeds=many", "search.seeds: is a whole number from 1 to 1,000, or in an ablation"),
+        ("ablation.margin=1%", "is a difference in the score below 1"),
+        ("ablation.margin=-0.01", "is a difference in the score below 1"),
+        ("ablation.test=winner", "is true or false"),
+        ("ablation.test=true", "no task has a `test` file"),
     ],
 )
 def test_bad_studies_are_refused_by_name(sweep_file, override, message):
