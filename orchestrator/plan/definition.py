@@ -53,7 +53,7 @@ class Definition:
 def _adds(key: str, changes: Changes) -> bool:
     old, new = changes[key]
     if old is None or new is None:
-        return old is None and not key.startswith(("space.", "ablation.tune."))
+        return old is None and not key.startswith(("space.", "ablation.tune.", "trial.seed"))
     if key == "ablation.order":
         return [step for step in json.loads(new) if step in json.loads(old)] == json.loads(old)
     if key == "ablation.carry" and "better" not in (old, new):

@@ -166,6 +166,7 @@ def make_plan(sweep: Sweep) -> Plan:
     loaded = {name: load_encoder(name) for name in dict.fromkeys(sweep.values_of("encoder"))}
     encoders = {name: encoder for name, (encoder, _) in loaded.items()}
     heads = {name: own for name, (_, own) in loaded.items() if own}
+    _check_unseen(tasks, heads)
     plan = Plan(sweep, tasks, encoders, make_formula(sweep.score, metrics, targets), heads)
     if not plan.survey.distinct:
         raise InputError("\n".join(plan.survey.impossible[:5]))
@@ -179,6 +180,15 @@ def make_plan(sweep: Sweep) -> Plan:
                 f"workers.activation_checkpointing: {each.encoder} has none. Remove it."
             )
     return plan
+
+
+def _check_unseen(tasks: dict[str, Task], heads: dict[str, TrainedHeads]) -> None:
+    for encoder, own in heads.items():
+        for name in (name for name in own.config.tasks if name in tasks and tasks[name].is_pooled):
+            raise InputError(
+                f"search.folds: {encoder} was trained on a task {name}, so the folds could score "
+                "it on its own train rows. Remove search.folds, or use a pre-trained encoder."
+            )
 
 
 def _check_strategy(sweep: Sweep, config: TrialConfig) -> None:

@@ -162,13 +162,12 @@ class AblationQueue(TrialQueue):
 
     def _looks_of(self, effect: Effect) -> list[Look]:
         """From its latest one, so that a verdict never goes back to fewer seeds."""
-        if self._search.seeds != "auto":
-            return self._looks[-1:]
         sides = effect.configs, effect.base_configs
         earlier = (e for e in self._history.effects if (e.configs, e.base_configs) == sides)
         done = max((each.trials or each.seeds or 0 for each in earlier), default=0)
-        latest, *later = [each for each in self._looks if each.trials >= done]
-        return [latest, *(each for each in later if each.trials <= self._search.looks[-1])]
+        fewest, most = max(done, self._search.looks[0]), self._search.looks[-1]
+        first, *later = [each for each in self._looks if each.trials >= fewest]
+        return [first, *(each for each in later if each.trials <= most)]
 
     def _effects(
         self, effect: Effect, sides: Sides, seeds: range, comparison: Comparison, look: Look

@@ -51,7 +51,7 @@ class Coordinator:
         )
         source = plan.sweep.start_run
         self._takeover = source and Takeover(source.folder, folder, bool(plan.sweep.ablation))
-        self._repeated: set[str] = set()  # for their models
+        self._repeated: set[str] = set()  # configurations, each with one try for its model
         self._release_losers()
 
     def has_work(self) -> bool:
@@ -88,7 +88,7 @@ class Coordinator:
         if self.running or self.queue.has_work():
             return None
         for trial in lacking_models(self._folder, self.history, self.plan):
-            if trial.id not in self._repeated:
+            if trial.config not in self._repeated:
                 return TrialRequest(
                     self.history.configs[trial.config].proposal, trial.seed, trial.role
                 )
@@ -98,7 +98,7 @@ class Coordinator:
         trial_id, config = resolved.trial_id, resolved.config
         done = len(earlier.epochs) if earlier and self._retention.can_resume(earlier) else 0
         if earlier and earlier.status == "complete":
-            self._repeated.add(trial_id)
+            self._repeated.add(earlier.config)
         self._ledger.append(dataclasses.replace(started, epochs_done=done))
         self._retention.update(self.history.trials[trial_id])
         if earlier is None and self._first_trials is not None:

@@ -32,7 +32,7 @@ class Design:
 
     @property
     def dependence(self) -> float:
-        """Nadeau and Bengio's (2003) factor, which the rows' variance needs and the seeds' not."""
+        """Nadeau and Bengio's factor, which the rows' variance needs and the seeds' not."""
         return 1 + self.shares_train_rows * self.folds / max(self.folds - 1, 1)
 
 

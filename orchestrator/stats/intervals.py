@@ -55,7 +55,7 @@ class Difference:
         return self._half_width(alpha * _TRIAL_SHARE * look.share, alpha * _ROW_SHARE)
 
     def _half_width(self, of_trials: float, of_rows: float) -> float:
-        """Each variance gets the t quantile of its own degrees of freedom (Banerjee 1961).
+        """Each variance gets the t quantile of its own degrees of freedom, as in Banerjee's.
 
         Satterthwaite's pooling is too confident whenever a few seeds happen to agree.
         """

@@ -137,6 +137,8 @@ def test_a_search_scores_every_row_once_in_a_round(sweep_file):
     OfflineSweep(file, out="broken").train(epochs=2)
     assert OfflineSweep(file, out="broken").train().trained == sweep.trained[2:]
     assert distance(saved_weights("broken/best"), saved_weights("run/best")) == 0
+    with pytest.raises(InputError, match="the folds could score it on its own train rows"):
+        OfflineSweep(file, "trial.encoder=run/best", out="again").train()
 
 
 def test_a_round_that_is_not_whole_stays_out_of_the_mean(sweep_file):

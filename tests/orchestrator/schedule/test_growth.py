@@ -57,6 +57,7 @@ def test_an_arm_with_another_encoder_is_added_too(sweep_file, bert, tmp_path):
         (["ablation.steps.head=null"], "ablation.steps.head.deep"),
         (["ablation.steps.head.deep.head_layers=3"], "ablation.steps.head.deep"),
         (["ablation.steps.head.wide={head_width: 9}", "trial.warmup=0.5"], "trial.warmup"),
+        (["ablation.steps.head.wide={head_width: 9}", "trial.seed=7"], "trial.seed"),
         (["ablation.steps.head.wide={head_width: 9}", "ablation.carry=better"], "ablation.carry"),
         (["ablation.steps.head.wide={head_width: 9}", "ablation.tune.lr=[1, 2]"], "ablation.tune"),
         (["ablation.steps.head.wide={head_width: 9}", "search.folds=2"], "search.folds"),

@@ -90,7 +90,9 @@ def test_a_raised_cap_goes_on_as_if_it_had_been_there(study):
     raised = launch(study, "search.max_seeds=12")
     assert len(raised.trained) == 6
     assert raised.history.effects == launch(study, out="whole").history.effects
-    assert launch(study, "search.max_seeds=5").history.effects == raised.history.effects
+    for fewer in ("search.max_seeds=5", "search.seeds=5"):
+        again = launch(study, fewer)
+        assert (again.trained, again.history.effects) == ([], raised.history.effects)
 
 
 def test_a_study_that_is_stopped_again_and_again_ends_as_the_unbroken_one(study):
