@@ -11,6 +11,7 @@ from typing import Any
 
 from mtmodel.common.errors import ImpossibleSettings
 from mtmodel.common.registry import VariantValues
+from mtmodel.config.label_keys import labels_under
 from mtmodel.config.settings import VARIANTS, TaskSettings, TrialSettings
 from mtmodel.nn.encoders.architecture import Architecture
 from mtmodel.nn.heads import HeadConfig
@@ -188,11 +189,12 @@ def _resolve_task(
     pair_name = settings.pair if task.is_pair else None
     is_similarity, is_deep = pair_type(pair_name).is_similarity, settings.head_layers > 1
     dropout = settings.dropout if is_deep or not is_similarity else None
-    loss = settings.loss or task.kind.default_loss(task.labels, is_similarity)
-    is_scaled = LOSSES.configured(loss, variants)(task.labels).scales_labels
+    labels = labels_under(task, vars(settings))
+    loss = settings.loss or task.kind.default_loss(labels, is_similarity)
+    is_scaled = LOSSES.configured(loss, variants)(labels).scales_labels
     return TaskConfig(
         kind=task.spec.kind,
-        labels=task.labels if is_scaled else replace(task.labels, scale=None),
+        labels=labels if is_scaled else replace(labels, scale=None),
         metric=task.spec.metric_name,
         pooling=settings.pooling,
         pair=pair_name,

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from mtmodel.common.registry import Registry, Settings
+from mtmodel.config.label_keys import OF_TASK, ThresholdSetting, WeightsSetting
 from mtmodel.nn.heads import ACTIVATIONS
 from mtmodel.nn.losses import LOSSES
 from mtmodel.nn.pairs import PAIRS
@@ -53,6 +54,8 @@ class _SharedKeys(Settings):
     batch_size: Annotated[int, Field(ge=1, le=65536)] = 16
     swap_pairs: bool = False
     rdrop: Annotated[float, Field(ge=0, le=1e30)] = 0.0
+    class_weights: WeightsSetting = OF_TASK
+    threshold: ThresholdSetting = OF_TASK
 
 
 class TaskSettings(_SharedKeys):

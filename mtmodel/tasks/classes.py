@@ -35,15 +35,25 @@ def class_numbers(labels: LabelCells, classes: Sequence[str]) -> tuple[np.ndarra
     return found, Counter(names[at] for at in sorted(found[found >= len(classes)].tolist()))
 
 
-def rows_of_each(labels: LabelCells, keys: Sequence[str]) -> np.ndarray:
-    counts = Counter(key for cell in labels.cells for key in {*map(class_key, cell or ())})
-    return np.array([counts[key] for key in keys])
+@dataclasses.dataclass(frozen=True)
+class ClassCounts:
+    """What class weights need to know of the train rows."""
+
+    file: str
+    rows: int
+    keys: list[str]
+    counts: np.ndarray  # the rows of each class
+
+    @staticmethod
+    def of(labels: LabelCells, keys: list[str]) -> "ClassCounts":
+        found = Counter(key for cell in labels.cells for key in {*map(class_key, cell or ())})
+        return ClassCounts(labels.file, len(labels.cells), keys, np.array([found[k] for k in keys]))
 
 
-def given_weights(weights: Mapping[str, float], keys: Sequence[str], file: str) -> np.ndarray:
-    where = f"{file}: `class_weights`"
-    given = {known_class(name, keys, where): weight for name, weight in weights.items()}
-    return np.array([given.get(key, 1.0) for key in keys])
+def given_weights(weights: Mapping[str, float], train: ClassCounts) -> np.ndarray:
+    where = f"{train.file}: `class_weights`"
+    given = {known_class(name, train.keys, where): weight for name, weight in weights.items()}
+    return np.array([given.get(key, 1.0) for key in train.keys])
 
 
 def known_class(name: str, keys: Sequence[str], where: str) -> str:

@@ -2,10 +2,12 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from mtmodel.tables.cells import class_key
 from mtmodel.tables.options import Column, DataFile, Reading
+
+Probability = Annotated[float, Field(gt=0, lt=1)]
 
 
 class SplitFile(DataFile):
@@ -26,6 +28,22 @@ def selection_key(value: str) -> str:
     return class_key(value).casefold()
 
 
+def as_threshold(value: Any) -> Any:
+    if value not in (None, "auto") and not (isinstance(value, float) and 0 < value < 1):
+        raise ValueError("is `auto`, or a probability between 0 and 1, such as 0.3.")
+    return value
+
+
+def as_class_weights(value: Any) -> Any:
+    """None for no weights."""
+    if value in (None, "none", "balanced"):
+        return None if value == "none" else value
+    weights: Any = value.values() if isinstance(value, dict) else [None]
+    if not all(type(each) in (int, float) and 0 < each < 1e9 for each in weights):
+        raise ValueError("is `balanced`, `none`, or weights above 0 such as {spam: 5, ham: 1}.")
+    return {str(label): float(weight) for label, weight in value.items()}
+
+
 class TaskKeys(Reading):
     kind: str
     text: list[list[Column]]  # one or two texts, each joined from its columns
@@ -40,8 +58,10 @@ class TaskKeys(Reading):
     metric: str | None = None
     skip_labels: list[str] = Field(default_factory=list)
     positive: str | None = None
-    threshold: Literal["auto"] | Annotated[float, Field(gt=0, lt=1)] | None = None
-    class_weights: Literal["balanced"] | dict[str, float] | None = None
+    threshold: Annotated[Literal["auto"] | Probability | None, BeforeValidator(as_threshold)] = None
+    class_weights: Annotated[
+        Literal["balanced", "none"] | dict[str, float] | None, BeforeValidator(as_class_weights)
+    ] = None
     decimal: Literal[".", ","] | None = None
     label_separator: Annotated[str, Field(min_length=1)] | None = None
 
@@ -108,23 +128,6 @@ class TaskKeys(Reading):
     @classmethod
     def _as_label(cls, value: Any) -> Any:
         return str(value) if isinstance(value, int | float) else value
-
-    @field_validator("threshold", mode="before")
-    @classmethod
-    def _as_probability(cls, value: Any) -> Any:
-        if value not in (None, "auto") and not (isinstance(value, float) and 0 < value < 1):
-            raise ValueError("is `auto`, or a probability between 0 and 1, such as 0.3.")
-        return value
-
-    @field_validator("class_weights", mode="before")
-    @classmethod
-    def _as_weights(cls, value: Any) -> Any:
-        if value is None or value == "balanced":
-            return value
-        weights: Any = value.values() if isinstance(value, dict) else [None]
-        if not all(type(each) in (int, float) and 0 < each < 1e9 for each in weights):
-            raise ValueError("is `balanced`, or weights above 0 such as {spam: 5, ham: 1}.")
-        return {str(label): float(weight) for label, weight in value.items()}
 
     @property
     def text_columns(self) -> list[Column]:

@@ -12,6 +12,7 @@ from mtmodel.nn.labels import Labels
 from mtmodel.nn.sequences import Sequences
 from mtmodel.tables.cells import LabelCells, single_labels
 from mtmodel.tables.table import Table
+from mtmodel.tasks.classes import ClassCounts
 from mtmodel.tasks.keys import TaskKeys
 from mtmodel.tasks.metrics import Metric
 from mtmodel.tasks.tokens import TokenSplit, tokenise_texts
@@ -48,6 +49,10 @@ class Kind:
 
     def find_labels(self, spec: TaskKeys, train: LabelCells) -> Labels:
         raise NotImplementedError
+
+    def with_label_keys(self, spec: TaskKeys, labels: Labels, train: ClassCounts) -> Labels:
+        """Applies `class_weights` and `threshold`, which a trial may set anew."""
+        return labels
 
     def targets(
         self, spec: TaskKeys, labels: Labels, cells: LabelCells, groups: np.ndarray

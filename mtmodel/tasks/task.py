@@ -14,6 +14,8 @@ import numpy as np
 
 from mtmodel.common.errors import InputError, excerpt
 from mtmodel.nn.labels import Labels
+from mtmodel.tables.cells import class_key
+from mtmodel.tasks.classes import ClassCounts
 from mtmodel.tasks.kind import Kind
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.metrics import Metric
@@ -34,6 +36,7 @@ from mtmodel.tasks.tokens import TaskTokens
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
+FEW_DEV_ROWS = 625  # below it, the standard error of an accuracy can be over 0.02
 _MOST_OVERLAP = 0.05  # of a dev or test file's rows
 _UNLABELLED_TEST = " If the file is not labelled, remove `test`, and give it to `mtsweep predict`."
 _MOST_UNSEEN = 0.1  # of a split's rows; more is a slip in the files, not a rare class
@@ -120,6 +123,17 @@ class Task:
         parts = self.spec.kind + self.train.fingerprint + self.dev.fingerprint
         folds = b"" if self.folds is None else self.folds.tobytes()
         return hashlib.sha256(parts.encode() + folds).hexdigest()
+
+    @cached_property
+    def class_counts(self) -> ClassCounts:
+        classes, train = self.labels.classes, self.train
+        counts = np.array([*self.kind.summary(classes, train.targets).get("labels", {}).values()])
+        return ClassCounts(train.source.name, len(train), [*map(class_key, classes)], counts)
+
+    @property
+    def needs_folds(self) -> bool:
+        """Whether its dev rows are too few to choose among configurations."""
+        return bool(self.metric) and self.folds is None and len(self.dev) < FEW_DEV_ROWS
 
     def absent_classes(self, split: Split) -> list[str]:
         """Those of the train rows that no row of this split has."""

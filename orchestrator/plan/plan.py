@@ -18,6 +18,7 @@ from mtmodel.tasks.task import Task, require_usable, tokenise
 from mtmodel.training.kept_heads import TrainedHeads
 from mtmodel.training.loop import TrialInputs
 from orchestrator.plan.encoders import load_encoder
+from orchestrator.plan.label_settings import require_takers
 from orchestrator.plan.resolved import Resolved
 from orchestrator.plan.survey import Survey, survey_ablation, survey_space
 from orchestrator.spec.space import Values, label
@@ -75,7 +76,7 @@ class Plan:
 
     def value_in_effect(self, settings: Values, key: str) -> Any:
         """Also where the default follows from the tasks."""
-        value, parts = value_in_effect(settings, key), key.split(".")
+        value, parts = value_in_effect(settings, key, self.sweep.task_set.specs), key.split(".")
         if key == "train_tasks":
             return self.sweep.tasks_of(settings)
         if value is None and parts[0] == "per_task" and parts[2] == "loss":
@@ -155,6 +156,7 @@ def make_plan(sweep: Sweep) -> Plan:
     pacing = (tasks or () for tasks in sweep.values_of("paced_by"))
     tasks = sweep.task_set.load(set().union(*trained, *pacing), sweep.search.folds)
     require_usable(tasks.values())
+    require_takers(sweep, tasks)
     if sweep.ablation and sweep.ablation.tests_arms and not any(e.test for e in tasks.values()):
         raise InputError("ablation.test: no task has a `test` file. Give one, or remove this key.")
     metrics = {

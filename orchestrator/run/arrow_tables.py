@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from orchestrator.run.history import History
 from orchestrator.run.tables import Row, tasks_of, trial_rows
+from orchestrator.spec.space import label
 
 _TEXT, _WHOLE, _REAL = pa.string(), pa.int64(), pa.float64()
 
@@ -53,5 +54,12 @@ def as_table(rows: Sequence[Row], types: Mapping[str, Any] | None = None) -> pa.
     types = types or {}
     names = dict.fromkeys([*types, *(name for row in rows for name in row)])
     return pa.table(
-        {name: pa.array([row.get(name) for row in rows], types.get(name)) for name in names}
+        {name: _column([row.get(name) for row in rows], types.get(name)) for name in names}
     )
+
+
+def _column(values: list[Any], of_type: Any) -> pa.Array:
+    """One that mixes words with numbers, as `threshold` may, is text."""
+    if any(isinstance(each, str) for each in values):
+        values = [None if each is None else label(each) for each in values]
+    return pa.array(values, of_type)

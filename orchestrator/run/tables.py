@@ -1,5 +1,6 @@
 """The rows of results.parquet and leaderboard.csv."""
 
+import json
 from typing import Any
 
 from orchestrator.run.history import Config, History, Trial
@@ -101,8 +102,10 @@ def _param_keys(history: History) -> list[str]:
 
 
 def _params(config: Config, keys: list[str]) -> Row:
-    values = {key: config.settings.get(key) for key in keys}
-    return {
-        f"params.{key}": ",".join(value) if isinstance(value, list) else value
-        for key, value in values.items()
-    }
+    return {f"params.{key}": _as_cell(config.settings.get(key)) for key in keys}
+
+
+def _as_cell(value: Any) -> Any:
+    if isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False)
+    return ",".join(value) if isinstance(value, list) else value

@@ -98,7 +98,8 @@ class Proposer:
         sweep = self._sweep
         starts: list[Values] = []
         for settings in [*sweep.starts, *([sweep.trial] if sweep.search.method == "tpe" else [])]:
-            values = {key: value_in_effect(settings, key) for key in sweep.space.searched_keys()}
+            keys, specs = sweep.space.searched_keys(), sweep.task_set.specs
+            values = {key: value_in_effect(settings, key, specs) for key in keys}
             if values not in starts:
                 starts.append(values)
         return starts

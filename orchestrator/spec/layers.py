@@ -10,7 +10,7 @@ from mtmodel.config.settings import variant_settings
 from orchestrator.spec import shipped
 from orchestrator.spec.document import Document, parse_document, read_document
 from orchestrator.spec.past_run import PastRun, RunReader
-from orchestrator.spec.space_parser import is_range
+from orchestrator.spec.space_parser import is_range, is_weights
 from orchestrator.spec.workspace import workspace
 
 SECTIONS = ("trial", "space", "ablation", "search", "workers")
@@ -122,7 +122,9 @@ class Layers:
     def _flat_space(self, place: str, raw: object) -> dict[str, Any]:
         space = dict(flat(self.document.mapping(place, raw)))
         for key, value in space.items():
-            if isinstance(value, dict) and not is_range(value):
+            if is_weights(key, value):
+                space[key] = [value]
+            elif isinstance(value, dict) and not is_range(value):
                 space[key] = {
                     choice: self._flat_space(f"{place}.{key}.{choice}", branch)
                     for choice, branch in value.items()

@@ -13,6 +13,12 @@ def is_range(raw: object) -> bool:
     return isinstance(raw, dict) and any(key in raw for key in RANGE_KEYS)
 
 
+def is_weights(key: str, raw: object) -> bool:
+    """{spam: 5} is one value, and neither a choice with dimensions of its own nor a range."""
+    numbers = isinstance(raw, dict) and [isinstance(each, int | float) for each in raw.values()]
+    return key.rpartition(".")[2] == "class_weights" and bool(numbers and all(numbers))
+
+
 def parse_space(raw: Mapping[str, Any], checker: KeyChecker, place: str = "space") -> Space:
     dimensions: list[Dimension] = []
     for key, value in raw.items():
@@ -44,7 +50,7 @@ def _parse_range(key: str, raw: Any, checker: KeyChecker, place: str) -> Range |
     log = raw.get("log", False)
     if len(document.problems) > problems:
         return None
-    if not isinstance(low, int | float):
+    if not all(isinstance(end, int | float) for end in (low, high)):
         document.complain(place, "only numbers have ranges. List the choices as [a, b].")
     elif low >= high:
         document.complain(place, f"low ({low}) must be below high ({high}).")

@@ -7,7 +7,10 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from mtmodel.config.label_keys import LABEL_KEYS, OF_TASK
 from mtmodel.config.settings import TaskSettings, TrialSettings, variant_settings
+from mtmodel.tasks.kinds import KINDS
+from mtmodel.tasks.spec import TaskSpec
 from orchestrator.spec.document import Document, explain
 from orchestrator.spec.options import Workers
 from orchestrator.spec.space import Values
@@ -29,15 +32,26 @@ def to_settings(values: Mapping[str, Any]) -> TrialSettings:
     return TrialSettings.model_validate(nested)
 
 
-def value_in_effect(values: Mapping[str, Any], key: str) -> Any:
+def value_in_effect(
+    values: Mapping[str, Any], key: str, specs: Mapping[str, TaskSpec] | None = None
+) -> Any:
+    """With `specs`, a key that is left to the tasks has their value, if they agree on one."""
     settings, (model, name) = to_settings(values), _field_of(key)
+    owners = specs or {}
     if model is TaskSettings:
-        return getattr(settings.of_task(key.split(".")[1]), name)
-    return (
-        getattr(settings, key)
-        if model is TrialSettings
-        else values.get(key, getattr(model(), name))
-    )
+        task = key.split(".")[1]
+        value = getattr(settings.of_task(task), name)
+        owners = {task: owners[task]} if task in owners else {}
+    elif model is TrialSettings:
+        value = getattr(settings, key)
+    else:
+        return values.get(key, getattr(model(), name))
+    if name not in LABEL_KEYS or value != OF_TASK:
+        return value
+    own = [vars(spec)[name] for spec in owners.values() if name in KINDS[spec.kind].keys]
+    if not own or own.count(own[0]) < len(own):
+        return value
+    return own[0] or LABEL_KEYS[name]
 
 
 def _field_of(key: str) -> tuple[type[BaseModel], str]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -11,11 +12,11 @@ from mtmodel.nn.labels import Labels, Threshold
 from mtmodel.tables.cells import LabelCells, class_key, named_classes
 from mtmodel.tables.table import Table
 from mtmodel.tasks.classes import (
+    ClassCounts,
     class_numbers,
     find_classes,
     given_weights,
     known_class,
-    rows_of_each,
 )
 from mtmodel.tasks.keys import TaskKeys
 from mtmodel.tasks.kind import KINDS, Predictions
@@ -76,13 +77,16 @@ class Classification(ThresholdedKind):
         spellings = find_classes(train)
         positive = _positive(spec, list(spellings), train)
         keys = sorted(spellings, key=lambda key: key == positive)
-        return Labels(
+        labels = Labels(
             classes=tuple(spellings[key] for key in keys),
             has_positive=positive is not None,
-            weights=_weights(spec, keys, train),
             is_declared=bool(train.declared),
-            threshold=_threshold(spec, keys, positive, train.file),
         )
+        return self.with_label_keys(spec, labels, ClassCounts.of(train, keys))
+
+    def with_label_keys(self, spec: TaskKeys, labels: Labels, train: ClassCounts) -> Labels:
+        weights, threshold = _weights(spec, train), _threshold(spec, train, labels.has_positive)
+        return replace(labels, weights=weights, threshold=threshold)
 
     def targets(
         self, spec: TaskKeys, labels: Labels, cells: LabelCells, groups: np.ndarray
@@ -151,14 +155,15 @@ def _positive(spec: TaskKeys, keys: list[str], train: LabelCells) -> str | None:
     return None
 
 
-def _threshold(spec: TaskKeys, keys: list[str], positive: str | None, file: str) -> Threshold:
+def _threshold(spec: TaskKeys, train: ClassCounts, has_positive: bool) -> Threshold:
+    keys, file = train.keys, train.file
     if len(keys) > 2 and spec.threshold is not None:
         raise InputError(
             f"{file} has {len(keys):,} classes, and `threshold` is for two. Remove it."
         )
     is_fitted = len(keys) == 2 and spec.metric in ("f1", "macro_f1", "matthews")
     threshold = resolved_threshold(spec.threshold, is_fitted)
-    if isinstance(threshold, float) and positive is None:
+    if isinstance(threshold, float) and not has_positive:
         raise InputError(
             f"{file}: `threshold` is a probability of one class. Give the task `positive`: "
             f"{' or '.join(keys)}."
@@ -166,13 +171,13 @@ def _threshold(spec: TaskKeys, keys: list[str], positive: str | None, file: str)
     return threshold
 
 
-def _weights(spec: TaskKeys, keys: list[str], train: LabelCells) -> tuple[float, ...]:
+def _weights(spec: TaskKeys, train: ClassCounts) -> tuple[float, ...]:
     """Their mean over the rows is 1, so that the task keeps its weight among the others."""
     if spec.class_weights is None:
         return ()
-    counts, rows = rows_of_each(train, keys), len(train.cells)
+    counts, rows = train.counts, train.rows
     if isinstance(spec.class_weights, dict):
-        weights = given_weights(spec.class_weights, keys, train.file)
+        weights = given_weights(spec.class_weights, train)
     else:
         weights = rows / counts
     return tuple((weights * rows / (weights @ counts)).tolist())

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -12,10 +13,10 @@ from mtmodel.tables.label_sets import label_sets
 from mtmodel.tables.table import Table
 from mtmodel.tasks.classes import (
     MAX_CLASSES,
+    ClassCounts,
     class_numbers,
     find_classes,
     given_weights,
-    rows_of_each,
 )
 from mtmodel.tasks.keys import TaskKeys
 from mtmodel.tasks.kind import KINDS, Predictions
@@ -74,15 +75,18 @@ class Multilabel(ThresholdedKind):
         return label_sets(table, spec.label, spec.label_separator, spec.skip_labels)
 
     def find_labels(self, spec: TaskKeys, train: LabelCells) -> Labels:
-        spellings, weights = find_classes(train), np.zeros(0)
+        spellings = find_classes(train)
+        labels = Labels(tuple(spellings.values()), is_multilabel=True)
+        return self.with_label_keys(spec, labels, ClassCounts.of(train, list(spellings)))
+
+    def with_label_keys(self, spec: TaskKeys, labels: Labels, train: ClassCounts) -> Labels:
+        weights = np.zeros(0)
         if isinstance(spec.class_weights, dict):
-            weights = given_weights(spec.class_weights, list(spellings), train.file)
+            weights = given_weights(spec.class_weights, train)
         elif spec.class_weights:
-            counts = rows_of_each(train, list(spellings))
-            weights = np.maximum(len(train.cells) - counts, 1) / counts
-        return Labels(
-            tuple(spellings.values()),
-            is_multilabel=True,
+            weights = np.maximum(train.rows - train.counts, 1) / train.counts
+        return replace(
+            labels,
             weights=(*weights.tolist(),),
             threshold=resolved_threshold(spec.threshold, is_fitted_by_default=True),
         )

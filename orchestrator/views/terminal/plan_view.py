@@ -11,6 +11,7 @@ from mtmodel.nn.encoders.tokenizer import lowers_a_cased_vocabulary
 from mtmodel.nn.pairs import pair_type
 from mtmodel.tasks.tokens import tokenise_texts
 from orchestrator.engine.cluster import Cluster
+from orchestrator.plan.label_settings import passed_over
 from orchestrator.plan.plan import Plan
 from orchestrator.plan.resources import Allocation, Node
 from orchestrator.run.folder import RunFolder
@@ -207,6 +208,7 @@ def _notes(plan: Plan) -> Iterator[str]:
             yield from (f"{name}, {split.source.name}: {note}." for note in notes)
         if name not in plan.formula.terms:
             yield f"{name} is not in the score."
+    yield from passed_over(sweep, plan.tasks)
     yield from (
         f"Skipped, as these settings do not combine: {reason}"
         for reason in survey.impossible[:_MOST_LISTED]
