@@ -5,49 +5,46 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from mtmodel.common.errors import InputError
 from mtmodel.tables.cells import class_key, is_missing_value
 from mtmodel.tables.files import ending_of
-from mtmodel.tasks.spec import TaskSpec
-from mtmodel.tasks.task import load_task, require_usable
 from orchestrator.cli.draft import names
 from orchestrator.cli.draft.columns import NoTask, Profile, read_columns
 from orchestrator.cli.draft.files import TaskFiles, group_files
 from orchestrator.cli.draft.keys import Draft, in_flow
 from orchestrator.cli.draft.labels import draft_label, has_labels
+from orchestrator.cli.draft.loading import Loaded, load_draft
 from orchestrator.cli.draft.roles import Label, find_id, find_labels, find_split, find_texts
-from orchestrator.spec.document import explain
-
-_MOST_ROWS_LOADED = 200_000  # splitting more takes longer than all the rest of `init`
 
 Part = tuple[Any, list[Profile]]  # a split as the task set names it, and its columns
 
 
 def draft_tasks(
     files: Sequence[str], folder: Path, reading: Mapping[str, Any]
-) -> tuple[dict[str, Draft], list[str]]:
-    """The tasks of a task set in `folder`, and notes on the files."""
+) -> tuple[dict[str, Draft], dict[str, Loaded], list[str]]:
+    """The tasks of a task set in `folder`, as drafted and as loaded, and notes on the files."""
     tasks: dict[str, Draft] = {}
+    loaded: dict[str, Loaded] = {}
     notes: list[str] = []
     failures = []
     for group in group_files(files, notes):
         try:
-            task = _draft_task(group, folder.resolve(), reading)
+            task, rows = _draft_task(group, folder.resolve(), reading)
         except NoTask as error:
             failures.append(str(error))
         else:
-            tasks[f"{group.name}_{len(tasks) + 1}" if group.name in tasks else group.name] = task
+            name = f"{group.name}_{len(tasks) + 1}" if group.name in tasks else group.name
+            tasks[name], loaded[name] = task, load_draft(task, folder.resolve(), rows)
     if not tasks:
         raise InputError(
             "\n".join(failures or ["No data file was found."]) + " Run `mtsweep init` without "
             "files, and name the files and columns in its tasks.yaml."
         )
-    return tasks, notes + [f"Left out {failure}" for failure in failures]
+    return tasks, loaded, notes + [f"Left out {failure}" for failure in failures]
 
 
-def _draft_task(group: TaskFiles, folder: Path, reading: Mapping[str, Any]) -> Draft:
+def _draft_task(group: TaskFiles, folder: Path, reading: Mapping[str, Any]) -> tuple[Draft, int]:
+    """With the rows of its train files."""
     address = group.splits["train"][0][0]
     if ending_of(address).startswith(".conll"):
         raise NoTask(f"{address}: it has a word on each line, and a task needs a text in each row.")
@@ -86,8 +83,7 @@ def _draft_task(group: TaskFiles, folder: Path, reading: Mapping[str, Any]) -> D
         used = {*labels[0], *(each for text in texts[0] for each in text), key}
         if unused := [each.name for each in columns if each not in used and each.name != ""]:
             draft.notes.append(f"Columns not used: {in_flow(unused[:20])}")
-        _try_out(draft, folder, len(columns[0].cells))
-    return draft
+    return draft, len(columns[0].cells)
 
 
 def _one_or_all(values: list[Any]) -> Any:
@@ -139,19 +135,3 @@ def _is_labelled(columns: list[Profile], train: list[Profile], label: Label) -> 
     wanted = {str(each.name).casefold() for each in label}
     found = [each for each in columns if str(each.name).casefold() in wanted]
     return len(found) == len(label) and any(map(has_labels, found))
-
-
-def _try_out(draft: Draft, folder: Path, rows: int) -> None:
-    """Loads the task as a sweep will. What stands in the way is noted, and a sweep refuses it."""
-    try:
-        spec = TaskSpec.model_validate(draft.keys)
-        if rows > _MOST_ROWS_LOADED:
-            draft.notes.append("Too large to load here: `mtsweep check` does that.")
-        else:
-            require_usable([load_task("task", {"task": spec}, folder)])
-    except ValidationError as error:
-        draft.notes += [f"A sweep will refuse {key}: {text}" for key, text in explain(error)]
-    except InputError as error:
-        if "`overlap" in str(error):
-            draft.choose("overlap", ["drop", "keep"])
-        draft.notes.append(f"A sweep will refuse this: {error}")

@@ -45,6 +45,11 @@ def findings(
         if absent := task.absent_classes(split):
             yield absent_note(part, absent)
         yield from _overlap_notes(tasks, name, split)
+    if part == "dev" and task.needs_folds:
+        yield (
+            f"on {counted(len(split), 'row')}, luck can pick a winner and flatter its score; "
+            f"search.folds scores all {len(task.train) + len(split):,} train and dev rows"
+        )
     for each in encoded:
         if (share := each.unknown_share) > _MOST_UNKNOWN:
             yield (

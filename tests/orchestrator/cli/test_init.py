@@ -75,7 +75,10 @@ def test_the_samples_files_give_the_sample():
 
 def test_the_next_commands_use_the_projects_own_run(capsys):
     assert main(["init", "my work"]) == 0
-    sweep, predict = map(shlex.split, capsys.readouterr().out.splitlines()[-2:])
+    *_, sweep, predict, advice, ablation = capsys.readouterr().out.splitlines()
+    sweep, predict, ablation = map(shlex.split, (sweep, predict, ablation))
+    assert "`extends: run`" in advice
+    assert ablation[1:] == ["sweep", "my work/ablation.yaml", "--out", "my work/ablation-run"]
     assert sweep[1:] == ["sweep", "my work/sweep.yaml", "--out", "my work/run"]
     assert predict[1:] == ["predict", "my work/run", "new.csv", "-o", "out.csv", "--task", "sst"]
     Path("used/run").mkdir(parents=True)

@@ -1,0 +1,81 @@
+"""A drafted task, loaded as a sweep will load it."""
+
+import itertools
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from mtmodel.common.errors import InputError
+from mtmodel.tasks.folds import load_with_folds
+from mtmodel.tasks.spec import TaskSpec
+from mtmodel.tasks.task import Task, load_task, require_usable
+from orchestrator.cli.draft.keys import Draft
+from orchestrator.spec.document import explain
+from orchestrator.spec.task_set import CHOICE
+
+_MOST_ROWS_LOADED = 200_000  # splitting more takes longer than all the rest of `init`
+_NAME = "task"
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """Its lists have an entry for each way of settling the draft's open choices."""
+
+    specs: list[TaskSpec]
+    tasks: list[Task]  # without those that are too large to load, or that do not load
+    folder: Path
+    refusal: str | None = None  # of a sweep with no folds
+
+    def takes_folds(self, count: int) -> bool:
+        """Whether they are known to work, however the user settles the choices."""
+        usable = [task for task in self.tasks if not task.validation_errors()] or self.tasks
+        try:
+            for task in usable:
+                found = load_with_folds([_NAME], {_NAME: task.spec}, self.folder, count)
+                require_usable(found.values())
+        except InputError:
+            return False
+        return bool(usable)
+
+
+def load_draft(draft: Draft, folder: Path, rows: int) -> Loaded:
+    """What stands in the way of a draft with no open choice is noted, and a sweep refuses it."""
+    if draft.open_keys:
+        return _load_choices(draft, folder, rows)
+    try:
+        spec = TaskSpec.model_validate(draft.keys)
+    except ValidationError as error:
+        draft.notes += [f"A sweep will refuse {key}: {text}" for key, text in explain(error)]
+        return Loaded([], [], folder)
+    if rows > _MOST_ROWS_LOADED:
+        draft.notes.append("Too large to load here: `mtsweep check` does that.")
+        return Loaded([spec], [], folder)
+    tasks = []
+    try:
+        tasks.append(load_task(_NAME, {_NAME: spec}, folder))
+        require_usable(tasks)
+    except InputError as error:
+        if "`overlap" not in str(error):
+            return Loaded([spec], tasks, folder, str(error))
+        draft.choose("overlap", ["drop", "keep"])
+        draft.notes.append(f"A sweep will refuse this: {error}")
+        return _load_choices(draft, folder, rows)
+    return Loaded([spec], tasks, folder)
+
+
+def _load_choices(draft: Draft, folder: Path, rows: int) -> Loaded:
+    specs, tasks = list(_settled(draft)), []
+    for spec in specs if rows * len(specs) <= _MOST_ROWS_LOADED else ():
+        with suppress(InputError):
+            tasks.append(load_task(_NAME, {_NAME: spec}, folder))
+    return Loaded(specs, tasks, folder)
+
+
+def _settled(draft: Draft) -> Iterable[TaskSpec]:
+    keys = draft.open_keys
+    for values in itertools.product(*(draft.keys[key][CHOICE] for key in keys)):
+        with suppress(ValidationError):  # such as one column for both the text and the label
+            yield TaskSpec.model_validate(draft.keys | dict(zip(keys, values, strict=True)))
