@@ -7,14 +7,19 @@ one arm, which has the narrowest interval that the product gives.
 import argparse
 import itertools
 import json
+import subprocess
+import sys
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 
 from benchmarks.calibration import ENCODER
-from orchestrator.launch import SweepRequest, launch
+from mtmodel.common.storage import Location
+from orchestrator.plan.plan import make_plan
+from orchestrator.run.folder import RunFolder
 from orchestrator.schedule.comparisons import Comparisons, Sides
+from orchestrator.spec.sweep import load_sweep
 from orchestrator.stats.intervals import Look
 from orchestrator.stats.judge import Judge
 
@@ -30,10 +35,11 @@ def _row(data_dir: Path, out: Path, folds: int, configurations: int) -> str:
     sweep = {"tasks": "cs224n", "trial": TRIAL, "search": search}
     file, run = out / f"folds-{folds}.yaml", out / f"folds-{folds}"
     file.write_text(json.dumps(sweep | {"ablation": {"steps": {"dropout": arms}}}))
-    outcome = launch(SweepRequest(str(file), data_dir=data_dir, out=str(run)))
-    assert outcome.is_finished, outcome.notes
-    plan, history = outcome.plan, outcome.history
-    comparisons = Comparisons(plan, outcome.folder, history, history.launch.auto_precision)
+    command = [sys.executable, "-m", "orchestrator.sweep", file, "--data-dir", data_dir]
+    subprocess.run([*command, "--out", run], check=True, stdout=sys.stderr)
+    plan, folder = make_plan(load_sweep(str(file), data_dir=data_dir)), RunFolder(Location.of(run))
+    history = folder.history()
+    comparisons = Comparisons(plan, folder, history, history.launch.auto_precision)
     verdicts = []
     for base, arm in itertools.combinations(history.configs.values(), 2):
         sides = Sides([base.proposal] * 2, [arm.proposal] * 2, TASKS, plan.formula, False)
