@@ -28,6 +28,7 @@ from orchestrator.run.folder import RunFolder, choose_folder, read_past_run
 from orchestrator.run.history import History
 from orchestrator.run.lease import Lease, LeaseLost
 from orchestrator.run.ledger import Ledger
+from orchestrator.run.reproduce import save_for_reproducing
 from orchestrator.run.setup import launch_record, prepare_folder
 from orchestrator.schedule.coordinator import Coordinator, TrialsKeepFailing
 from orchestrator.spec.durations import duration
@@ -204,7 +205,8 @@ class _Launch:
     _executor: Executor
 
     def __post_init__(self) -> None:
-        self._trackers = [TrackerSync(name, self._folder) for name in self._plan.sweep.track]
+        sweep = self._plan.sweep
+        self._trackers = [TrackerSync(name, self._folder, sweep) for name in sweep.track]
         self._tried_before = len(self._ledger.history.configs)
         limit = self._plan.sweep.search.time or math.inf
         self._deadline = self._request.started + limit - min(_SHUTDOWN_SECONDS, limit / 2)
@@ -226,6 +228,7 @@ class _Launch:
             with self._display.waiting("Writing the results"):
                 notes.append(collect(folder, self._ledger, plan, is_finished))
                 if history.launches:
+                    save_for_reproducing(folder, plan, history, has_ended=True)
                     write_report(folder, history)
         except OSError as raised:
             error = error or raised
@@ -259,6 +262,7 @@ class _Launch:
 
     def _begin(self, auto_precision: str) -> Coordinator:
         self._ledger.append(launch_record(self._plan, [*self._request.command], auto_precision))
+        save_for_reproducing(self._folder, self._plan, self._ledger.history, has_ended=False)
         return Coordinator(self._plan, self._folder, self._ledger, auto_precision)
 
     def _run_trials(self, coordinator: Coordinator, allocation: Allocation) -> None:

@@ -133,9 +133,9 @@ def _run_folder(add: Add) -> None:
 
 
 def _results(add: Add) -> None:
-    _run_folder(add)
+    add("runs", metavar="RUN", nargs="+", help="a run folder, or several to see side by side")
     add("--format", choices=["text", "markdown", "latex", "json"], default="text")
-    add("--json", dest="format", action="store_const", const="json", help="the leaderboard's rows")
+    add("--json", dest="format", action="store_const", const="json", help="as --format json")
 
 
 def _dashboard(add: Add) -> None:
@@ -189,7 +189,7 @@ _COMMANDS: dict[str, tuple[str, Callable[[Add], None]]] = {
     "init": ("write starter files, drafted from your data files", _init),
     "check": ("show how each file of a task set is read", _check),
     "sweep": ("run or continue a sweep", _sweep),
-    "results": ("print a run's ranking and effects, also while it goes on", _results),
+    "results": ("print a run's ranking and effects, or compare several runs", _results),
     "report": ("write a run's report.html again", _run_folder),
     "dashboard": ("serve optuna-dashboard and TensorBoard", _dashboard),
     "predict": ("write a model's predictions for a file", _predict),

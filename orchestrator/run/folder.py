@@ -25,6 +25,7 @@ class RunFolder:
         self.root, self.manifest, self.ledger = root, root / "run.json", root / "ledger"
         self.leases, self.log = root / "leases", root / "sweep.log"
         self.best, self.report = root / "best", root / "report.html"
+        self.reproduce = root / "reproduce"
         self.features = root / "features"  # frozen encoders' vectors, until the run has finished
 
     def trial(self, trial_id: str) -> TrialFolder:
@@ -84,7 +85,7 @@ class RunFolder:
     def claim(self, definition: "Definition") -> None:
         """Call it with the lease held."""
         self.require(definition)
-        for part in (self.root, self.ledger, self.best):
+        for part in (self.root, self.ledger, self.best, self.reproduce):
             part.discard_partial_files()
         # An older run gets records of today's format from here on.
         manifest = {"format_version": FORMAT_VERSION, "definition": definition.entries}

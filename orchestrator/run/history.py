@@ -36,6 +36,7 @@ class Trial:
     is_repeat: bool = False  # it was complete, and is trained again as its files were damaged
     fold: int | None = None
     taken_from: str | None = None
+    scored_at: list[datetime] = field(default_factory=list)  # each of its epochs
 
     @property
     def best(self) -> Scored | None:
@@ -117,6 +118,7 @@ class History:
             case Scored():
                 trial = self.trials[record.trial]
                 trial.epochs.append(record)
+                trial.scored_at.append(time)
                 trial.status, trial.seconds = record.status, (time - trial.began).total_seconds()
             case Broke(status="running"):
                 self.faults.append(record)
@@ -150,6 +152,7 @@ class History:
             is_repeat=bool(earlier and (earlier.is_repeat or earlier.status == "complete")),
             fold=record.fold,
             taken_from=record.taken_from,
+            scored_at=earlier.scored_at[: record.epochs_done] if earlier else [],
         )
         self.trained_after_tests |= bool(self.tests) and earlier is None
         self.trials[trial.id] = self.configs[trial.config].trials[trial.seed] = trial

@@ -36,6 +36,7 @@ class Launched:
     auto_precision: str
     folds: int = 1
     tests_arms: bool = False
+    defaults: dict[str, Any] = field(default_factory=dict)  # of the trial keys; format 1 has none
 
 
 @dataclass(frozen=True)

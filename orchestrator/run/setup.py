@@ -4,11 +4,13 @@ import dataclasses
 import importlib.metadata
 from contextlib import suppress
 
+from mtmodel.config.settings import TaskSettings
 from mtmodel.inference.export import save_tokenizer_and_plugins
 from orchestrator.plan.plan import Plan
 from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.records import Launched
+from orchestrator.spec.trial_keys import DEFAULTS
 
 _LIBRARIES = ("mtsweep", "torch", "transformers", "ray", "optuna")
 
@@ -50,6 +52,7 @@ def launch_record(plan: Plan, command: list[str], auto_precision: str) -> Launch
         auto_precision=auto_precision,
         folds=sweep.search.folds,
         tests_arms=bool(sweep.ablation and sweep.ablation.tests_arms),
+        defaults=TaskSettings().model_dump() | DEFAULTS,
     )
 
 

@@ -96,7 +96,7 @@ class Proposer:
         That way a search tries what the user would have run without it.
         """
         sweep = self._sweep
-        starts: list[Values] = []
+        starts = list(sweep.listed_starts)
         for settings in [*sweep.starts, *([sweep.trial] if sweep.search.method == "tpe" else [])]:
             values = {key: value_in_effect(settings, key) for key in sweep.space.searched_keys()}
             if values not in starts:

@@ -32,6 +32,15 @@ def _as_seeds(value: Any) -> Any:
     return value
 
 
+def _as_start(value: Any) -> Any:
+    is_list = isinstance(value, list) and all(
+        isinstance(each, dict) and all(isinstance(key, str) for key in each) for each in value
+    )
+    if not (is_list or isinstance(value, str | None)):
+        raise ValueError("is a run folder, or a list of configurations such as [{lr: 1e-4}].")
+    return value
+
+
 def looks_up_to(most: int, folds: int) -> list[int]:
     """The numbers of trials at which an arm is judged, in whole rounds."""
     *looks, last = (folds * -(-count // folds) for count in (*_LOOKS, most))
@@ -55,7 +64,7 @@ class Search(_Section):
     reduction: Annotated[int, Field(ge=2)] = 3
     seed: Annotated[int, Field(ge=0)] = 0
     time: Seconds | None = None
-    start_from: str | None = None
+    start_from: Annotated[str | list[dict[str, Any]] | None, BeforeValidator(_as_start)] = None
     confirm: Annotated[int, Field(ge=0, le=100)] = 0
     confirm_seeds: Annotated[int, Field(ge=1, le=1000)] = 3
     keep: Annotated[int, Field(ge=1)] = 3

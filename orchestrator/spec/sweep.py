@@ -13,7 +13,7 @@ from orchestrator.spec import shipped
 from orchestrator.spec.ablation import Ablation, parse_ablation
 from orchestrator.spec.deepspeed_settings import deepspeed_settings
 from orchestrator.spec.document import Document
-from orchestrator.spec.layers import Layers
+from orchestrator.spec.layers import Layers, flat
 from orchestrator.spec.options import DEFAULT_TRIALS, Search, Workers
 from orchestrator.spec.past_run import PastRun, RunReader
 from orchestrator.spec.space import Range, Space, Values
@@ -41,6 +41,7 @@ class Sweep:
     track: list[str]
     score: str | dict[str, float]
     start_run: PastRun | None  # that of `search.start_from`
+    listed_starts: list[Values]  # or the configurations that it lists
     avoided_run: PastRun | None  # a run whose seeds an ablation stays clear of
     plugins: list[Plugin]
 
@@ -115,7 +116,9 @@ def load_sweep(
     assert search and workers
     if search.method == "grid":
         _check_grid(document, space)
-    start_run = _start_run(layers, search.start_from) if search.start_from else None
+    start = search.start_from or []
+    start_run = _start_run(layers, start) if isinstance(start, str) else None
+    listed_starts = [] if isinstance(start, str) else _listed_starts(start, space, checker)
     avoided_run = _run_to_avoid(layers, start_run, ablation) if ablation else None
     if ablation:
         _check_ablation(document, search, space)
@@ -147,6 +150,7 @@ def load_sweep(
         track,
         score,
         start_run,
+        listed_starts,
         avoided_run,
         plugins,
     )
@@ -242,6 +246,20 @@ def _check_grid(document: Document, space: Space) -> None:
             "search.method",
             f"this grid has {space.size():,} points, and the limit is {MAX_GRID:,}. Use tpe.",
         )
+
+
+def _listed_starts(listed: list[Values], space: Space, checker: KeyChecker) -> list[Values]:
+    starts: list[Values] = [{} for _ in listed]
+    for number, start in enumerate(starts):
+        for key, given in flat(listed[number]):
+            place = f"search.start_from.{number}.{key}"
+            if dimensions := [each for each in space.everywhere() if each.key == key]:
+                start[key] = checker.value(place, key, given)
+            if not any(start[key] in each for each in dimensions):
+                checker.document.complain(
+                    place, f"{excerpt(given)} is not in the space. Add it there, or remove it here."
+                )
+    return starts
 
 
 def _start_run(layers: Layers, name: str) -> PastRun | None:

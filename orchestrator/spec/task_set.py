@@ -35,12 +35,16 @@ class TaskSet:
     def is_sample(self) -> bool:
         return self.reference == "sample"
 
+    @property
+    def folder(self) -> Path:
+        """Where its relative paths start from."""
+        return self.data_dir or self.file.parent
+
     def load(self, names: Container[str], folds: int = 1) -> dict[str, Task]:
-        folder = self.data_dir or self.file.parent
         wanted = [name for name in self.specs if name in names]
         if folds > 1:
-            return load_with_folds(wanted, self.specs, folder, folds)
-        return {name: load_task(name, self.specs, folder) for name in wanted}
+            return load_with_folds(wanted, self.specs, self.folder, folds)
+        return {name: load_task(name, self.specs, self.folder) for name in wanted}
 
 
 def _open_choices(task: object) -> dict[str, object]:

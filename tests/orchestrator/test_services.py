@@ -152,6 +152,7 @@ def test_both_dashboards_follow_a_run_in_a_browser(sweep_file):
             pencil = browser.find_element(By.CSS_SELECTOR, "[data-testid=EditIcon]")
             assert not pencil.is_displayed() and not offers_to_write()
             assert shows(f"{optuna}dashboard/studies/0", "Hyperparameter Importance")
+            assert not offers_to_write()
             assert shows(f"{board}#timeseries", "/para", sweep.trained[-1])
             assert shows(f"{board}#hparams")  # its text is out of reach, in shadow roots
             assert becomes_true(lambda: "session_groups" in browser.execute_script(FETCHED), 60)
@@ -186,5 +187,6 @@ def test_trackers_get_each_trial_once(sweep_file, tmp_path, monkeypatch):
         trial.id: trial.best.score for trial in sweep.history.trials.values()
     }
     assert len(runs) == 2 and len(client.get_metric_history(runs[0].info.run_id, "dev/sts")) == 3
+    assert {run.data.params["config"] for run in runs} == set(sweep.history.configs)
     offline = list(tmp_path.glob("wandb/offline-run-*/*.wandb"))
     assert len(offline) == 2 and all(b"dev/sts" in each.read_bytes() for each in offline)

@@ -51,7 +51,7 @@ def serve(folder: RunFolder, optuna_port: int, tensorboard_port: int) -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         ledger = Ledger(folder.ledger)
-        study, curves = StudyApp(folder.root.name), CurveWriter(Path(scratch))
+        study, curves = StudyApp(folder), CurveWriter(Path(scratch))
         study.follow(ledger.history)
         curves.follow(ledger.history)
         board = TensorBoard(server_class=guarded_board)
@@ -70,6 +70,7 @@ def serve(folder: RunFolder, optuna_port: int, tensorboard_port: int) -> None:
         print("Both are read-only. Ctrl-C stops them.", flush=True)
         while True:
             time.sleep(_SECONDS_BETWEEN_LOOKS)
-            if ledger.catch_up():
-                study.follow(ledger.history)
-                curves.follow(ledger.history)
+            with study.reading:
+                if ledger.catch_up():
+                    study.follow(ledger.history)
+                    curves.follow(ledger.history)

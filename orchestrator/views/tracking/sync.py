@@ -4,9 +4,13 @@ import threading
 
 from mtmodel.common.errors import describe
 from orchestrator.run.folder import RunFolder
-from orchestrator.run.history import History, Trial
+from orchestrator.run.history import Config, History, Trial
 from orchestrator.run.ledger import Ledger
+from orchestrator.run.records import Effect
 from orchestrator.run.tables import epoch_metrics
+from orchestrator.spec.space import Values
+from orchestrator.spec.sweep import Sweep
+from orchestrator.views.results import arm_name, arm_names
 from orchestrator.views.tracking.trackers import SENDERS, TrackedTrial
 
 _POLL_SECONDS = 10.0
@@ -15,8 +19,9 @@ _POLL_SECONDS = 10.0
 class TrackerSync:
     """An empty file in the run folder marks a trial as sent, so a later launch sends the rest."""
 
-    def __init__(self, name: str, folder: RunFolder) -> None:
+    def __init__(self, name: str, folder: RunFolder, sweep: Sweep) -> None:
         self._name, self._send, self._folder = name, SENDERS[name], folder
+        self._sweep = sweep
         self._marks = folder.root / "tracked" / name
         self._problem: str | None = None
         self._ending = threading.Event()
@@ -63,11 +68,28 @@ class TrackerSync:
         if best:
             result = {f"result/dev/{task}": value for task, value in best.dev.items()}
             result |= {"result/score": best.score, "result/epoch": best.epoch}
+        arm = _arm_of(history.configs[trial.config], history, self._sweep)
+        place = {"config": trial.config, "role": trial.role, "arm": arm, "fold": trial.fold}
         return TrackedTrial(
             run=self._folder.root.name,
             id=trial.id,
             status=trial.status,
-            settings=history.settings_of(trial),
+            settings=history.settings_of(trial) | {k: v for k, v in place.items() if v is not None},
             epochs=[epoch_metrics(trial, epoch) for epoch in trial.epochs],
             result=result,
         )
+
+
+def _arm_of(config: Config, history: History, sweep: Sweep) -> str | None:
+    """From the sweep, as a trial is sent before a verdict names its arm in the ledger."""
+    if (ablation := sweep.ablation) is None:
+        return None
+    carried = {each.step: each.arm for each in history.effects if each.is_carried}
+    arms: dict[str, Values] = {"base": {}}
+    for step, (base,) in ablation.walk(lambda step, base: [carried.get(step, "")]):
+        for arm, own in ablation.steps[step].items():
+            arms[arm_name(Effect(step=step, arm=arm))] = base | own
+    for name, changes in arms.items():
+        if any(config.point == changes | e for e in ablation.candidates(sweep.trial | changes)):
+            return name
+    return arm_names(history).get(config.id)

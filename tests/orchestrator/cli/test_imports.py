@@ -55,4 +55,6 @@ def test_results_reads_a_run_without_torch_or_ray(sweep_file):
     assert not {"torch", "ray", "optuna"} & set(modules)
     done, modules = imports_of("results", "run")
     assert "score = (sst + para + sts) / 3" in done.stdout and "torch" not in modules
+    done, modules = imports_of("results", "run", "run")
+    assert "+0.0000" in done.stdout and not {"torch", "ray", "optuna"} & set(modules)
     assert main(["results", "nowhere"]) == 2

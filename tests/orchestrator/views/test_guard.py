@@ -4,6 +4,8 @@ import pytest
 from werkzeug import Response
 from werkzeug.test import Client
 
+from mtmodel.common.storage import Location
+from orchestrator.run.folder import RunFolder
 from orchestrator.views.dashboards.guard import Guard
 from orchestrator.views.dashboards.study_app import StudyApp
 
@@ -51,8 +53,8 @@ def test_the_token_allows_only_reading(client, method):
     assert is_allowed == (method == "POST")
 
 
-def test_a_study_takes_no_note_and_cannot_be_deleted():
-    study = StudyApp("run")
+def test_a_study_takes_no_note_and_cannot_be_deleted(tmp_path):
+    study = StudyApp(RunFolder(Location.of(tmp_path / "run")))
     client = Client(Guard(study, "token"))
     before = client.get("/api/studies/0?token=token").json
     assert client.put("/api/studies/0/note", json={"body": "x", "version": 1}).status_code == 403
