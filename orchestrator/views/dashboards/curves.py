@@ -1,10 +1,11 @@
 """A run's trials as TensorBoard event files: curves for each task, and HParams."""
 
 import shutil
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, get_args
 
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
@@ -14,6 +15,8 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from mtmodel.common.printable import printable
 from orchestrator.run.history import History, Trial
+from orchestrator.run.ranking import result_of
+from orchestrator.run.records import Status
 from orchestrator.run.tables import epoch_metrics, tasks_of
 from orchestrator.spec.space import Values
 from orchestrator.views.dashboards.labels import ARM, varied_settings
@@ -44,21 +47,28 @@ class CurveWriter:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._written: dict[str, tuple[Path, int]] = {}  # each trial's folder, and its epochs
-        self._columns: list[tuple[dict[str, bool], list[str]]] = []
+        self._columns = ""
+        self._version = 0  # of the columns
 
     def follow(self, history: History) -> None:
         if not history.trials:
             return
-        varied, is_text = varied_settings(history), {}
+        varied, texts = varied_settings(history), defaultdict[str, set[str]](set)
         for trial in history.trials.values():
             values = _hparams(trial, varied[trial.config])
-            is_text |= {key: isinstance(value, str) for key, value in values.items()}
-            self._follow_trial(trial, values)
+            for key, value in values.items():
+                texts[key] |= {value} if isinstance(value, str) else set()
+            result = result_of(history.configs[trial.config], history)
+            self._follow_trial(trial, values, result.is_comparable)
+        texts["status"] = set(get_args(Status))
+        domains = {
+            key: hparams.Discrete(sorted(own)) if own and key != "config" else _AnyValue(bool(own))
+            for key, own in texts.items()
+        }
         metrics = ["score", *(f"dev/{task}" for task in tasks_of(history)), "epoch"]
-        if self._columns[-1:] != [(is_text, metrics)]:
-            self._write_columns(is_text, metrics)
+        self._follow_columns(domains, metrics)
 
-    def _follow_trial(self, trial: Trial, values: Values) -> None:
+    def _follow_trial(self, trial: Trial, values: Values, has_score: bool) -> None:
         folder, events = self._folder / _name(trial, values.get(ARM)), []
         earlier, written = self._written.get(trial.id, (None, 0))
         if earlier != folder:
@@ -68,19 +78,21 @@ class CurveWriter:
             summary = hparams.hparams_pb(values, trial_id=trial.id, start_time_secs=began)
             events.append(Event(wall_time=began, summary=summary))
         if events or len(trial.epochs) > written:
-            _append(folder, [*events, *_epochs(trial, written)])
+            _append(folder, [*events, *_epochs(trial, written, has_score)])
             self._written[trial.id] = folder, len(trial.epochs)
 
-    def _write_columns(self, is_text: dict[str, bool], metrics: list[str]) -> None:
+    def _follow_columns(self, domains: dict[str, Any], metrics: list[str]) -> None:
         """HParams shows each metric's last point, so it gets only those of the best epoch."""
-        if self._columns:
-            shutil.rmtree(self._folder / f"HParams columns {len(self._columns)}")
-        self._columns.append((is_text, metrics))
+        if (columns := repr([domains, metrics])) == self._columns:
+            return
+        if self._version:
+            shutil.rmtree(self._folder / f"HParams columns {self._version}")
+        self._columns, self._version = columns, self._version + 1
         summary = hparams.hparams_config_pb(
-            [hparams.HParam(key, _AnyValue(own)) for key, own in is_text.items()],
+            [hparams.HParam(key, domain) for key, domain in domains.items()],
             [hparams.Metric(f"best/{name}") for name in metrics],
         )
-        _append(self._folder / f"HParams columns {len(self._columns)}", [Event(summary=summary)])
+        _append(self._folder / f"HParams columns {self._version}", [Event(summary=summary)])
 
 
 def _hparams(trial: Trial, varied: Values) -> Values:
@@ -95,10 +107,12 @@ def _name(trial: Trial, arm: str | None) -> str:
     return f"{arm} {trial.config}/seed {trial.seed}{fold} {trial.status} {trial.id}".strip()
 
 
-def _epochs(trial: Trial, written: int) -> Iterator[Event]:
+def _epochs(trial: Trial, written: int, has_score: bool) -> Iterator[Event]:
+    """A score over fewer tasks has no place beside the others."""
     for epoch, time in list(zip(trial.epochs, _end_times(trial), strict=True))[written:]:
         metrics = epoch_metrics(trial, epoch)
-        del metrics["best_score"]
+        for key in ("best_score",) if has_score else ("best_score", "score"):
+            del metrics[key]
         if trial.best and trial.best_until(epoch.epoch) is epoch:
             best = {key: value for key, value in metrics.items() if not key.startswith("loss/")}
             metrics |= {f"best/{key}": e for key, e in (best | {"epoch": epoch.epoch}).items()}

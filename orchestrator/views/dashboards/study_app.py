@@ -40,11 +40,11 @@ _CONTROLS = (
     'button:has([data-testid="AddBoxIcon"])',  # creates a study
     'button:has([data-testid="StopCircleIcon"])',  # fails a trial
 )
-_NOTHING_MATTERS = (
-    "#graph-hyperparameter-importances:empty::before { content: 'No setting is shown to matter "
-    "beyond noise. In an ablation, the verdicts in report.html answer this.' }"
+_NO_BARS = (
+    "#graph-hyperparameter-importances:empty::before { content: 'Only settings that matter beyond "
+    "noise appear here, as in report.html. An ablation has its verdicts there instead.' }"
 )
-_STYLE = f"<style>{', '.join(_CONTROLS)} {{ display: none !important }} {_NOTHING_MATTERS}</style>"
+_STYLE = f"<style>{', '.join(_CONTROLS)} {{ display: none !important }} {_NO_BARS}</style>"
 
 
 class StudyApp:

@@ -68,8 +68,14 @@ class TrackerSync:
         if best:
             result = {f"result/dev/{task}": value for task, value in best.dev.items()}
             result |= {"result/score": best.score, "result/epoch": best.epoch}
-        arm = _arm_of(history.configs[trial.config], history, self._sweep)
-        place = {"config": trial.config, "role": trial.role, "arm": arm, "fold": trial.fold}
+        config = history.configs[trial.config]
+        place = {
+            "config": config.id,
+            "role": trial.role,
+            "arm": _arm_of(config, history, self._sweep),
+            "fold": trial.fold,
+            "scored_on": ",".join(config.scored_on),
+        }
         return TrackedTrial(
             run=self._folder.root.name,
             id=trial.id,

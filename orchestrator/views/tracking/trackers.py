@@ -13,7 +13,7 @@ class TrackedTrial:
     run: str  # the run folder's name
     id: str
     status: str
-    settings: dict[str, Any]  # with its configuration's id, role, arm and fold, to group by
+    settings: dict[str, Any]  # with its arm, fold and the like, to group trials by
     epochs: list[dict[str, float]]
     result: dict[str, float]  # of the best epoch; empty if it broke
 

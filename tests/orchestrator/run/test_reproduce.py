@@ -66,10 +66,8 @@ def colleague(project, tmp_path, monkeypatch):
         shutil.rmtree(project)
         *comments, command = lines_for(".")
         assert all(line.startswith("# ") for line in comments)
-        words = [
-            word.replace(f"{project}/tasks/sample", "../data").replace(f"{project}/bert", "../encoder")
-            for word in shlex.split(command)
-        ]  # fmt: skip
+        words = [e.replace(f"{project}/tasks/sample", "../data") for e in shlex.split(command)]
+        words = [word.replace(f"{project}/bert", "../encoder") for word in words]
         with patch("orchestrator.cli.sweep.dry_run") as parsed:
             assert words[0] == "mtsweep" and main([*words[1:], "--dry-run"]) == 0
         again = OfflineSweep("")
@@ -88,6 +86,7 @@ def write(text, name="sweep.yaml"):
     return name
 
 
+@pytest.mark.slow
 def test_a_search_that_started_from_a_run_and_grew_gives_the_same_trials(colleague):
     file = write(
         "extends: base.yaml\nsearch: {trials: 3, time: 1h}\n"

@@ -101,6 +101,10 @@ def test_an_ablations_arms_and_folds_are_named_everywhere(ablation, tmp_path):
     places = {e.id: (arms[e.config], e.seed, e.fold, e.config) for e in history.trials.values()}
     keys, board = ("arm", "seed", "fold", "config"), written(ablation, tmp_path / "board")
     assert {id: tuple(map(own.get, keys)) for id, (own, _) in hparams_of(board).items()} == places
+    scored = {own["arm"] for own, metrics in hparams_of(board).values() if "best/score" in metrics}
+    assert scored == set(ARMS[:2])
+    columns = board.post("/data/plugin/hparams/experiment", json={}).json["hparamInfos"]
+    assert {e["name"]: e.get("domainDiscrete") for e in columns}["arm"] == ARMS
     assert {e.id: tuple(map(e.settings.get, keys)) for e in ablation.sent} == places
     assert set(board.get("/data/plugin/scalars/tags").json) == {
         f"{arm.replace('/', '|')} {config}/seed {seed} fold {fold} complete {id}"
@@ -115,7 +119,7 @@ def test_a_tracker_gets_the_arm_before_its_first_verdict(sweep_file, monkeypatch
     )
     sent = []
     with patch.dict(SENDERS, mlflow=sent.append):
-        assert not OfflineSweep(file).mock(by_lr, trials=4).history.effects
+        assert not OfflineSweep(file).mock(by_lr, 4, right_by_lr).history.effects
     named = {each.settings["lr"]: each.settings["arm"] for each in sent}
     assert named == {0.01: "base", 0.02: "base", 0.3: "lr: high", 0.6: "lr: high"}
 
