@@ -89,8 +89,8 @@ class Difference:
     def could_settle(self, alpha: float, margin: float, look: Look) -> bool:
         """At a later look, if the trials vary half as much and their mean moves the right way."""
         rows, within = self.between_rows, self.within_trials
-        if self.trials == self.folds:  # half of the rows' noise may be the seeds' after all
-            rows, within = rows / 2, self.trials * rows / 2
+        if self.trials == self.folds:  # the rows' noise may all be the seeds', for all we know
+            rows, within = 0.0, self.trials * rows
         hoped = replace(
             self,
             trials=look.trials,
