@@ -18,6 +18,7 @@ from mtmodel.tasks.task import Task, require_usable, tokenise
 from mtmodel.training.kept_heads import TrainedHeads
 from mtmodel.training.loop import TrialInputs
 from orchestrator.plan.encoders import load_encoder
+from orchestrator.plan.label_settings import require_takers
 from orchestrator.plan.resolved import Resolved
 from orchestrator.plan.survey import Survey, survey_ablation, survey_space
 from orchestrator.spec.space import Values, label
@@ -75,7 +76,7 @@ class Plan:
 
     def value_in_effect(self, settings: Values, key: str) -> Any:
         """Also where the default follows from the tasks."""
-        value, parts = value_in_effect(settings, key), key.split(".")
+        value, parts = value_in_effect(settings, key, self.sweep.task_set.specs), key.split(".")
         if key == "train_tasks":
             return self.sweep.tasks_of(settings)
         if value is None and parts[0] == "per_task" and parts[2] == "loss":
@@ -155,6 +156,7 @@ def make_plan(sweep: Sweep) -> Plan:
     pacing = (tasks or () for tasks in sweep.values_of("paced_by"))
     tasks = sweep.task_set.load(set().union(*trained, *pacing), sweep.search.folds)
     require_usable(tasks.values())
+    require_takers(sweep, tasks)
     if sweep.ablation and sweep.ablation.tests_arms and not any(e.test for e in tasks.values()):
         raise InputError("ablation.test: no task has a `test` file. Give one, or remove this key.")
     metrics = {
@@ -166,6 +168,7 @@ def make_plan(sweep: Sweep) -> Plan:
     loaded = {name: load_encoder(name) for name in dict.fromkeys(sweep.values_of("encoder"))}
     encoders = {name: encoder for name, (encoder, _) in loaded.items()}
     heads = {name: own for name, (_, own) in loaded.items() if own}
+    _check_unseen(tasks, heads)
     plan = Plan(sweep, tasks, encoders, make_formula(sweep.score, metrics, targets), heads)
     if not plan.survey.distinct:
         raise InputError("\n".join(plan.survey.impossible[:5]))
@@ -179,6 +182,15 @@ def make_plan(sweep: Sweep) -> Plan:
                 f"workers.activation_checkpointing: {each.encoder} has none. Remove it."
             )
     return plan
+
+
+def _check_unseen(tasks: dict[str, Task], heads: dict[str, TrainedHeads]) -> None:
+    for encoder, own in heads.items():
+        for name in (name for name in own.config.tasks if name in tasks and tasks[name].is_pooled):
+            raise InputError(
+                f"search.folds: {encoder} was trained on a task {name}, so the folds could score "
+                "it on its own train rows. Remove search.folds, or use a pre-trained encoder."
+            )
 
 
 def _check_strategy(sweep: Sweep, config: TrialConfig) -> None:
