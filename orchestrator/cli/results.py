@@ -37,8 +37,8 @@ def _show_one(folder: RunFolder, form: str) -> None:
         guess_columns = {"baseline": standing.baseline_score, **guess}
         print(json.dumps([row | guess_columns for row in leaderboard_rows(history)], indent=2))
     else:
-        tables = [ranking_table(rank_configs(history), history, standing)]
-        tables += [effects_table(history)] if history.effects else []
+        tables = [effects_table(history)] if history.effects else []
+        tables.append(ranking_table(rank_configs(history), history, standing))
         _print_tables(tables, form)
 
 

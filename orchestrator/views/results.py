@@ -99,7 +99,7 @@ def effects_table(history: History, with_notes: bool = True) -> TextTable:
         ["arm", *map(arm_name, rows)],
         ["comparison", *("; ".join(comparison(row)) for row in rows)],
         ["score", *(signed(row.delta) for row in rows)],
-        ["95% interval", *map(_interval, rows)],
+        ["95% interval", *map(interval, rows)],
         ["verdict", *(row.verdict for row in rows)],
         *[["base", *bases]] * any(name != "base" for name in bases),
         ["p", *(_p_value(row.p) for row in rows)],
@@ -111,7 +111,7 @@ def effects_table(history: History, with_notes: bool = True) -> TextTable:
     return replace(TextTable.of(columns), caption=method(history))
 
 
-def _interval(effect: Effect) -> str:
+def interval(effect: Effect) -> str:
     has_one = effect.low is not None
     return f"{signed(effect.low)} to {signed(effect.high)}" if has_one else "-"
 

@@ -75,7 +75,7 @@ class SideBySide:
             [*arm, *(_verdict(run.arms.get(arm)) for run in self._runs)]
             for arm in self._shared_arms()
         ]
-        return tables + [TextTable(["step", "arm", *names], verdicts)] * bool(verdicts)
+        return tables + [TextTable(["step", "arm", *names], verdicts, keys=2)] * bool(verdicts)
 
     def warnings(self) -> list[str]:
         return [
