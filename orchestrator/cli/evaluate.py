@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ from orchestrator.spec.document import explain
 from orchestrator.stats.evaluation import evaluate
 from orchestrator.views.evaluation import as_json, tables
 from orchestrator.views.formats import counted, number
-from orchestrator.views.terminal.console import say
+from orchestrator.views.terminal.console import make_console, say
 from orchestrator.views.terminal.reading_view import reading_notes
 
 _MOST_CLASSES = 30
@@ -34,6 +35,11 @@ _MOST_CLASSES = 30
 
 def run(options: argparse.Namespace) -> int:
     model, tasks = open_model(options)
+    if model.description.origin.get("folds"):
+        make_console(sys.stderr).print(
+            "This model is from cross-validation, and trained on most rows of its dev file too. "
+            "Only other rows give a fair score."
+        )
     found: dict[str, Any] = {}
     for task in tasks:
         split, config = _read(options, model, task), model.config_of(task)

@@ -15,6 +15,7 @@ import mtsweep
 from mtmodel.common.errors import InputError
 from mtmodel.tasks import folds
 from mtmodel.tasks.spec import TaskSpec
+from orchestrator.cli import main
 from orchestrator.plan.plan import make_plan
 from orchestrator.spec.sweep import load_sweep
 
@@ -117,7 +118,7 @@ def test_a_fold_trains_as_a_run_on_files_of_its_rows_does(sweep_file, task_file)
     assert other.best.loss != found.best.loss
 
 
-def test_a_search_scores_every_row_once_in_a_round(sweep_file):
+def test_a_search_scores_every_row_once_in_a_round(sweep_file, task_file, capsys):
     file = sweep_file("trial: {epochs: 1}\nsearch: {folds: 3, seeds: 2}")
     sweep = OfflineSweep(file).train(report=True)
     result = mtsweep.load_run("run")
@@ -133,6 +134,10 @@ def test_a_search_scores_every_row_once_in_a_round(sweep_file):
         own = result.predictions("sst", row["trial"]).to_pylist()
         assert {each["fold"] for each in own} == {row["fold"]}
         assert fmean(each["label"] == each["prediction"] for each in own) == row["dev.sst"]
+    page = Path("run/report.html").read_text()
+    assert "mtsweep sweep reproduce/sweep.yaml --data-dir" in page
+    main(["evaluate", "run", str(task_file.parent / "sample/sst-dev.tsv"), "--task", "sst"])
+    assert "trained on most rows of its dev file" in capsys.readouterr().err
     assert f"| {result.winner['dev.sst']:.4f} |" in Path("run/best/README.md").read_text()
     OfflineSweep(file, out="broken").train(epochs=2)
     assert OfflineSweep(file, out="broken").train().trained == sweep.trained[2:]

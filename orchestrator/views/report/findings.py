@@ -6,34 +6,12 @@ from statistics import fmean
 
 import numpy as np
 
-from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History
-from orchestrator.run.predictions import mean_score
 from orchestrator.run.ranking import ConfigResult, result_of
-from orchestrator.stats.effects import Design
-from orchestrator.stats.halves import DevSet
 from orchestrator.views.formats import number
 from orchestrator.views.text_table import TextTable
 
 MOST_LISTED = 2000  # configurations, and trials
-
-
-def dev_noise(
-    first: ConfigResult,
-    second: ConfigResult,
-    folder: RunFolder,
-    history: History,
-    sets: dict[str, DevSet],
-) -> float | None:
-    """The 95% margin of the gap between two configurations, from dev-set noise alone."""
-    one, other = (
-        mean_score(folder, history, each.confirming or each.counted, sets)
-        for each in (first, second)
-    )
-    if one is None or other is None:
-        return None
-    design = Design(history.launch.folds, shares_train_rows=history.launch.folds > 1)
-    return 1.96 * float(np.linalg.norm((one - other)[1:]) * np.sqrt(design.dependence))
 
 
 def best_so_far(history: History) -> list[tuple[float, float]]:

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +9,11 @@ import jinja2
 
 from mtmodel.inference.standing import Standing
 from orchestrator.run.folder import RunFolder
+from orchestrator.run.gaps import Contender, gap_between
 from orchestrator.run.history import Config, History
 from orchestrator.run.predictions import round_of
 from orchestrator.run.ranking import ConfigResult, rank_configs, winner_of
+from orchestrator.run.reproduce import commands_to_reproduce
 from orchestrator.run.standing import dev_sets, winners_standing
 from orchestrator.run.tables import tasks_of
 from orchestrator.stats.halves import DevSet
@@ -85,7 +86,7 @@ def _content(folder: RunFolder, history: History) -> dict[str, Any]:
         **_training(ranking, arms, history, standing),
         "failures": findings.failures(history),
         "trials": findings.trials(history, arms),
-        "commands": list(dict.fromkeys(shlex.join(each.command) for each in history.launches)),
+        "commands": "\n".join(commands_to_reproduce(folder, history)),
         "data": TextTable(
             ["task", "metric", "train rows", "dev rows", "SHA-256 of the rows"], data
         ),
@@ -112,12 +113,9 @@ def _search(
     standing: Standing,
 ) -> dict[str, Any]:
     shares, budget = importance(folder, history, dev, standing), findings.best_so_far(history)
-    has_two = len(ranked) > 1
+    leaders = [Contender(folder, history, each) for each in ranked[:2]]
     return {
-        "gap": _gap(*ranked[:2]) if has_two else None,
-        "dev_noise": findings.dev_noise(ranked[0], ranked[1], folder, history, dev)
-        if dev and has_two
-        else None,
+        "gap": gap_between(leaders[0], leaders[1], dev) if len(leaders) > 1 else None,
         "last": ranked[-1] if len(ranked) > 2 else None,
         "importance": shares,
         "importance_plot": shares and plots.importance(shares),
@@ -148,12 +146,6 @@ def _training(
 
 def _settings(config: Config, history: History) -> dict[str, Any]:
     return results.arm_settings(config, history) or config.settings
-
-
-def _gap(first: ConfigResult, second: ConfigResult) -> float:
-    if first.confirmed is not None and second.confirmed is not None:
-        return first.confirmed - second.confirmed
-    return (first.score or 0) - (second.score or 0)
 
 
 def _as_picture(plot: Plot) -> str:
