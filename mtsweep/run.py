@@ -10,8 +10,9 @@ from mtmodel.common.storage import Location
 from orchestrator.run.arrow_tables import as_table, effects_table, trials_table
 from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder
-from orchestrator.run.predictions import held_out, round_of
+from orchestrator.run.predictions import held_out
 from orchestrator.run.ranking import winner_of, winners_test_scores
+from orchestrator.run.rounds import round_of
 from orchestrator.run.standing import baselines_of, dev_sets
 from orchestrator.run.tables import leaderboard_rows
 
@@ -71,8 +72,9 @@ class Run:
             raise InputError(f"{self._folder.root} has no result of {trial or 'a winner'}.")
         if task not in chosen.best.dev:
             raise InputError(f"that trial has no task '{task}'. {suggest(task, chosen.best.dev)}")
-        trials = [chosen] if trial else round_of(chosen, self._history)
-        if not (own := held_out(self._folder, trials, dev_sets(self._folder, self._history))):
+        epochs = [chosen.best] if trial else round_of(chosen, self._history)
+        dev = dev_sets(self._folder, self._history)
+        if not (own := held_out(self._folder, self._history, epochs, dev)):
             raise InputError(f"{self._folder.root} has lost the dev rows or these predictions.")
         rows = DevRows.read(self._folder.dev_rows(task)).at(own[task].rows)
         found = own[task].predictions

@@ -4,8 +4,6 @@
 #   mtsweep sweep beyond-bert-table --data-dir DIR --set ablation.carry=better
 extends: beyond-bert-base.yaml
 
-search: {method: ablation, seeds: 5}   # the paper has the first of them
-
 ablation:
   carry: {head: two_layers, pooling: mean, pairs: mixed}
   steps:

@@ -10,8 +10,6 @@ trial:
   steps_per_epoch: 200
   lr: 3e-4
 
-search: {method: ablation, seeds: 5}
-
 ablation:
   tune: {lr: {times: [0.3, 1, 3]}}
   steps:

@@ -1,7 +1,7 @@
 # Table 1 of "Fine-Tuning BERT for Multi-Task Prediction" (Dayal). Each row builds on the last.
 #
 #   mtsweep sweep multi-task-table --data-dir DIR
-#   mtsweep sweep multi-task-table --data-dir DIR --set search.seeds=10
+#   mtsweep sweep multi-task-table --data-dir DIR --set search.folds=5
 tasks: cs224n
 
 trial:
@@ -27,7 +27,6 @@ trial:
   max_length: 512
 
 score: course   # the paper's "overall score"
-search: {method: ablation, seeds: 5}
 
 ablation:
   carry: {similarity: cosine, pooling: mean, feature: cosine}

@@ -40,7 +40,7 @@ def model_card(description: Description) -> str:
     notes = "".join(f"{markdown_text(each)}\n\n" for each in standing.notes("This model"))
     if folds := origin.get("folds"):
         notes += (
-            f"Its scores are its configuration's means over {folds} folds of cross-validation. "
+            f"Its scores are its configuration's, from cross-validation with {folds} folds. "
             "This is the model of one fold, which did not train on that fold's rows.\n\n"
         )
     return f"""---

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from mtmodel.common.errors import InputError
+from mtmodel.tasks.overlap import hash_of
 from mtmodel.tasks.spec import TaskSpec
-from mtmodel.tasks.splitting import blocks_of, chains_of, sharing_rows, tying_texts
+from mtmodel.tasks.splitting import blocks_of, chains_of, share_rows, tying_texts
 from mtmodel.tasks.task import Task, load_task
 
 PLENTY = 5000  # dev rows
@@ -37,10 +38,11 @@ def load_with_folds(
 
 
 def _families(specs: Mapping[str, TaskSpec], folder: Path) -> list[list[str]]:
-    """Tasks that are connected by shared train rows."""
+    """Tasks that are connected by shared rows, in their train or their dev files."""
     families: list[set[str]] = []
+    files = {name: [*spec.train, *(spec.dev or ())] for name, spec in specs.items()}
     for name in specs:
-        own = set(sharing_rows(name, specs, folder))
+        own = {name, *(e for e in specs if share_rows(files[name], files[e], folder))}
         own = own.union(*(each for each in families if each & own))
         families = [*(each for each in families if not each & own), own]
     return list(map(sorted, families))
@@ -51,6 +53,12 @@ def _with_folds(tasks: Sequence[Task], count: int) -> list[Task]:
     ends = np.cumsum([len(task.dev) for task in tasks])
     keys = np.concatenate([task.dev.keys for task in tasks])
     links, ties = (np.hstack(each) for each in zip(*map(_links, tasks), strict=True))
+    if len(tasks) > 1:  # they may read other texts from one row
+        places = [
+            place for task in tasks for place in zip(task.dev.files, task.dev.lines, strict=True)
+        ]
+        hashes = np.array([hash_of([f"{file}:{line}"]) for file, line in places], np.uint64)
+        links, ties = np.vstack([links, hashes]), np.vstack([ties, np.ones(len(keys), bool)])
     chains = chains_of(links, ties)
     sizes, lowest = np.bincount(chains), np.full(chains.max() + 1, keys.max())
     np.minimum.at(lowest, chains, keys)
@@ -94,8 +102,8 @@ def _deal(sizes: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
 
 def _checked(task: Task, folds: np.ndarray, blocks: np.ndarray, count: int) -> Task:
     dev = dataclasses.replace(task.dev, blocks=blocks)
-    has_signal = (len(np.unique(dev.targets[folds == each], axis=0)) > 1 for each in range(count))
-    if task.metric and not dev.validation_error() and not all(has_signal):
+    fewest = min(len(np.unique(dev.targets[folds == each], axis=0)) for each in range(count))
+    if fewest < (2 if task.metric and not dev.validation_error() else 1):
         raise InputError(
             f"{dev.source.name}: too few different texts, groups or labels for {count} folds, as "
             "some fold would have no two labels to tell apart. Lower search.folds, or add rows."

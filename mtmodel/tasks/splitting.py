@@ -116,24 +116,20 @@ def chains_of(links: np.ndarray, ties: np.ndarray) -> np.ndarray:
     return np.asarray(csgraph.connected_components(graph, directed=False)[1][:rows])
 
 
-def sharing_rows(name: str, specs: Mapping[str, TaskSpec], folder: Path) -> dict[str, TaskSpec]:
-    """The tasks that have train rows in common with this one, which is among them."""
-    return {
-        task: spec
-        for task, spec in specs.items()
-        if task == name or _share_rows(spec.train, specs[name].train, folder)
-    }
-
-
 def shared_key(name: str, specs: Mapping[str, TaskSpec], folder: Path) -> RowKey:
     """The same key for all tasks of one train file, so that none trains on another's dev rows."""
-    own, sharing = specs[name], sharing_rows(name, specs, folder)
+    own = specs[name]
+    sharing = {
+        task: spec
+        for task, spec in specs.items()
+        if task == name or share_rows(spec.train, own.train, folder)
+    }
     splits = {(spec.dev is None, spec.dev_share) for spec in sharing.values()}
     if len(splits) == 1 and own.dev:  # nothing is split, so only a shared dev file ties them
         sharing = {
             task: spec
             for task, spec in sharing.items()
-            if task == name or _share_rows(spec.dev or (), own.dev, folder)
+            if task == name or share_rows(spec.dev or (), own.dev, folder)
         }
     groups = {
         _folded(spec.group): spec.group for spec in sharing.values() if spec.group is not None
@@ -161,7 +157,7 @@ def shared_key(name: str, specs: Mapping[str, TaskSpec], folder: Path) -> RowKey
     return dataclasses.replace(key, links=tuple(links.values()))
 
 
-def _share_rows(first: Sequence[SplitFile], second: Sequence[SplitFile], folder: Path) -> bool:
+def share_rows(first: Sequence[SplitFile], second: Sequence[SplitFile], folder: Path) -> bool:
     for one, other in itertools.product(first, second):
         sheets = {each.sheet.casefold() for each in (one, other) if each.sheet}
         wanted = dict(_selection(other))

@@ -66,6 +66,12 @@ def _chances(loss: "Loss", outputs: "Tensor") -> np.ndarray:
     return probabilities if loss.labels.is_multilabel else probabilities[:, 1:]
 
 
+def has_rows_to_fit(targets: np.ndarray) -> bool:
+    """Whether a trial's dev rows of two classes are enough for `decode_dev` to move a threshold."""
+    rarer = min((targets == 1).sum(), (targets != 1).sum())
+    return targets.ndim > 1 or rarer * (_FOLDS / 2 - 1) / _FOLDS >= _FEWEST_ROWS
+
+
 def resolved_threshold(given: Threshold, is_fitted_by_default: bool) -> Threshold:
     """None for the loss's own decision, so that `threshold: 0.5` is in no trial's id."""
     if given is None:

@@ -18,9 +18,7 @@ from orchestrator.stats.score import without_scales
 
 _TRIAL = "trial."
 Entries = Mapping[str, str]
-Changes = dict[
-    str, tuple[str | None, str | None]
-]  # each differing entry, as stored and as it is now
+Changes = dict[str, tuple[str | None, str | None]]  # each differing entry: stored, and new
 
 
 @dataclass(frozen=True)
@@ -33,34 +31,35 @@ class Definition:
         both = {key: (old.get(key), self.entries.get(key)) for key in {**old, **self.entries}}
         return {key: values for key, values in both.items() if values[0] != values[1]}
 
-    def only_adds(self, changes: Changes, read_trained: Callable[[], Trained | None]) -> bool:
-        """Whether the changes are new arms, steps or values, and what those bring with them."""
+    def keeps(self, changes: Changes, read_trained: Callable[[], Trained | None]) -> bool:
+        """Whether it has other arms or more values, and still all that the run has trained."""
         is_larger = any(key.startswith(("ablation.steps.", "space.")) for key in changes)
-        if not is_larger or not all(_adds(key, changes) for key in changes):
+        if not is_larger or not all(_may_change(key, *changes[key]) for key in changes):
             return False
         if (trained := read_trained()) is None:
             return True
-        plan, precision = self._plan, trained.auto_precision
-        # A new entry may be a setting or a file that the configurations so far had no use for.
+        plan = self._plan
+        arms = {each.config_id for each in plan.survey.distinct}
+
+        def is_kept(config: str, point: Values) -> bool:
+            settings = plan.sweep.trial | point
+            is_same = plan.resolve(settings, trained.auto_precision).config_id == config
+            return is_same and (
+                not plan.sweep.ablation or plan.resolve(settings, "auto").config_id in arms
+            )
+
         with suppress(ImpossibleSettings, KeyError):
             return plan.sweep.space.includes(trained.space) and all(
-                plan.resolve(plan.sweep.trial | point, precision).config_id == config
-                for config, point in trained.points.items()
+                is_kept(*each) for each in trained.points.items()
             )
         return False
 
 
-def _adds(key: str, changes: Changes) -> bool:
-    old, new = changes[key]
-    if old is None or new is None:
-        return old is None and not key.startswith(("space.", "ablation.tune.", "trial.seed"))
-    if key == "ablation.order":
-        return [step for step in json.loads(new) if step in json.loads(old)] == json.loads(old)
-    if key == "ablation.carry" and "better" not in (old, new):
-        steps = json.loads(changes.get("ablation.order", ["[]"])[0] or "[]")
-        before, after = (json.loads("{}" if each == "never" else each) for each in (old, new))
-        return bool(steps) and before == {step: after[step] for step in after if step in steps}
-    return key.startswith("space.")
+def _may_change(key: str, old: str | None, new: str | None) -> bool:
+    if key.startswith(("ablation.steps.", "ablation.order", "ablation.carry", "space.")):
+        return "better" not in (old, new)
+    # It may be a setting or a file that only the new arms or values have a use for.
+    return None in (old, new) and not key.startswith(("ablation.tune.", "trial.seed"))
 
 
 def definition_of(plan: Plan) -> Definition:

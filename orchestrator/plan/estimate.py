@@ -49,7 +49,7 @@ def disk_need(plan: Plan, concurrent: int) -> DiskNeed:
     kept = model * (min(leaders, plan.configurations) + 2)  # best/, and the next on its way
     kept += model * (2 + 2 * state) * min(search.keep, plan.trials - 1)  # if trials fail
     rows = sum(len(task.dev) for task in plan.tasks.values()) // search.folds
-    predictions = rows * _BYTES_OF_A_PREDICTION * (epochs if plan.sweep.ablation else 1)
+    predictions = rows * _BYTES_OF_A_PREDICTION * (epochs if search.needs_every_epoch else 1)
     small = plan.most_trials * (predictions + _BYTES_OF_A_TRIALS_RECORDS)
     small += _feature_bytes(plan)
     least = model * (2 if epochs == 1 else 1 + state)

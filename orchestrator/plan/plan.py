@@ -24,6 +24,7 @@ from orchestrator.plan.survey import Survey, survey_ablation, survey_space
 from orchestrator.spec.space import Values, label
 from orchestrator.spec.sweep import Sweep
 from orchestrator.spec.trial_keys import to_settings, value_in_effect
+from orchestrator.stats.dev_set import DevSet
 from orchestrator.stats.score import ScoreFormula, make_formula
 
 _ID_LENGTH = 12
@@ -107,6 +108,14 @@ class Plan:
                 self.heads.get(name),
             )
             for name, encoder in self.encoders.items()
+        }
+
+    @cached_property
+    def dev_sets(self) -> dict[str, DevSet]:
+        return {
+            name: DevSet(task.metric, task.dev.targets, task.dev.blocks, task.folds)
+            for name, task in self.tasks.items()
+            if task.metric
         }
 
     @cached_property

@@ -38,7 +38,7 @@ def collect(folder: RunFolder, ledger: Ledger, plan: Plan, is_finished: bool) ->
         return f"best/ holds the winner's seed {kept.seed}; its best seed's model was not kept."
     return (
         f"The winner's model is gone from {folder.root / 'trials'}, so best/ was not written. "
-        f"Train it again from a file with `extends: {folder.root}`."
+        "Unless best/ has it, the sweep trains it again as its last trial."
     )
 
 

@@ -68,7 +68,7 @@ class RunFolder:
             others = [child for child in self.root.children() if child != self.leases]
             return "holds other files" if others else None
         changes = definition.changes_from(self.definition())
-        if not changes or definition.only_adds(changes, self._trained):
+        if not changes or definition.keeps(changes, self._trained):
             return None
         lines = (
             f"\n  {key}: {_brief(old)} -> {_brief(new)}" for key, (old, new) in changes.items()
@@ -79,7 +79,12 @@ class RunFolder:
         history = self.history()
         if not history.launches:
             return None
-        points = {config.id: config.point for config in history.configs.values()}
+        is_search = history.launch.method != "ablation"  # it goes back to all that it proposed
+        points = {
+            config.id: config.point
+            for config in history.configs.values()
+            if is_search or any(trial.epochs for trial in config.trials.values())
+        }
         return Trained(Space.from_json(history.launch.space), points, history.launch.auto_precision)
 
     def claim(self, definition: "Definition") -> None:
@@ -93,7 +98,8 @@ class RunFolder:
 
     def require(self, definition: "Definition") -> None:
         if mismatch := self.mismatch(definition):
-            raise InputError(f"{self.root} {mismatch}\nGive another --out, or leave it out.")
+            hint = " search.start_from takes over the trials that still fit." * self.is_run()
+            raise InputError(f"{self.root} {mismatch}\nGive another --out, or leave it out.{hint}")
 
 
 def read_past_run(root: Location) -> PastRun | None:
@@ -106,8 +112,10 @@ def read_past_run(root: Location) -> PastRun | None:
         return PastRun(root, ranked)
     launch, trial = history.launch, history.settings_of(winner)
     keys = {"tasks": launch.tasks, "score": launch.score, "trial": trial}
-    searched = len(history.configs) * (launch.method != "ablation")
-    return PastRun(root, ranked, keys, launch.data_dir, launch.seeds[0], searched)
+    has_searched = len(history.configs) > 1 and launch.method != "ablation"
+    return PastRun(
+        root, ranked, keys, launch.data_dir, launch.seeds[0], has_searched, history.looks
+    )
 
 
 def choose_folder(out: str | None, default_name: str, definition: "Definition") -> RunFolder:

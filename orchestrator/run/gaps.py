@@ -8,8 +8,8 @@ from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History
 from orchestrator.run.predictions import mean_score
 from orchestrator.run.ranking import ConfigResult
+from orchestrator.stats.dev_set import DevSet
 from orchestrator.stats.effects import Design
-from orchestrator.stats.halves import DevSet
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from orchestrator.run.records import (
     Effect,
     Judged,
     Launched,
+    Pooled,
     Proposed,
     Record,
     Role,
@@ -63,6 +64,7 @@ class Config:
     began: datetime
     latest: datetime  # of the last record on any of its trials
     trials: dict[int, Trial] = field(default_factory=dict)  # by seed
+    rounds: dict[int, Pooled] = field(default_factory=dict)  # by their first seed
     memo: dict[str, Any] = field(default_factory=dict)  # cached results; a new record clears it
 
     @property
@@ -120,6 +122,9 @@ class History:
                 trial.epochs.append(record)
                 trial.scored_at.append(time)
                 trial.status, trial.seconds = record.status, (time - trial.began).total_seconds()
+            case Pooled():
+                self.configs[record.config].rounds[record.seed] = record
+                self.configs[record.config].memo.clear()
             case Broke(status="running"):
                 self.faults.append(record)
             case Broke():
@@ -154,5 +159,7 @@ class History:
             taken_from=record.taken_from,
             scored_at=earlier.scored_at[: record.epochs_done] if earlier else [],
         )
+        for before in range(self.launch.folds if earlier else 0):  # its round is scored anew
+            self.configs[trial.config].rounds.pop(trial.seed - before, None)
         self.trained_after_tests |= bool(self.tests) and earlier is None
         self.trials[trial.id] = self.configs[trial.config].trials[trial.seed] = trial

@@ -3,15 +3,18 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 
 from mtmodel.common.errors import DamagedFile
 from mtmodel.tasks.kind import Predictions
 from orchestrator.run.folder import RunFolder
-from orchestrator.run.history import History, Trial
-from orchestrator.run.records import Scored
-from orchestrator.stats.halves import DevSet, score_measure
+from orchestrator.run.history import Config, History
+from orchestrator.run.ledger import Ledger
+from orchestrator.run.records import Pooled, Role, Scored
+from orchestrator.run.rounds import counted_epochs, rounds_of
+from orchestrator.stats.dev_set import DevSet, score_measure
 
 
 @dataclass(frozen=True)
@@ -22,27 +25,16 @@ class HeldOut:
     predictions: Predictions
 
 
-def round_of(trial: Trial, history: History) -> list[Trial]:
-    """The complete trials that, with this one, score each dev row once. Without folds, itself."""
-    folds, trials = history.launch.folds, history.configs[trial.config].trials
-    seeds = sorted(seed for seed, each in trials.items() if each.role == trial.role)
-    first = trial.seed - (trial.seed - seeds[0]) % folds
-    own = (trials.get(seed) for seed in range(first, first + folds))
-    return [each for each in own if each and (each is trial or each.status == "complete")]
-
-
 def held_out(
-    folder: RunFolder, trials: Sequence[Trial], dev: Mapping[str, DevSet]
+    folder: RunFolder, history: History, epochs: Sequence[Scored], dev: Mapping[str, DevSet]
 ) -> dict[str, HeldOut]:
-    """Of trials with different folds, at their best epochs. Empty if any are gone or cut short."""
+    """Of epochs of different folds. Empty if any predictions are gone or cut short."""
+    folds = [history.trials[each.trial].fold for each in epochs]
     with suppress(FileNotFoundError, DamagedFile):
-        found = [(t, folder.trial(t.id).predictions(t.best.epoch)) for t in trials if t.best]
+        found = [folder.trial(each.trial).predictions(each.epoch) for each in epochs]
         return {
-            task: _joined(
-                [dev[task].rows_of_fold(trial.fold) for trial, _ in found],
-                [own[task] for _, own in found],
-            )
-            for task in (found[0][1] if found and dev else ())
+            task: _joined(list(map(dev[task].rows_of_fold, folds)), [own[task] for own in found])
+            for task in (found[0] if found and dev else ())
         }
     return {}
 
@@ -50,10 +42,10 @@ def held_out(
 def mean_score(
     folder: RunFolder, history: History, epochs: Sequence[Scored], dev: Mapping[str, DevSet]
 ) -> np.ndarray | None:
-    """The measure of the mean score of these best epochs. None if any predictions are gone."""
-    formula, measures = history.formula, []
-    for epoch in epochs:
-        if not (own := held_out(folder, [history.trials[epoch.trial]], dev)):
+    """The measure of the mean score of rounds, one after another. None without predictions."""
+    formula, folds, measures = history.formula, history.launch.folds, []
+    for at in range(0, len(epochs), folds):
+        if not (own := held_out(folder, history, epochs[at : at + folds], dev)):
             return None
         tasks = {
             task: dev[task].at(own[task].rows).whole_measure(own[task].predictions.values)
@@ -61,6 +53,20 @@ def mean_score(
         }
         measures.append(score_measure(tasks, formula))
     return np.asarray(np.mean(measures, axis=0))
+
+
+def score_rounds(
+    folder: RunFolder, ledger: Ledger, config: Config, dev: Mapping[str, DevSet]
+) -> None:
+    """Records each whole round's metrics on all its rows, which the folds' mean is not for F1."""
+    history, folds = ledger.history, ledger.history.launch.folds
+    for role in get_args(Role) if folds > 1 else ():
+        for trials in rounds_of(config, role, folds):
+            is_new = len(trials) == folds and trials[0].seed not in config.rounds
+            if is_new and (own := held_out(folder, history, counted_epochs(trials), dev)):
+                values = {task: dev[task].value(e.predictions.values) for task, e in own.items()}
+                score = history.formula.over(values)(values)
+                ledger.append(Pooled(config.id, trials[0].seed, score, values))
 
 
 def _joined(rows: list[np.ndarray], parts: list[Predictions]) -> HeldOut:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from orchestrator.run.history import Config, History, Trial
-from orchestrator.run.records import Scored
+from orchestrator.run.records import Pooled, Scored
+from orchestrator.run.rounds import counted_epochs, rounds_of
 
 # A score from fewer epochs, or from only the surviving seeds, ranks below a complete one.
 _ORDER = ("complete", "partial", "pruned", "tuning", "running", "diverged", "failed")
@@ -17,8 +18,10 @@ class ConfigResult:
 
     config: Config
     status: str
-    counted: list[Scored]  # the best epoch of each trial in the mean
+    counted: list[Scored]  # the epoch that counts, of each trial in the mean
     confirming: list[Scored]  # the same for search.confirm's fresh seeds, once all are complete
+    results: list[Scored | Pooled]  # what the means are over: those epochs, or their rounds
+    confirming_results: list[Scored | Pooled]
     best_trial: Trial | None  # of the complete ones
     is_comparable: bool  # its score is over all the tasks of the formula
     has_all_seeds: bool  # not counting seeds that a later launch has added
@@ -30,7 +33,7 @@ class ConfigResult:
 
     @property
     def score(self) -> float | None:
-        return _mean([each.score for each in self.counted])
+        return _mean([each.score for each in self.results])
 
     @property
     def spread(self) -> float | None:
@@ -38,14 +41,14 @@ class ConfigResult:
 
     @property
     def confirmed(self) -> float | None:
-        return _mean([each.score for each in self.confirming])
+        return _mean([each.score for each in self.confirming_results])
 
     @property
     def confirmed_spread(self) -> float | None:
         return _spread(self.confirming)
 
     def dev(self, task: str) -> float | None:
-        return _mean([each.dev[task] for each in self.counted if task in each.dev])
+        return _mean([each.dev[task] for each in self.results if task in each.dev])
 
 
 def rank_trials(history: History) -> list[Trial]:
@@ -118,9 +121,8 @@ def _result(config: Config, history: History) -> ConfigResult:
     else:
         trials = trials or every
         status = min((trial.status for trial in trials), key=_ORDER.index, default="running")
-    counted = _whole_rounds(complete, launch.folds) or [
-        trial for trial in trials if trial.status == status
-    ]
+    rounds = _whole(rounds_of(config, "ranked", launch.folds), launch.folds)
+    others = [] if rounds else [e.best for e in trials if e.status == status and e.best]
     fresh = [each for each in every if each.role == "confirm" and each.status == "complete"]
     fewest = min(len(each.seeds) for each in history.launches)
     fewest_fresh = min(
@@ -128,23 +130,33 @@ def _result(config: Config, history: History) -> ConfigResult:
     )
     diverged = {trial.role for trial in every if trial.status == "diverged"}
     is_confirmed = len(fresh) >= fewest_fresh and "confirm" not in diverged
-    confirming = _whole_rounds(fresh, launch.folds)
+    fresh_rounds = _whole(rounds_of(config, "confirm", launch.folds), launch.folds) * is_confirmed
     return ConfigResult(
         config,
         "tuning" if status == "complete" and not complete else status,
-        counted=[trial.best for trial in counted if trial.best],
-        confirming=[trial.best for trial in confirming if trial.best and is_confirmed],
+        counted=_epochs(rounds) + others,
+        confirming=_epochs(fresh_rounds),
+        results=[*_results(config, rounds), *others],
+        confirming_results=_results(config, fresh_rounds),
         best_trial=max(complete + fresh, key=by_seed_score, default=None),
         is_comparable=len(config.scored_on) == len(launch.terms),
         has_all_seeds=len(complete) >= fewest and "ranked" not in diverged,
-        seeds=-(-sum(trial.best is not None for trial in counted) // launch.folds),
+        seeds=len(rounds) or -(-len(others) // launch.folds),
     )
 
 
-def _whole_rounds(trials: list[Trial], folds: int) -> list[Trial]:
-    """As many of each fold, since folds differ in how hard they are. All, until each has one."""
-    by_fold = [[trial for trial in trials if trial.fold == fold] for fold in range(folds)]
-    return [trial for own in zip(*by_fold, strict=False) for trial in own] or trials
+def _whole(rounds: list[list[Trial]], folds: int) -> list[list[Trial]]:
+    """Folds differ in how hard they are, so a part of a round counts only until one is whole."""
+    return [each for each in rounds if len(each) == folds] or rounds[:1]
+
+
+def _results(config: Config, rounds: list[list[Trial]]) -> list[Scored | Pooled]:
+    pooled = [config.rounds.get(each[0].seed) for each in rounds]
+    return [*filter(None, pooled)] if all(pooled) else [*_epochs(rounds)]
+
+
+def _epochs(rounds: list[list[Trial]]) -> list[Scored]:
+    return [epoch for each in rounds for epoch in counted_epochs(each)]
 
 
 def _mean(values: Sequence[float]) -> float | None:

@@ -77,6 +77,16 @@ class Scored:
 
 
 @dataclass(frozen=True)
+class Pooled:
+    """A whole round of cross-validation, scored on all its rows together."""
+
+    config: str
+    seed: int  # of its first trial
+    score: float
+    dev: dict[str, float]
+
+
+@dataclass(frozen=True)
 class Broke:
     trial: str
     status: Status  # "running" after a machine fault, since the trial is retried
@@ -134,13 +144,14 @@ class Tested:
     facts: dict[str, SplitFacts] = field(default_factory=dict)  # format 1 has none
 
 
-Record = Launched | Proposed | Started | Scored | Broke | Judged | Tested
+Record = Launched | Proposed | Started | Scored | Pooled | Broke | Judged | Tested
 
 KINDS: dict[str, type[Record]] = {
     "launched": Launched,
     "proposed": Proposed,
     "started": Started,
     "scored": Scored,
+    "pooled": Pooled,
     "broke": Broke,
     "judged": Judged,
     "tested": Tested,

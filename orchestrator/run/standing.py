@@ -8,12 +8,13 @@ from mtmodel.tasks.kinds import KINDS
 from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History, Trial
-from orchestrator.run.predictions import held_out, round_of
+from orchestrator.run.predictions import held_out
 from orchestrator.run.ranking import winner_of
 from orchestrator.run.records import Tested
+from orchestrator.run.rounds import round_of
 from orchestrator.run.tables import tasks_of
 from orchestrator.stats.baselines import shortfalls
-from orchestrator.stats.halves import DevSet
+from orchestrator.stats.dev_set import DevSet
 
 _REMEDY = "Run the sweep's command again to add them."
 
@@ -55,7 +56,7 @@ def _dev_standing(folder: RunFolder, history: History, trial: Trial | None) -> S
     if any("dev_in_train" not in each for each in data.values()):
         unknown.append(f"This run has no counts of the dev rows that are in train too. {_REMEDY}")
     if trial and trial.best:
-        if own := held_out(folder, round_of(trial, history), dev):
+        if own := held_out(folder, history, round_of(trial, history), dev):
             # Every epoch of every trial had its chance to be picked.
             candidates = sum(len(each.epochs) for each in history.trials.values())
             predictions = {task: each.predictions.values for task, each in own.items()}

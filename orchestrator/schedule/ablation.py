@@ -36,7 +36,10 @@ class AblationQueue(TrialQueue):
         self._comparisons = Comparisons(plan, folder, ledger.history, precision)
         self._judge = Judge(len(self._ablation.arms), self._ablation.margin)
         # A look that the run has taken stays paid for, whatever `seeds` is now.
-        self._looks = _continued(self._history.looks, self._search.looks)
+        planned, source = self._search.looks, plan.sweep.start_run
+        if source and source.first_seed == plan.sweep.seeds[0]:  # and so does one at its trials
+            planned = sorted({*planned, *(each for each in source.looks if each < planned[-1])})
+        self._looks = _continued(self._history.looks, planned)
         self.trial_ended()
 
     def has_work(self) -> bool:

@@ -14,8 +14,8 @@ from orchestrator.run.history import History, Trial
 from orchestrator.run.records import Proposed
 from orchestrator.schedule.trial_queue import make_proposal
 from orchestrator.spec.space import Values
-from orchestrator.stats.effects import Comparison, Design, Pair, compare
-from orchestrator.stats.halves import HALVES, DevSet, SplitHalfScores
+from orchestrator.stats.effects import Comparison, Design, Round, compare
+from orchestrator.stats.halves import HALVES, Side, SplitHalfScores, best_score
 from orchestrator.stats.score import ScoreFormula
 
 T = TypeVar("T")
@@ -38,11 +38,6 @@ class Comparisons:
     def __init__(self, plan: Plan, folder: RunFolder, history: History, precision: str) -> None:
         self._plan, self._folder, self._history, self._precision = plan, folder, history, precision
         self._folds = plan.sweep.search.folds
-        self._dev = {
-            name: DevSet(task.metric, task.dev.targets, task.dev.blocks, task.folds)
-            for name, task in plan.tasks.items()
-            if task.metric
-        }
         self._cache: dict[str, Any] = {}
 
     def candidates(self, changes: Values) -> list[Proposed]:
@@ -57,7 +52,7 @@ class Comparisons:
 
         def score(candidate: Proposed, half: int) -> float:
             trials = (self._trial(candidate, seed) for seed in self._plan.sweep.tuning_seeds)
-            return fmean(self._scores(each).best_score(formula, half) for each in trials)
+            return best_score(list(map(self._scores, trials)), formula, self._plan.dev_sets, half)
 
         def choose() -> list[Proposed]:
             scores = [[score(each, 1 - half) for each in candidates] for half in HALVES]
@@ -70,18 +65,20 @@ class Comparisons:
     def compare(self, sides: Sides, seeds: range) -> Comparison | None:
         """None if no round is whole: a failure says nothing about the settings, and is left out."""
 
-        def pair(seed: int) -> Pair:
-            trials = [[self._trial(each, seed) for each in own] for own in (sides.base, sides.arm)]
-            base, arm = (list(map(self._scores, own)) for own in trials)
-            return Pair(base, arm, self._dev_of(trials[0][0]))
+        def on_seeds(side: list[Proposed], own: range) -> list[Side]:
+            return [[self._scores(self._trial(each, seed)) for each in side] for seed in own]
 
         def make() -> Comparison | None:
-            rounds = [seeds[at : at + self._folds] for at in range(0, len(seeds), self._folds)]
-            both = sides.base + sides.arm
-            pairs = [pair(seed) for own in rounds if not self.has_failed(both, own) for seed in own]
+            cut = (seeds[at : at + self._folds] for at in range(0, len(seeds), self._folds))
+            rounds = [
+                Round(on_seeds(sides.base, own), on_seeds(sides.arm, own))
+                for own in cut
+                if not self.has_failed(sides.base + sides.arm, own)
+            ]
             is_pooled = any(self._plan.tasks[task].is_pooled for task in sides.tasks)
             design = Design(self._folds, is_pooled, sides.is_tuned)
-            return compare(pairs, sides.tasks, sides.formula, design) if pairs else None
+            dev = self._plan.dev_sets
+            return compare(rounds, sides.tasks, sides.formula, dev, design) if rounds else None
 
         key = ["comparison", ids_of(sides.base), ids_of(sides.arm), sides.is_tuned, len(seeds)]
         return self._cached(key, make)
@@ -101,22 +98,15 @@ class Comparisons:
     def _trial(self, proposal: Proposed, seed: int) -> Trial:
         return self._history.configs[proposal.config].trials[seed]
 
-    def _dev_of(self, trial: Trial) -> dict[str, DevSet]:
-        return self._cached(
-            ["dev", trial.fold],
-            lambda: {task: dev.of_fold(trial.fold) for task, dev in self._dev.items()},
-        )
-
     def _scores(self, trial: Trial) -> SplitHalfScores:
-        def load() -> SplitHalfScores:
-            files = self._folder.trial(trial.id)
-            epochs = [files.predictions(each.epoch) for each in trial.epochs]
-            return SplitHalfScores.of(
-                [{task: own[task].values for task in own} for own in epochs], self._dev_of(trial)
-            )
+        def read(epoch: int) -> dict[str, np.ndarray]:
+            found = self._folder.trial(trial.id).predictions(epoch + 1)
+            return {task: each.values for task, each in found.items()}
 
-        is_complete = trial.status == "complete"
-        return self._cached(["scores", trial.id], load) if is_complete else SplitHalfScores([])
+        epochs, dev = len(trial.epochs) * (trial.status == "complete"), self._plan.dev_sets
+        return self._cached(
+            ["scores", trial.id, epochs], lambda: SplitHalfScores.of(read, epochs, dev, trial.fold)
+        )
 
     def _cached(self, key: object, make: Callable[[], T]) -> T:
         if (text := json.dumps(key, sort_keys=True)) not in self._cache:

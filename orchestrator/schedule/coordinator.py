@@ -11,6 +11,7 @@ from orchestrator.plan.resolved import Resolved
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import Trial
 from orchestrator.run.ledger import Ledger
+from orchestrator.run.predictions import score_rounds
 from orchestrator.run.records import Broke, Scored, Started, Status
 from orchestrator.schedule import asha
 from orchestrator.schedule.ablation import AblationQueue
@@ -43,6 +44,8 @@ class Coordinator:
         for store in folder.feature_stores():
             store.discard_partial_files()
         repair_trials(folder, ledger)
+        for config in self.history.configs.values():  # the last launch may have died before that
+            score_rounds(folder, ledger, config, plan.dev_sets)
         self._retention = Retention(folder, self.history, plan.sweep.search, self._describe)
         self.queue: TrialQueue = (
             AblationQueue(plan, folder, ledger, self._attempts, auto_precision)
@@ -50,8 +53,8 @@ class Coordinator:
             else SearchQueue(plan, self.history, self._attempts, auto_precision)
         )
         source = plan.sweep.start_run
-        self._takeover = source and Takeover(source.folder, folder, bool(plan.sweep.ablation))
-        self._repeated: set[str] = set()  # configurations, each with one try for its model
+        self._takeover = source and Takeover(source.folder, folder, plan.sweep.search)
+        self._repeated: dict[str, TrialRequest] = {}  # one for each configuration's lost model
         self._release_losers()
 
     def has_work(self) -> bool:
@@ -78,6 +81,8 @@ class Coordinator:
             )
             earlier = self._attempts.trial_of(due)
             is_repeat = earlier and (earlier.is_repeat or earlier.status == "complete")
+            if earlier and earlier.status == "complete":
+                self._repeated[earlier.config] = due
             if is_repeat or not (self._takeover and self._takeover.take(started, self._ledger)):
                 return self._start(started, resolved, earlier)
             self._first_trials = None
@@ -87,18 +92,17 @@ class Coordinator:
     def _repeat_due(self) -> TrialRequest | None:
         if self.running or self.queue.has_work():
             return None
+        if again := next(filter(self._attempts.is_due, self._repeated.values()), None):
+            return again  # after a fault of the machine
         for trial in lacking_models(self._folder, self.history, self.plan):
             if trial.config not in self._repeated:
-                return TrialRequest(
-                    self.history.configs[trial.config].proposal, trial.seed, trial.role
-                )
+                proposal = self.history.configs[trial.config].proposal
+                return TrialRequest(proposal, trial.seed, trial.role)
         return None
 
     def _start(self, started: Started, resolved: Resolved, earlier: Trial | None) -> Assignment:
         trial_id, config = resolved.trial_id, resolved.config
         done = len(earlier.epochs) if earlier and self._retention.can_resume(earlier) else 0
-        if earlier and earlier.status == "complete":
-            self._repeated.add(earlier.config)
         self._ledger.append(dataclasses.replace(started, epochs_done=done))
         self._retention.update(self.history.trials[trial_id])
         if earlier is None and self._first_trials is not None:
@@ -165,6 +169,8 @@ class Coordinator:
         return "running"
 
     def _after_record(self, trial: Trial) -> None:
+        config = self.history.configs[trial.config]
+        score_rounds(self._folder, self._ledger, config, self.plan.dev_sets)
         self._retention.update(trial)
         if trial.status != "running":
             self.running.pop(trial.id, None)

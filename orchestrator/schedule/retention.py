@@ -103,7 +103,6 @@ class Retention:
         return [files.weights_file(best.epoch), files.weights_file(last), files.training_file(last)]
 
     def _predictions(self, trial: Trial) -> list[Location]:
-        """An ablation chooses epochs again on each half of the dev rows, so it keeps all."""
         best = trial.best_until(trial.planned_epochs)
-        epochs = trial.epochs if self._search.method == "ablation" else [best] if best else []
+        epochs = trial.epochs if self._search.needs_every_epoch else [best] if best else []
         return [self._folder.trial(trial.id).predictions_file(each.epoch) for each in epochs]

@@ -7,12 +7,16 @@ from mtmodel.training.checkpoints import is_damaged
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.ledger import Ledger
 from orchestrator.run.records import Started
+from orchestrator.spec.options import Search
 
 
 class Takeover:
-    def __init__(self, source: Location, folder: RunFolder, needs_every_epoch: bool) -> None:
+    def __init__(self, source: Location, folder: RunFolder, search: Search) -> None:
         self._source, self._folder = RunFolder(source), folder
-        self._trials, self._needs_every_epoch = self._source.history().trials, needs_every_epoch
+        self._trials, self._needs_every_epoch = (
+            self._source.history().trials,
+            search.needs_every_epoch,
+        )
 
     def take(self, started: Started, ledger: Ledger) -> bool:
         """Whether the other run has this trial, with the predictions that this run needs."""

@@ -78,6 +78,11 @@ class Search(_Section):
         return looks_up_to(most, self.folds)
 
     @property
+    def needs_every_epoch(self) -> bool:
+        """Of a trial's predictions, as other rows than its own choose among them."""
+        return self.method == "ablation" or self.folds > 1
+
+    @property
     def prunes(self) -> bool:
         """Whoever asks for a grid usually wants every cell of it."""
         return self.pruner == "asha" if self.pruner else self.method in ("tpe", "random")

@@ -1,6 +1,6 @@
 """What a sweep can take from an earlier run: by `extends`, by `start_from` or by adding to it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from mtmodel.common.storage import Location
@@ -14,7 +14,8 @@ class PastRun:
     winner: Values | None = None  # as a sweep file's `tasks`, `score` and `trial`
     data_dir: str | None = None
     first_seed: int = 0
-    searched: int = 0  # how many configurations its search chose among; 0 for an ablation
+    has_searched: bool = False  # it is a search, and chose among configurations
+    looks: Sequence[int] = ()  # of an ablation
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Trained:
     """What a sweep must still mean by the configurations of a run, to add to it."""
 
     space: Space
-    points: dict[str, Values]  # by configuration
+    points: dict[str, Values]  # by configuration; of an ablation, those that have a result
     auto_precision: str
 
 

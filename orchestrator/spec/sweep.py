@@ -119,11 +119,10 @@ def load_sweep(
     start = search.start_from or []
     start_run = _start_run(layers, start) if isinstance(start, str) else None
     listed_starts = [] if isinstance(start, str) else _listed_starts(start, space, checker)
-    avoided_run = _run_to_avoid(layers, start_run, ablation) if ablation else None
+    seed, avoided_run = _seed_source(layers, start_run) if ablation else ({}, None)
     if ablation:
         _check_ablation(document, search, space)
-        trial = _paced(trial, ablation, checker.tasks)
-        trial |= {"seed": avoided_run.first_seed + _SEEDS_AFTER_A_RUN} if avoided_run else {}
+        trial = _paced(trial, ablation, checker.tasks) | seed
     else:
         _check_search(document, search)
     deepspeed = deepspeed_settings(document, workers, layers.bases.get("workers.deepspeed", Path()))
@@ -218,12 +217,19 @@ def _check_search(document: Document, search: Search) -> None:
         document.complain("search.max_seeds", "is for ablations, not searches. Remove it.")
 
 
-def _run_to_avoid(layers: Layers, start_run: PastRun | None, ablation: Ablation) -> PastRun | None:
-    """What won a run was lucky on that run's seeds, and would be again. A given seed stands."""
-    if layers.run_of_seed or "seed" in layers.document.data["trial"]:
-        return layers.run_of_seed
-    has_picked = start_run and start_run.searched > 1 + len(ablation.arms)
-    return start_run if has_picked else None
+def _seed_source(layers: Layers, start_run: PastRun | None) -> tuple[Values, PastRun | None]:
+    """An ablation's first seed if none is given, and the run whose seeds that avoids.
+
+    What won a run was lucky on that run's seeds, and would be again. A run that chose nothing
+    lends its seeds, so that its trials can be taken over.
+    """
+    has_own = "seed" in layers.document.data["trial"]
+    run = layers.run_of_seed or (None if has_own else start_run)
+    if run is None:
+        return {}, None
+    if layers.run_of_seed or run.has_searched:
+        return {"seed": run.first_seed + _SEEDS_AFTER_A_RUN}, run
+    return {"seed": run.first_seed}, None
 
 
 def _paced(trial: Values, ablation: Ablation, tasks: Sequence[str]) -> Values:

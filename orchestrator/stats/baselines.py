@@ -7,7 +7,7 @@ import numpy as np
 
 from mtmodel.inference.standing import Shortfall
 from mtmodel.tasks.metrics import most_common
-from orchestrator.stats.halves import DevSet, score_measure
+from orchestrator.stats.dev_set import DevSet, score_measure
 from orchestrator.stats.score import ScoreFormula
 from orchestrator.stats.verdict import ALPHA
 

@@ -5,23 +5,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from orchestrator.stats.halves import DevSet, SplitHalfScores, cross_fitted, score_measure
+from orchestrator.stats.dev_set import DevSet, score_measure
+from orchestrator.stats.halves import Side, cross_fitted
 from orchestrator.stats.intervals import Difference
 from orchestrator.stats.score import ScoreFormula
 from orchestrator.stats.verdict import SCORE
 
-Side = Sequence[SplitHalfScores]  # the trial to score on each half
 # Halves that choose for each other have up to 1.36 times the variance, for tied candidates.
 _CHOOSING = 1.4
 
 
 @dataclass(frozen=True)
-class Pair:
-    """The base and the arm on one seed."""
+class Round:
+    """The base and the arm on one seed, each with a side for every fold."""
 
-    base: Side
-    arm: Side
-    dev: Mapping[str, DevSet]  # of that seed's fold
+    base: Sequence[Side]
+    arm: Sequence[Side]
 
 
 @dataclass(frozen=True)
@@ -56,43 +55,42 @@ class Comparison:
 
 
 def compare(
-    pairs: Sequence[Pair], tasks: Sequence[str], formula: ScoreFormula, design: Design
+    rounds: Sequence[Round],
+    tasks: Sequence[str],
+    formula: ScoreFormula,
+    dev: Mapping[str, DevSet],
+    design: Design,
 ) -> Comparison:
-    """`pairs` are whole rounds, each with its folds in one order; both sides train the `tasks`."""
-    sides = [
-        [cross_fitted(side, tasks, formula, pair.dev) for side in (pair.base, pair.arm)]
-        for pair in pairs
-    ]
-    rounds = [[pair.dev[task] for pair in pairs[: design.folds]] for task in tasks]
-    dev = dict(zip(tasks, map(DevSet.joined, rounds), strict=True))
+    """The rounds have their folds in one order, and both sides train the `tasks`."""
+    found = [[cross_fitted(own, tasks, formula, dev) for own in (e.base, e.arm)] for e in rounds]
+    # [base or arm, trials, measure]
+    measures = {t: np.hstack([[base[t], arm[t]] for base, arm in found]) for t in tasks}
+    bases = [side for each in rounds for side in each.base]
+    arms = [side for each in rounds for side in each.arm]
     blocks = {task: len(np.unique(dev[task].blocks)) for task in tasks}
     units = {task: _unit(task, dev[task], formula) for task in tasks}
-    steps = {task: 1 / len(dev[task].blocks) for task in tasks}  # in a score
-    has_epochs = any(len(each.epochs) > 1 for pair in pairs for each in (*pair.base, *pair.arm))
+    has_epochs = any(len(trial.epochs) > 1 for side in bases + arms for trial in side)
     dependence = design.dependence * (_CHOOSING if design.is_tuned or has_epochs else 1)
 
-    def change(metric: str, measures: np.ndarray, count: int, step: float) -> MetricChange:
-        base, arm, unit = measures[:, 0], measures[:, 1], units.get(metric, 1.0)
+    def change(metric: str, both: np.ndarray, count: int, step: float) -> MetricChange:
+        (base, arm), unit = both, units.get(metric, 1.0)
         difference = None
-        if len(pairs) > 1:
+        if len(bases) > 1:
             difference = Difference.of(arm - base, count, design.folds)
             difference = replace(difference, dependence=dependence, resolution=step * unit)
         is_error = metric in dev and dev[metric].metric.is_error
         means = float(base[:, 0].mean()), float(arm[:, 0].mean())
         return MetricChange(metric, *means, (arm - base)[:, 0].tolist(), difference, is_error, unit)
 
-    scores = np.array([[score_measure(side, formula) for side in pair] for pair in sides])
-    step = max(share * steps[task] for task, share in formula.shares.items())
-    changes = [change(SCORE, scores, min(blocks[task] for task in formula.terms), step)]
-    for task in tasks:
-        measures = np.array([[side[task] for side in pair] for pair in sides])
-        changes.append(change(task, measures, blocks[task], steps[task]))
-    diverged = sum(not all(trial.epochs for trial in pair.arm) for pair in pairs)
-    base_diverged = sum(not all(trial.epochs for trial in pair.base) for pair in pairs)
-    return Comparison(changes, len(pairs) // design.folds, diverged, base_diverged)
+    step = max(share * dev[task].resolution for task, share in formula.shares.items())
+    fewest = min(blocks[task] for task in formula.terms)
+    changes = [change(SCORE, score_measure(measures, formula), fewest, step)]
+    changes += [change(task, measures[task], blocks[task], dev[task].resolution) for task in tasks]
+    diverged, base_diverged = (
+        sum(not all(trial.epochs for trial in side) for side in own) for own in (arms, bases)
+    )
+    return Comparison(changes, len(rounds), diverged, base_diverged)
 
 
 def _unit(task: str, dev: DevSet, formula: ScoreFormula) -> float:
-    if task in formula.terms:
-        return 1 / abs(formula.terms[task].slope)
-    return dev.metric.baseline(dev.targets) if dev.metric.is_error else 1.0
+    return 1 / abs(formula.terms[task].slope) if task in formula.terms else dev.unit

@@ -7,7 +7,7 @@ from scipy import special
 
 from mtmodel.tasks.metrics import ratio
 from mtmodel.tasks.splitting import BLOCKS
-from orchestrator.stats.halves import DevSet
+from orchestrator.stats.dev_set import DevSet
 from orchestrator.stats.verdict import ALPHA
 
 _Z = float(special.ndtri(1 - ALPHA / 2))
@@ -26,8 +26,8 @@ def metric_estimate(predictions: np.ndarray, dev: DevSet) -> Estimate:
     if metric.is_share:
         sums = metric.sums(predictions, dev.targets, dev.blocks, BLOCKS)
         return shares(sums[:, :1], sums[:, 1:])[0]
-    value = metric(predictions, dev.targets)
-    changes = dev.whole_measure(predictions)[1:]
+    measure = dev.whole_measure(predictions)
+    value, changes = float(measure[0]), measure[1:]
     width = _half_width(changes, len(np.unique(dev.blocks)))
     least = -1 if metric.is_correlation else 0
     if width < 1e-12 or value <= least or (value >= 1 and not metric.is_error):

@@ -6,8 +6,8 @@ import numpy as np
 
 from mtmodel.tasks.breakdown import Confusion
 from mtmodel.tasks.kind import Kind
+from orchestrator.stats.dev_set import DevSet
 from orchestrator.stats.estimates import Estimate, f1_scores, mean_estimate, metric_estimate, shares
-from orchestrator.stats.halves import DevSet
 
 _BANDS = 5
 
@@ -56,9 +56,10 @@ def evaluate(
     predictions: np.ndarray,
     targets: np.ndarray,
     blocks: np.ndarray,
+    folds: np.ndarray | None = None,
 ) -> Evaluation:
     others = (name for name in kind.metrics if name not in kind.shown_if_chosen)
-    sets = {name: DevSet(kind.metrics[name], targets, blocks) for name in (metric, *others)}
+    sets = {name: DevSet(kind.metrics[name], targets, blocks, folds) for name in (metric, *others)}
     parts = kind.breakdown(len(classes), predictions, targets, blocks)
     return Evaluation(
         len(targets),

@@ -1,124 +1,94 @@
-"""A trial's results on the two halves of the dev rows, to select on one and score on the other.
+"""Trials' results on the two halves of the dev rows, to select on one and score on the other."""
 
-A *measure* is a vector: a value, followed by its change when each block of dev rows is left out.
-Means and differences of measures are measures, and their squared changes add up to the
-jackknife's variance.
-"""
-
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mtmodel.tasks.metrics import Metric
 from mtmodel.tasks.splitting import BLOCKS
+from orchestrator.stats.dev_set import DevSet, Measures
 from orchestrator.stats.score import ScoreFormula
 
 HALVES = (0, 1)
-Measures = dict[str, np.ndarray]  # by task
-
-
-@dataclass(frozen=True)
-class DevSet:
-    metric: Metric
-    targets: np.ndarray
-    blocks: np.ndarray
-    folds: np.ndarray | None = None  # under cross-validation, the one that scores each row
-
-    @staticmethod
-    def joined(parts: Sequence["DevSet"]) -> "DevSet":
-        targets, blocks = zip(*((each.targets, each.blocks) for each in parts), strict=True)
-        return DevSet(parts[0].metric, np.concatenate(targets), np.concatenate(blocks))
-
-    def rows_of_fold(self, fold: int | None) -> np.ndarray:
-        every = np.arange(len(self.targets))
-        return every if self.folds is None else every[self.folds == fold]
-
-    def of_fold(self, fold: int | None) -> "DevSet":
-        return self.at(self.rows_of_fold(fold))
-
-    def at(self, rows: np.ndarray) -> "DevSet":
-        return DevSet(self.metric, self.targets[rows], self.blocks[rows])
-
-    def share(self, half: int) -> float:
-        return float(np.mean(self.blocks % 2 == half))
-
-    def measure(self, predictions: np.ndarray, half: int) -> np.ndarray:
-        """The metric's measure on this half's rows."""
-        rows = self.blocks % 2 == half
-        blocks = self.blocks[rows] // 2
-        sums = self.metric.sums(predictions[rows], self.targets[rows], blocks, BLOCKS // 2)
-        return self._from_sums(sums, slice(1 + half, None, 2))
-
-    def whole_measure(self, predictions: np.ndarray) -> np.ndarray:
-        sums = self.metric.sums(predictions, self.targets, self.blocks, BLOCKS)
-        return self._from_sums(sums, slice(1, None))
-
-    def _from_sums(self, sums: np.ndarray, places: slice) -> np.ndarray:
-        total = sums.sum(axis=0)
-        measure = np.zeros(1 + BLOCKS)
-        measure[0] = self.metric.value(total)
-        measure[places] = self.metric.value(total - sums) - measure[0]
-        return measure
+Predicted = Mapping[str, np.ndarray]  # by task, for the rows of one fold
 
 
 @dataclass(frozen=True)
 class SplitHalfScores:
     """One trial. It has no epochs if it diverged."""
 
-    epochs: list[tuple[Measures, ...]]  # each with both halves
+    epochs: list[list[dict[str, float]]]  # each task's metric on each half
+    read: Callable[[int], Predicted]  # of an epoch, from 0; all of them would fill the memory
+    fold: int | None
 
     @staticmethod
     def of(
-        epochs: Sequence[Mapping[str, np.ndarray]], dev: Mapping[str, DevSet]
+        read: Callable[[int], Predicted], epochs: int, dev: Mapping[str, DevSet], fold: int | None
     ) -> "SplitHalfScores":
-        return SplitHalfScores(
-            [
-                tuple({task: dev[task].measure(own[task], half) for task in own} for half in HALVES)
-                for own in epochs
-            ]
-        )
-
-    def scores(self, formula: ScoreFormula, half: int) -> list[float]:
-        return [
-            formula({task: measure[0] for task, measure in epoch[half].items()})
-            for epoch in self.epochs
+        values = [
+            [_on_half([own], [fold], dev, half) for half in HALVES]
+            for own in map(read, range(epochs))
         ]
+        return SplitHalfScores(values, read, fold)
 
-    def best_score(self, formula: ScoreFormula, half: int) -> float:
-        return max(self.scores(formula, half), default=-np.inf)
+    def best_epoch(self, formula: ScoreFormula, half: int) -> int:
+        return int(np.argmax([formula(epoch[half]) for epoch in self.epochs]))
 
-    def held_out(self, formula: ScoreFormula, half: int) -> Measures:
-        """This half's measures, at the epoch that scores best on the other half."""
-        return self.epochs[int(np.argmax(self.scores(formula, 1 - half)))][half]
+
+Side = Sequence[SplitHalfScores]  # the trial to score on each half; tuning may make them differ
+
+
+def best_score(
+    trials: Sequence[SplitHalfScores], formula: ScoreFormula, dev: Mapping[str, DevSet], half: int
+) -> float:
+    """Of a round on one half, each trial at the epoch that this half prefers."""
+    if not all(trial.epochs for trial in trials):
+        return -np.inf
+    best = [trial.read(trial.best_epoch(formula, half)) for trial in trials]
+    return formula(_on_half(best, [trial.fold for trial in trials], dev, half))
 
 
 def cross_fitted(
-    trials: Sequence[SplitHalfScores],
-    tasks: Sequence[str],
-    formula: ScoreFormula,
-    dev: Mapping[str, DevSet],
+    sides: Sequence[Side], tasks: Sequence[str], formula: ScoreFormula, dev: Mapping[str, DevSet]
 ) -> Measures:
-    """`trials` has the one to score on each half; they differ if the halves tune differently."""
-    measures = {task: np.zeros(1 + BLOCKS) for task in tasks}
-    for half, trial in zip(HALVES, trials, strict=True):
-        own = trial.held_out(formula, half) if trial.epochs else None
-        for task in tasks:
-            measure = own[task] if own else _diverged_measure(dev[task])
-            measures[task] += dev[task].share(half) * measure
-    return measures
+    """A measure for each fold of a round. A row is predicted as the other half has chosen."""
+    alive = [at for at, side in enumerate(sides) if all(trial.epochs for trial in side)]
+    chosen = [_chosen(sides[at], formula) for at in alive]
+    found = {}
+    for task in tasks:
+        # A diverged trial has a metric of 0, or the error of a constant guess.
+        found[task] = np.zeros((len(sides), 1 + BLOCKS))
+        found[task][:, 0] = dev[task].unit * dev[task].metric.is_error
+        if not alive:
+            continue
+        rows = [dev[task].rows_of_fold(sides[at][0].fold) for at in alive]
+        own = dev[task].at(np.concatenate(rows))
+        parts, is_odd = np.repeat(range(len(rows)), list(map(len, rows))), own.blocks % 2 == 1
+        values, odd = (np.concatenate([each[half][task] for each in chosen]) for half in HALVES)
+        values[is_odd] = odd[is_odd]
+        has_two_models = np.array([first is not second for first, second in chosen])[parts]
+        own = replace(own, models=2 * parts + (is_odd & has_two_models))
+        found[task][alive] = own.measures(values, parts, len(alive))
+    return found
 
 
-def score_measure(measures: Measures, formula: ScoreFormula) -> np.ndarray:
-    shares = formula.shares.items()
-    measure = np.sum([s * formula.terms[task].slope * measures[task] for task, s in shares], axis=0)
-    measure[0] = formula({task: each[0] for task, each in measures.items()})
-    return np.asarray(measure)
+def _chosen(side: Side, formula: ScoreFormula) -> list[Predicted]:
+    first, second = (trial.best_epoch(formula, 1 - half) for half, trial in enumerate(side))
+    if side[0] is side[1] and first == second:
+        return [side[0].read(first)] * len(HALVES)
+    return [side[0].read(first), side[1].read(second)]
 
 
-def _diverged_measure(dev: DevSet) -> np.ndarray:
-    """A diverged seed has a metric of 0, or the error of a constant guess."""
-    measure = np.zeros(1 + BLOCKS)
-    if dev.metric.is_error:
-        measure[0] = dev.metric.baseline(dev.targets)
-    return measure
+def _on_half(
+    predicted: Sequence[Predicted],
+    folds: Sequence[int | None],
+    dev: Mapping[str, DevSet],
+    half: int,
+) -> dict[str, float]:
+    found = {}
+    for task in predicted[0]:
+        rows = np.concatenate([dev[task].rows_of_fold(fold) for fold in folds])
+        values = np.concatenate([each[task] for each in predicted])
+        is_own = dev[task].blocks[rows] % 2 == half
+        found[task] = dev[task].at(rows[is_own]).value(values[is_own]) if is_own.any() else 0.0
+    return found

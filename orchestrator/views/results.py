@@ -136,11 +136,14 @@ def warnings(history: History, standing: Standing) -> list[str]:
 def footnotes(history: History, standing: Standing) -> Iterator[str]:
     launch, winner = history.launch, winner_of(history)
     metrics = ", ".join(f"{task}: {launch.data[task]['metric']}" for task in tasks_of(history))
-    yield f"score = {history.formula}, on dev, at each trial's best epoch ({metrics})"
+    epoch = (
+        "the epoch that the other folds prefer" if launch.folds > 1 else "each trial's best epoch"
+    )
+    yield f"score = {history.formula}, on dev, at {epoch} ({metrics})"
     if launch.folds > 1:
         yield (
-            f"Dev scores are means over {launch.folds} folds, and each seed has a trial for each "
-            "fold. std is over those trials."
+            f"Each seed is a round of {launch.folds} trials, one for each fold, and is scored on "
+            "all their rows. std is over the trials."
         )
     if launch.tests_arms and history.tests:
         yield "Test scores are of one model of each configuration: its best trial on dev."

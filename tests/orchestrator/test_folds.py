@@ -8,6 +8,7 @@ from statistics import fmean
 import numpy as np
 import pytest
 from offline import OfflineSweep
+from sklearn.metrics import f1_score
 from studies import run, verdicts
 from support import distance, saved_weights
 
@@ -77,6 +78,14 @@ def test_tasks_of_one_file_share_their_folds(load):
     assert len(part) == 133 and part.items() <= whole.items()
 
 
+@pytest.mark.parametrize("second", [{"train": "more.csv"}, {"text": ["a", "b"], "dev": "more.csv"}])
+def test_no_task_trains_on_a_row_that_another_is_scored_on(load, second):
+    files = {"train": rows(range(100)), "dev": rows(range(100, 150)), "more": rows(range(150, 230))}
+    one, other = (folds_of(e, e.dev.texts[0]) for e in load(files, first={}, second=second))
+    shared = one.keys() & other.keys()
+    assert len(shared) >= 50 and all(one[text] == other[text] for text in shared)
+
+
 def test_a_task_with_plenty_of_dev_rows_keeps_its_train_rows(load, monkeypatch):
     monkeypatch.setattr(folds, "PLENTY", 100)
     files = {"train": rows(range(300)), "dev": rows(range(300, 400))}
@@ -124,10 +133,8 @@ def test_a_search_scores_every_row_once_in_a_round(sweep_file, task_file, capsys
     result = mtsweep.load_run("run")
     trials = result.trials.to_pylist()
     assert sorted((row["seed"], row["fold"]) for row in trials) == [(n, n % 3) for n in range(6)]
-    assert (result.winner["seeds"], result.winner["score"]) == (
-        2,
-        fmean(e["score"] for e in trials),
-    )
+    assert result.winner["seeds"] == 2
+    assert result.winner["score"] == pytest.approx(fmean(e["score"] for e in trials), abs=0.003)
     scored = result.predictions("sst").to_pylist()
     assert Counter(row["file"] for row in scored) == {"sst-train.tsv": 67, "sst-dev.tsv": 41}
     for row in trials[:2]:
@@ -144,6 +151,34 @@ def test_a_search_scores_every_row_once_in_a_round(sweep_file, task_file, capsys
     assert distance(saved_weights("broken/best"), saved_weights("run/best")) == 0
     with pytest.raises(InputError, match="the folds could score it on its own train rows"):
         OfflineSweep(file, "trial.encoder=run/best", out="again").train()
+
+
+def test_a_search_is_not_flattered_by_each_folds_luckiest_epoch(sweep_file):
+    file = sweep_file(
+        "tasks: sample\ntrial: {epochs: 12, train_tasks: [sst]}\nsearch: {folds: 5, seeds: 3}"
+    )
+    history = run(file, skill=lambda _: 0.3).history
+    expected = fmean(epoch.score for trial in history.trials.values() for epoch in trial.epochs)
+    result = mtsweep.load_run("run")
+    assert result.winner["score"] == pytest.approx(expected, abs=0.03)
+    assert fmean(result.trials["score"].to_pylist()) > expected + 0.06
+
+
+def test_a_searchs_macro_f1_is_that_of_a_rounds_predictions(sweep_file, task_file):
+    Path("f1.yaml").write_text(
+        task_file.read_text()
+        .replace("sample/", f"{task_file.parent}/sample/")
+        .replace("sst:\n", "sst:\n  metric: macro_f1\n")
+    )
+    file = sweep_file("tasks: f1.yaml\ntrial: {epochs: 2, train_tasks: [sst]}\nsearch: {folds: 5}")
+    sweep = run(file)
+    scored = mtsweep.load_run("run").predictions("sst").to_pydict()
+    pooled = f1_score(scored["label"], scored["prediction"], average="macro")
+    assert mtsweep.load_run("run").winner["score"] == pytest.approx(pooled)
+    max(Path("run/ledger").iterdir()).unlink()  # as if it had died before that record
+    assert mtsweep.load_run("run").winner["score"] != pytest.approx(pooled)
+    assert (run(file).trained, len(sweep.trained)) == ([], 5)
+    assert mtsweep.load_run("run").winner["score"] == pytest.approx(pooled)
 
 
 def test_a_round_that_is_not_whole_stays_out_of_the_mean(sweep_file):

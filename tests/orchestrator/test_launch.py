@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 from offline import TWENTY, ManualSweep, OfflineSweep, results, trials_with_weights
+from support import distance, saved_weights
 
 import mtsweep
 from mtmodel.training.loop import Training
@@ -25,14 +26,16 @@ def test_frozen_features_stay_until_the_run_has_finished(sweep_file):
     assert not Path("run/features").exists()
 
 
-def test_a_winner_whose_best_seed_was_not_kept_exports_another_and_says_so(sweep_file):
-    sweep = OfflineSweep(sweep_file("search: {seeds: 2}")).train()
-    shutil.rmtree(f"run/trials/{trials_with_weights().pop()}")
+def test_a_winner_whose_model_is_gone_is_trained_again_unless_best_has_it(sweep_file):
+    file = sweep_file("search: {seeds: 2}")
+    OfflineSweep(file).train()
+    winner, weights = trials_with_weights().pop(), saved_weights("run/best")
+    shutil.rmtree(f"run/trials/{winner}")
+    assert OfflineSweep(file).train().trained == []
     shutil.rmtree("run/best")
-    assert (
-        "model is gone" in OfflineSweep(sweep_file("search: {seeds: 2}")).train().outcome.notes[0]
-    )
-    assert sweep.outcome.notes == []
+    again = OfflineSweep(file).train()
+    assert (again.trained, again.outcome.notes) == ([winner], [])
+    assert distance(saved_weights("run/best"), weights) == 0
 
 
 def test_twelve_trials_leave_no_model_in_memory_even_if_one_runs_out(sweep_file, monkeypatch):

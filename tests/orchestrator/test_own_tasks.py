@@ -113,15 +113,13 @@ def test_own_tasks_ablate_beside_the_usual_three_and_are_reported(own, task_file
 
 def test_a_test_file_is_scored_once_for_the_winner_and_changes_no_trial(own):
     first = OfflineSweep(own).train(epochs=4)
-    assert first.history.tested is None
-    winner = OfflineSweep(own).train().history.tested
+    assert first.history.tests == {}
+    (winner,) = OfflineSweep(own).train().history.tests.values()
     write_reviews("new.csv", range(200, 230))
     again = OfflineSweep(own).train()
     assert again.trained == []
-    assert (again.history.tested.trial, again.history.tested.data != winner.data) == (
-        winner.trial,
-        True,
-    )
+    (tested,) = again.history.tests.values()
+    assert (tested.trial, tested.data != winner.data) == (winner.trial, True)
 
 
 def test_a_moved_model_gives_the_rankings_scores_in_a_new_process(sweep_file, task_file, tmp_path):
@@ -141,7 +139,7 @@ def test_a_moved_model_gives_the_rankings_scores_in_a_new_process(sweep_file, ta
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert [line.split()[2] for line in done.stdout.splitlines()] == [
+    assert [line.split()[2] for line in done.stdout.splitlines() if ", where the best" in line] == [
         f"{winner[f'dev.{task}']:.4f}" for task in ("sst", "para", "sts")
     ]
     assert len({file.stat().st_mode for file in Path("moved").iterdir()}) == 1

@@ -53,8 +53,8 @@ _ABSOLUTE = mean_of(lambda found, wanted: np.abs(found - wanted))
 
 class Regression(Kind):
     metrics: ClassVar[Mapping[str, Metric]] = {
-        "pearson": Metric(_moments, _correlation, is_correlation=True),
-        "spearman": Metric(_rank_moments, _correlation, is_correlation=True),
+        "pearson": Metric(_moments, _correlation, is_correlation=True, is_per_model=True),
+        "spearman": Metric(_rank_moments, _correlation, is_correlation=True, is_per_model=True),
         "rmse": Metric(
             _SQUARED.sums,
             lambda sums: np.sqrt(np.maximum(_SQUARED.value(sums), 0)),

@@ -35,6 +35,7 @@ search:
 _SEARCH_FOLDS = """\
   # On as few dev rows as {name} has, luck picks the winner and flatters its score. Folds score
   # every train and dev row once, and cost {folds} trials for each configuration in place of 1.
+  # Remove them if only the dev rows have labels that you trust.
   folds: {folds}
 """
 _NO_PRUNING = (

@@ -17,7 +17,7 @@ from orchestrator.run.ranking import ConfigResult, result_of
 from orchestrator.run.records import Scored
 from orchestrator.schedule.study import optuna_params
 from orchestrator.spec.space import Choice, Dimension, Space, Values, label
-from orchestrator.stats.halves import DevSet
+from orchestrator.stats.dev_set import DevSet
 from orchestrator.stats.importance import settings_that_matter
 from orchestrator.views.formats import short_key
 

@@ -11,12 +11,12 @@ from mtmodel.inference.standing import Standing
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.gaps import Contender, gap_between
 from orchestrator.run.history import Config, History
-from orchestrator.run.predictions import round_of
 from orchestrator.run.ranking import ConfigResult, rank_configs, winner_of
 from orchestrator.run.reproduce import commands_to_reproduce
+from orchestrator.run.rounds import round_of
 from orchestrator.run.standing import dev_sets, winners_standing
 from orchestrator.run.tables import tasks_of
-from orchestrator.stats.halves import DevSet
+from orchestrator.stats.dev_set import DevSet
 from orchestrator.views import conclusions, results
 from orchestrator.views.formats import counted, number, setting, short_key, signed
 from orchestrator.views.report import effects_plot, findings, plots
@@ -78,7 +78,7 @@ def _content(folder: RunFolder, history: History) -> dict[str, Any]:
         "search": None if is_ablation else _search(folder, history, ranked, dev, standing),
         "winner": ranked[0] if ranked else None,
         "winners_settings": _settings(ranked[0].config, history) if ranked else {},
-        "winners_round": [trial.id for trial in winners_round],
+        "winners_round": [each.trial for each in winners_round],
         "on_tasks": on_tasks(folder, history, winners_round, dev),
         "ranking": table,
         "ranking_with_ids": findings.with_ids(table, listed),

@@ -10,10 +10,11 @@ from mtmodel.tasks.kind import Predictions
 from mtmodel.tasks.kinds import KINDS
 from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder
-from orchestrator.run.history import History, Trial
+from orchestrator.run.history import History
 from orchestrator.run.predictions import held_out
+from orchestrator.run.records import Scored
+from orchestrator.stats.dev_set import DevSet
 from orchestrator.stats.evaluation import evaluate
-from orchestrator.stats.halves import DevSet
 from orchestrator.views.evaluation import tables
 from orchestrator.views.report import plots
 from orchestrator.views.report.canvas import Plot
@@ -32,15 +33,17 @@ class OnTask:
 
 
 def on_tasks(
-    folder: RunFolder, history: History, trials: list[Trial], dev: dict[str, DevSet]
+    folder: RunFolder, history: History, epochs: list[Scored], dev: dict[str, DevSet]
 ) -> dict[str, OnTask]:
-    """`trials` are the winner's round. Empty if the folder has lost their rows or predictions."""
+    """`epochs` are the winner's round. Empty if the folder has lost their rows or predictions."""
     found = {}
     with suppress(FileNotFoundError, DamagedFile):
-        for task, own in held_out(folder, trials, dev).items():
+        for task, own in held_out(folder, history, epochs, dev).items():
             rows, values = DevRows.read(folder.dev_rows(task)).at(own.rows), own.predictions.values
             kind, metric = KINDS[rows.kind], history.launch.data[task]["metric"]
-            result = evaluate(kind, metric, rows.classes, values, rows.targets, rows.blocks)
+            result = evaluate(
+                kind, metric, rows.classes, values, rows.targets, rows.blocks, rows.folds
+            )
             residuals = plots.residuals(result.residuals) if result.residuals else None
             errors = _worst_errors(own.predictions, rows)
             found[task] = OnTask(result.rows, tables(result), residuals, errors)

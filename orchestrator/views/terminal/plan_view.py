@@ -9,6 +9,7 @@ from rich.table import Table
 
 from mtmodel.nn.encoders.tokenizer import lowers_a_cased_vocabulary
 from mtmodel.nn.pairs import pair_type
+from mtmodel.tasks.thresholds import has_rows_to_fit
 from mtmodel.tasks.tokens import tokenise_texts
 from orchestrator.engine.cluster import Cluster
 from orchestrator.plan.label_settings import passed_over
@@ -206,6 +207,13 @@ def _notes(plan: Plan) -> Iterator[str]:
         for part, split in task.splits.items():
             notes = findings(plan.tasks, name, part, _encoded(plan, name, part))
             yield from (f"{name}, {split.source.name}: {note}." for note in notes)
+        configs = (each.config.tasks.get(name) for each in plan.survey.distinct)
+        scored = task.dev.targets if task.folds is None else task.dev.targets[task.folds == 0]
+        if any(e and e.labels.threshold == "auto" for e in configs) and not has_rows_to_fit(scored):
+            yield (
+                f"{name}: a trial is scored on too few rows of the rarer class to fit a threshold, "
+                "so its dev score is that of 0.5. Search `threshold`, or use `class_weights`."
+            )
         if name not in plan.formula.terms:
             yield f"{name} is not in the score."
     yield from passed_over(sweep, plan.tasks)

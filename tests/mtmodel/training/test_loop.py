@@ -91,8 +91,12 @@ CHANGES = {
     "frozen_layers": 1,
     "swap_pairs": True,
     "rdrop": 1.0,
+    "dropout_seed": 1,
 }
-TASK_CHANGES = {key: CHANGES.get(key) for key in TaskSettings.model_fields} | {
+OF_CLASSES = {"class_weights", "threshold"}  # test_label_keys.py tries these
+TASK_CHANGES = {
+    key: CHANGES.get(key) for key in TaskSettings.model_fields if key not in OF_CLASSES
+} | {
     "weight": 2.0,
     "loss": "mse",
 }
@@ -100,7 +104,7 @@ TASK_CHANGES = {key: CHANGES.get(key) for key in TaskSettings.model_fields} | {
 
 def test_every_key_is_tried_below():
     elsewhere = {"averaging", "encoder", "paced_by", "per_task", "variants"}
-    assert {*CHANGES, *elsewhere} == set(TrialSettings.model_fields)
+    assert {*CHANGES, *OF_CLASSES, *elsewhere} == set(TrialSettings.model_fields)
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,10 @@ import pytest
 from offline import OfflineSweep
 
 from mtmodel.common.errors import InputError
-from orchestrator.plan.definition import Definition
+from orchestrator.plan.definition import definition_of
+from orchestrator.plan.plan import make_plan
 from orchestrator.run.folder import RunFolder, choose_folder
+from orchestrator.spec.sweep import load_sweep
 
 
 def test_a_named_folder_refuses_other_settings_and_says_what_changed(sweep_file):
@@ -26,12 +28,11 @@ def test_a_named_folder_refuses_other_settings_and_says_what_changed(sweep_file)
         launch(out=".")
 
 
-def test_the_default_folder_is_numbered_for_other_settings(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
+def test_the_default_folder_is_numbered_for_other_settings(sweep_file):
     def claim(lr):
-        folder = choose_folder(None, "a-b", Definition({"lr": lr}))
-        folder.claim(Definition({"lr": lr}))
+        definition = definition_of(make_plan(load_sweep(str(sweep_file()), [f"trial.lr={lr}"])))
+        folder = choose_folder(None, "a-b", definition)
+        folder.claim(definition)
         return folder.root.name
 
     assert [claim(lr) for lr in "12312"] == ["a-b", "a-b-2", "a-b-3", "a-b", "a-b-2"]

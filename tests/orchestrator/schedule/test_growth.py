@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from offline import OfflineSweep, by_lr
+from offline import ManualSweep, OfflineSweep, by_lr
 from studies import run, verdicts
 from support import distance, saved_weights
 
@@ -67,6 +67,25 @@ def test_any_other_change_is_another_run(sweep_file, change, key):
     run(file := sweep_file(STUDY))
     with pytest.raises(InputError, match=key):
         run(file, *change)
+
+
+def test_an_arm_with_no_result_can_be_taken_back_and_any_can_be_renamed(sweep_file):
+    effects = run(file := sweep_file(STUDY)).history.effects
+    slip = ManualSweep(file, "ablation.steps.rate.low={lr: 0.001}")
+    assert slip.coordinator.next_trial()
+    assert run(file).history.effects == effects
+    renamed = run(file, "ablation.steps.head={two: {head_layers: 2}}")
+    assert (renamed.trained, list(verdicts(renamed))) == ([], ["mean", "two"])
+
+
+def test_a_winner_that_is_trained_again_for_its_model_outlives_a_machine_fault(sweep_file):
+    OfflineSweep(file := sweep_file(GRID)).mock(by_lr)
+    (weights,) = Path("run/trials").glob("*/*.safetensors")
+    weights.unlink()
+    sweep = ManualSweep(file)
+    sweep.coordinator.machine_failed(sweep.coordinator.next_trial().trial, "its process died")
+    assert sweep.mock(by_lr).trained == [weights.parent.name]
+    assert mtsweep.load_run("run").winner["params.lr"] == 0.02
 
 
 def test_a_grid_trains_only_its_new_points(sweep_file):

@@ -109,6 +109,8 @@ def test_each_look_that_was_taken_is_paid_for_and_no_other(study):
     at_once = width(launch(study, "search.seeds=7", out="at-once"))
     launch(study, "search.seeds=6")
     assert width(launch(study, "search.seeds=7")) > 1.1 * at_once
+    copy = launch(study, "search.seeds=7", "search.start_from=run", out="copy")
+    assert (copy.trained, width(copy) > 1.1 * at_once) == ([], True)
     launch(study, "search.seeds=6", out="no-look", trials=5)
     assert width(launch(study, "search.seeds=7", out="no-look")) == at_once
 
@@ -132,6 +134,8 @@ def test_an_ablation_after_a_search_leaves_the_seeds_that_won_it(sweep_file):
     (file := sweep_file().with_name("after.yaml")).write_text(f"extends: search\n{steps}")
     for sweep in (run(file), run(sweep_file(steps), "search.start_from=search", out="other")):
         assert used.isdisjoint(trial.seed for trial in sweep.history.trials.values())
+    third = run(sweep_file(steps), "search.start_from=other", out="third")
+    assert (third.trained, third.plan.sweep.seeds) == ([], sweep.plan.sweep.seeds)
     assert run(file, "trial.seed=1", out="given").plan.sweep.seeds[0] == 1
 
 

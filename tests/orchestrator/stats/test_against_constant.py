@@ -6,7 +6,7 @@ import pytest
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.splitting import BLOCKS
 from orchestrator.stats.baselines import shortfalls
-from orchestrator.stats.halves import DevSet
+from orchestrator.stats.dev_set import DevSet
 from orchestrator.stats.score import make_formula
 
 COLA = (np.arange(836) < 620).astype(float)

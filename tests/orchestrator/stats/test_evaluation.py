@@ -7,9 +7,9 @@ from sklearn import metrics
 
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.splitting import BLOCKS
+from orchestrator.stats.dev_set import DevSet
 from orchestrator.stats.estimates import Estimate, metric_estimate, shares
 from orchestrator.stats.evaluation import evaluate
-from orchestrator.stats.halves import DevSet
 from orchestrator.views.evaluation import as_json, tables
 
 

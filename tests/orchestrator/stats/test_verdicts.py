@@ -16,8 +16,9 @@ from mtmodel.tasks.kinds import metric_named
 from mtmodel.tasks.splitting import BLOCKS
 from orchestrator.spec.options import looks_up_to
 from orchestrator.stats import effects, intervals
-from orchestrator.stats.effects import Comparison, Design, MetricChange, Pair, compare
-from orchestrator.stats.halves import DevSet, SplitHalfScores, cross_fitted
+from orchestrator.stats.dev_set import DevSet
+from orchestrator.stats.effects import Comparison, Design, MetricChange, Round, compare
+from orchestrator.stats.halves import SplitHalfScores, cross_fitted
 from orchestrator.stats.intervals import Difference, Look
 from orchestrator.stats.judge import Judge
 from orchestrator.stats.score import make_formula
@@ -73,7 +74,8 @@ def one_task(name, targets, blocks=None):
 
 
 def split_half(dev, *epochs):
-    return [SplitHalfScores.of([{"task": each} for each in epochs], dev)] * 2
+    """A round of one trial."""
+    return [[SplitHalfScores.of(lambda at: {"task": epochs[at]}, len(epochs), dev, None)] * 2]
 
 
 @pytest.mark.parametrize(
@@ -87,7 +89,7 @@ def test_the_jackknife_finds_the_spread_that_new_dev_sets_have(name):
         if name in ("accuracy", "macro_f1", "matthews"):
             truth, guess = (np.digitize(each, [-0.5, 0.5]) for each in (truth, guess))
         dev, formula = one_task(name, truth)
-        measure = cross_fitted(split_half(dev, guess), ["task"], formula, dev)["task"]
+        measure = cross_fitted(split_half(dev, guess), ["task"], formula, dev)["task"][0]
         values.append(measure[0])
         variances.append(np.square(measure[1:]).sum())
     assert np.sqrt(np.mean(variances)) == pytest.approx(np.std(values), rel=0.15)
@@ -98,7 +100,7 @@ def test_rows_of_one_group_count_as_one():
         is_right = np.repeat(np.random.default_rng(0).random(50) < 0.5, 10)
         dev, formula = one_task("accuracy", np.ones(500), blocks)
         return np.linalg.norm(
-            cross_fitted(split_half(dev, is_right), ["task"], formula, dev)["task"][1:]
+            cross_fitted(split_half(dev, is_right), ["task"], formula, dev)["task"][0][1:]
         )
 
     assert spread(np.arange(500) // 10) / spread(None) == pytest.approx(np.sqrt(10), rel=0.1)
@@ -110,7 +112,9 @@ def test_choosing_among_many_epochs_does_not_flatter():
     for _ in range(60):
         epochs = random.random((20, 400)) < 0.5
         chosen.append(epochs.mean(axis=1).max())
-        held_out.append(cross_fitted(split_half(dev, *epochs), ["task"], formula, dev)["task"][0])
+        held_out.append(
+            cross_fitted(split_half(dev, *epochs), ["task"], formula, dev)["task"][0][0]
+        )
     assert np.mean(held_out) == pytest.approx(0.5, abs=0.01)
     assert np.mean(chosen) > 0.54
 
@@ -150,18 +154,66 @@ def test_an_arm_goes_on_only_if_a_verdict_is_in_reach(delta, seeds, rows, could)
 def test_sides_that_agree_on_a_few_rows_are_not_yet_the_same(rows, verdict):
     dev, formula = one_task("accuracy", np.ones(rows))
     side = split_half(dev, np.arange(rows) % 3 > 0)
-    found = compare([Pair(side, side, dev)] * 5, ["task"], formula, Design())
+    found = compare([Round(side, side)] * 5, ["task"], formula, dev, Design())
     assert Judge(1, 0.01).verdicts(found, Look(5))[0].verdict == verdict
+
+
+def test_sides_that_agree_on_a_few_rows_of_a_rare_class_are_not_the_same_in_f1():
+    dev, formula = one_task("f1", (np.arange(1000) % 67 == 0).astype(float))
+    side = split_half(dev, np.zeros(1000))
+    found = compare([Round(side, side)] * 5, ["task"], formula, dev, Design())
+    assert Judge(1, 0.01).verdicts(found, Look(5))[0].high > 0.1
+
+
+def in_folds(name, targets, base, arm):
+    """The effect from one round of five folds."""
+    folds, blocks = (
+        np.arange(len(targets)) % 5,
+        np.random.default_rng(0).integers(BLOCKS, size=len(targets)),
+    )
+    dev = {"task": DevSet(metric_named(name), targets, blocks, folds)}
+
+    def sides(values):
+        reads = [lambda _, fold=fold: {"task": values[folds == fold]} for fold in range(5)]
+        return [[SplitHalfScores.of(read, 1, dev, fold)] * 2 for fold, read in enumerate(reads)]
+
+    formula = make_formula("mean", {"task": name}, {})
+    return compare(
+        [Round(sides(base), sides(arm))], ["task"], formula, dev, Design(5, True)
+    ).changes[0]
+
+
+def test_a_round_is_scored_on_all_its_rows_so_rare_classes_count():
+    targets = np.concatenate([np.repeat(range(10), 200), np.repeat(range(10, 50), 3)])
+    base = np.where(targets < 10, targets, 0)
+    arm = np.where(np.arange(len(targets)) % 2, targets, np.where(targets % 2, base, 49))
+    found, metric = in_folds("macro_f1", targets, base, arm), metric_named("macro_f1")
+    assert (found.base, found.value) == pytest.approx([metric(e, targets) for e in (base, arm)])
+    by_fold = fmean(metric(base[fold::5], targets[fold::5]) for fold in range(5))
+    assert by_fold > found.base + 0.05
+
+
+def test_a_correlation_is_not_lowered_by_the_folds_models_having_other_scales():
+    random = np.random.default_rng(0)
+    guess = (targets := random.normal(size=1000)) + random.normal(size=1000)
+    shifted = guess + np.arange(1000) % 5
+    found = in_folds("pearson", targets, guess, shifted)
+    assert (
+        found.value
+        == pytest.approx(found.base)
+        == pytest.approx(stats.pearsonr(guess, targets)[0], abs=0.005)
+    )
+    assert stats.pearsonr(shifted, targets)[0] < found.value - 0.1
 
 
 def test_for_an_error_less_is_better_and_the_margin_is_in_its_units():
     random = np.random.default_rng(0)
     dev, formula = one_task("rmse", truth := 100 * random.normal(size=500))
     pairs = [
-        Pair(*(split_half(dev, truth + size * random.normal(size=500)) for size in (100, 50)), dev)
+        Round(*(split_half(dev, truth + size * random.normal(size=500)) for size in (100, 50)))
         for _ in range(5)
     ]
-    score, task = Judge(1, 0.01).verdicts(compare(pairs, ["task"], formula, Design()), Look(5))
+    score, task = Judge(1, 0.01).verdicts(compare(pairs, ["task"], formula, dev, Design()), Look(5))
     assert (score.delta > 0 > task.delta, score.verdict, task.verdict) == (True, "better", "better")
     assert (task.margin, task.worst) == (pytest.approx(truth.std() / 100), max(task.by_trial))
 

@@ -12,8 +12,8 @@ from offline import OfflineSweep
 from selenium.webdriver import ActionChains, Keys
 
 from orchestrator.cli import main
-from orchestrator.run.predictions import round_of
 from orchestrator.run.ranking import winner_of
+from orchestrator.run.rounds import round_of
 from orchestrator.views.results import effects_table
 
 pytestmark = pytest.mark.slow
@@ -121,7 +121,8 @@ def test_a_run_with_folds(browser, sweep_file):
     sweep = OfflineSweep(sweep_file(study), "trial.epochs=1").train(report=True)
     look(browser)
     (page,) = texts(browser, "body")
-    trials = round_of(winner_of(sweep.history), sweep.history)
+    epochs = round_of(winner_of(sweep.history), sweep.history)
+    trials = [sweep.history.trials[each.trial] for each in epochs]
     assert "2 seeds of 2 folds" in page and f"Trials {trials[0].id}, {trials[1].id}:" in page
     rows = len(sweep.plan.tasks["sst"].dev)
     assert f"sst, on {rows} dev rows" in texts(browser, "h3")
