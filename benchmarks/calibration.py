@@ -53,6 +53,7 @@ NOISES = {
 
 @dataclass(frozen=True)
 class Scenario:
+    studies: int  # with no effect, and as many with effects at the margin
     keys: tuple[str, ...] = ()  # as for --set
     returns: tuple[str, ...] = ()  # one more launch with each of these
     is_skewed: bool = False
@@ -61,22 +62,22 @@ class Scenario:
 TUNE = ("ablation.tune.lr={times: [0.5, 1, 2]}", "trial.epochs=2")
 RAISED = ("search.max_seeds=12", "search.max_seeds=30")
 SCENARIOS = {
-    "the defaults": Scenario(),
-    "skewed seeds": Scenario(is_skewed=True),
-    "`tune`, two epochs": Scenario(TUNE),
-    "five folds": Scenario(("search.folds=5",)),
-    "`max_seeds` 6, 12, 30": Scenario(("search.max_seeds=6",), RAISED),
+    "the defaults": Scenario(450),
+    "skewed seeds": Scenario(600, is_skewed=True),
+    "`tune`, two epochs": Scenario(240, TUNE),
+    "five folds": Scenario(450, ("search.folds=5",)),
+    "`max_seeds` 6, 12, 30": Scenario(240, ("search.max_seeds=6",), RAISED),
     "`seeds` 2 to 12, one by one": Scenario(
-        ("search.seeds=2",), tuple(f"search.seeds={count}" for count in range(3, 13))
+        150, ("search.seeds=2",), tuple(f"search.seeds={count}" for count in range(3, 13))
     ),
-    "`carry: better`": Scenario(("ablation.carry=better",)),
+    "`carry: better`": Scenario(300, ("ablation.carry=better",)),
     "skew, `tune`, folds, a raised cap": Scenario(
-        (*TUNE, "search.folds=5", "search.max_seeds=1"), ("search.max_seeds=4",), is_skewed=True
+        150, (*TUNE, "search.folds=5", "search.max_seeds=1"), ("search.max_seeds=4",), True
     ),
 }
 
 
-def plans_for(scenario: Scenario, encoder: str = ENCODER) -> list[Plan]:
+def plans_for(scenario: Scenario, encoder: str = ENCODER, rows: int = ROWS) -> list[Plan]:
     """One for each launch. One task has an accuracy, and the other a mean absolute error."""
     steps = {"one": {arm: ARMS[arm] for arm in "ab"}, "two": {arm: ARMS[arm] for arm in "cd"}}
     sweep = {"tasks": "tasks.yaml", "trial": {"encoder": encoder, "epochs": 1}}
@@ -84,7 +85,7 @@ def plans_for(scenario: Scenario, encoder: str = ENCODER) -> list[Plan]:
         folder = Path(name)
         tasks = {}
         for task, metric in (("classification", "accuracy"), ("regression", "mae")):
-            lines = (f"{task} {row},{row % 2}\n" for row in range(ROWS))
+            lines = (f"{task} {row},{row % 2}\n" for row in range(rows))
             (folder / f"{task}.csv").write_text("text,label\n" + "".join(lines))
             tasks[task] = {"kind": task, "metric": metric, "text": "text", "label": "label"}
             tasks[task]["train"] = f"{task}.csv"
@@ -173,7 +174,7 @@ class Study:
         def hardness(*key: object) -> np.ndarray:
             return self._of_rows(name) + noise.config_row * self._of_rows(name, *key)
 
-        rows = np.ones(ROWS, bool) if fold is None else task.folds == fold
+        rows = np.ones(len(task.dev), bool) if fold is None else task.folds == fold
         if fold is not None:  # the train rows bring a configuration as much luck as the dev rows
             one, other = (
                 special.ndtr(
@@ -182,7 +183,7 @@ class Study:
                 for draw in (1, 2)
             )
             skill += (one - other)[~rows].mean() / np.sqrt(2)
-        luck = noise.seed_row * self._random.normal(size=ROWS)
+        luck = noise.seed_row * self._random.normal(size=len(rows))
         is_wrong = (hardness(*config) + luck > spread * special.ndtri(np.clip(skill, 0, 1)))[rows]
         targets = task.dev.targets[rows]
         if name == "classification":
@@ -192,10 +193,10 @@ class Study:
         )
         return Predictions(targets + is_wrong * sizes)
 
-    def _of_rows(self, *key: object) -> np.ndarray:
-        if key not in self._rows:
-            self._rows[key] = self._random.normal(size=ROWS)
-        return self._rows[key]
+    def _of_rows(self, task: str, *key: object) -> np.ndarray:
+        if (task, key) not in self._rows:
+            self._rows[task, key] = self._random.normal(size=len(self._plan.tasks[task].dev))
+        return self._rows[task, key]
 
 
 @dataclass(frozen=True)
@@ -216,38 +217,42 @@ def simulate(
         yield study
 
 
-def _calibration(count: int, names: list[str]) -> None:
-    print(f"| study | {' | '.join(NOISES)} |\n|---|{'---|' * len(NOISES)}")
-    for name in names:
-        scenario, plans = SCENARIOS[name], plans_for(SCENARIOS[name])
-        cells = [
-            " / ".join(
-                f"{fmean(e.is_false for e in simulate(scenario, plans, noise, gain, count)):.1%}"
+def _calibration(times: float) -> None:
+    print(f"| study | studies | no effect | at the margin | {' | '.join(NOISES)} |")
+    print("|---" * (4 + len(NOISES)) + "|")
+    for name, scenario in SCENARIOS.items():
+        plans, count = plans_for(scenario), round(times * scenario.studies / len(NOISES))
+        false = np.array(
+            [
+                [e.is_false for e in simulate(scenario, plans, noise, gain, count)]
                 for gain in (0, DEFAULT_MARGIN)
-            )
-            for noise in NOISES.values()
-        ]
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+                for noise in NOISES.values()
+            ]
+        ).reshape(2, len(NOISES), count)
+        shares = (f"{each:.1%}" for each in [*false.mean(axis=(1, 2)), *false.mean(axis=(0, 2))])
+        print(f"| {name} | {false.size:,} | {' | '.join(shares)} |", flush=True)
 
 
 def _power(count: int) -> None:
-    scenario, plans = Scenario(), plans_for(Scenario())
-    print("| true effect | better | same | trials of an arm |\n|---|---|---|---|")
-    for gain in (0, 0.01, 0.02, 0.03, 0.05):
-        studies = simulate(scenario, plans, NOISES["mixed"], gain, count)
-        arms = [e for study in studies for e in study.history.effects if e.metric == "score"]
-        shares = [f"{fmean(e.verdict == word for e in arms):.0%}" for word in ("better", "same")]
-        print(f"| {gain} | {' | '.join(shares)} | {fmean(e.trials for e in arms):.1f} |")
+    print("\n| true effect | decided | trials | with five folds | trials |\n" + "|---" * 5 + "|")
+    plain, folded = SCENARIOS["the defaults"], SCENARIOS["five folds"]
+    designs = [(plain, plans_for(plain)), (folded, plans_for(folded, rows=10 * ROWS))]
+    for gain in (0, 0.02, 0.04):
+        cells = []
+        for scenario, plans in designs:
+            studies = simulate(scenario, plans, NOISES["mixed"], gain, count)
+            arms = [e for study in studies for e in study.history.effects if e.metric == "score"]
+            cells.append(f"{fmean(e.verdict == ('better' if gain else 'same') for e in arms):.0%}")
+            cells.append(f"{fmean(e.trials for e in arms):.1f}")
+        print(f"| {gain} | {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=400, help="for each cell")
-    parser.add_argument("--only", default="", help="the studies whose name has this text")
-    options = parser.parse_args()
-    _calibration(options.studies, [name for name in SCENARIOS if options.only in name])
-    if not options.only:
-        _power(options.studies // 4)
+    parser.add_argument("--times", type=float, default=1, help="a factor on the number of studies")
+    times = parser.parse_args().times
+    _calibration(times)
+    _power(round(30 * times))
 
 
 if __name__ == "__main__":
