@@ -66,6 +66,7 @@ SCENARIOS = {
     "skewed seeds": Scenario(600, is_skewed=True),
     "`tune`, two epochs": Scenario(240, TUNE),
     "five folds": Scenario(450, ("search.folds=5",)),
+    "five folds, six rounds": Scenario(120, ("search.folds=5", "search.seeds=6")),
     "`max_seeds` 6, 12, 30": Scenario(240, ("search.max_seeds=6",), RAISED),
     "`seeds` 2 to 12, one by one": Scenario(
         150, ("search.seeds=2",), tuple(f"search.seeds={count}" for count in range(3, 13))

@@ -251,18 +251,20 @@ def studies(bert, name, noise, gain, count):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "noise", "gain"), [("skewed seeds", "seeds", 0.01), ("five folds", "dev rows", 0)]
-)
-def test_whole_studies_seldom_say_anything_false(bert, name, noise, gain):
-    assert fmean(each.is_false for each in studies(bert, name, noise, gain, 150)) <= 0.05
+def test_whole_studies_with_skewed_seeds_seldom_say_anything_false(bert):
+    assert fmean(e.is_false for e in studies(bert, "skewed seeds", "seeds", 0.01, 200)) <= 0.05
 
 
 @pytest.mark.slow
-def test_folds_would_be_too_sure_without_the_allowance_for_their_train_rows(bert, monkeypatch):
+def test_folds_hold_their_level_and_would_not_without_the_allowance_for_train_rows(
+    bert, monkeypatch
+):
+    def false_share():
+        return fmean(e.is_false for e in studies(bert, "five folds, six rounds", "dev rows", 0, 40))
+
+    assert false_share() <= 0.05
     monkeypatch.setattr(Design, "dependence", 1.0)
-    found = studies(bert, "five folds", "dev rows", 0, 150)
-    assert fmean(each.is_false for each in found) > 0.05
+    assert false_share() > 0.05
 
 
 def test_whole_studies_find_what_is_there(bert):
