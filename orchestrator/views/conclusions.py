@@ -82,6 +82,8 @@ def _sides(row: Effect) -> tuple[str, str]:
     if len(changes) == 1:
         ((key, (own, other)),) = changes.items()
         name = short_key(key)
+        if key == "train_tasks":
+            return f"training on {own}", f"training on {other}"
         if all(isinstance(each[key], str) for each in (row.settings, row.base_settings)):
             return f"{own} {name}", other
         return f"{name} {own}", f"{name} {other}"

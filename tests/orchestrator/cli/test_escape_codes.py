@@ -50,6 +50,7 @@ def test_no_command_passes_them_on(sweep_file, bert, capfd):
         *((0, "results", "run", "--format", each) for each in ("text", "markdown", "latex")),
         (0, "predict", "run", data, "-o", f"{CODE}.csv"),
         (2, "predict", "run", "other.csv", "-o", "out.csv"),
+        (2, "results", "run", data),
         (0, "export", "run", "-o", CODE),
         (2, "evaluate", "run", f"no{CODE}.csv"),
     ]:
@@ -58,6 +59,6 @@ def test_no_command_passes_them_on(sweep_file, bert, capfd):
         assert "2J" in said and said == printable(said), command
     assert main(["evaluate", "run", data]) == 0
     with pytest.raises(SystemExit):
-        main(["results", "run", data])
+        main(["report", "run", data])
     said = "".join(capfd.readouterr())
     assert SHOWN in said and said == printable(said)
