@@ -259,12 +259,13 @@ def test_whole_studies_with_skewed_seeds_seldom_say_anything_false(bert):
 def test_folds_hold_their_level_and_would_not_without_the_allowance_for_train_rows(
     bert, monkeypatch
 ):
-    def false_share():
-        return fmean(e.is_false for e in studies(bert, "five folds, six rounds", "dev rows", 0, 40))
+    def raw_errors():
+        found = studies(bert, "five folds, six rounds", "dev rows", 0, 25)
+        return fmean(e.p_raw < 0.05 for each in found for e in each.shown if e.metric != "score")
 
-    assert false_share() <= 0.05
+    assert raw_errors() <= 0.05
     monkeypatch.setattr(Design, "dependence", 1.0)
-    assert false_share() > 0.05
+    assert raw_errors() > 0.08
 
 
 def test_whole_studies_find_what_is_there(bert):
