@@ -42,8 +42,8 @@ def disk_need(plan: Plan, concurrent: int) -> DiskNeed:
     search, model = plan.sweep.search, max(each.size for each in plan.encoders.values())
     epochs = max(each.config.epochs for each in plan.survey.distinct)
     state = _STATE + any(each.config.phases[-1].averaging for each in plan.survey.distinct)
-    # Its best model, its configuration's, the last epoch's state, a later one, and one on its way.
-    running = model * (2 + 3 * state)
+    # Its best model, its configuration's and its round's, the last epoch's state, a later one, and one on its way.
+    running = model * (1 + search.folds + 3 * state)
     leaders = search.keep + max(search.keep, search.confirm) * bool(search.confirm)
     leaders = plan.survey.compared if plan.sweep.ablation else leaders
     kept = model * (min(leaders, plan.configurations) + 2)  # best/, and the next on its way

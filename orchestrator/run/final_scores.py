@@ -18,7 +18,7 @@ def score_arms(folder: RunFolder, ledger: Ledger, plan: Plan) -> None:
     """Each has one try at the test rows, whatever seeds it gets later."""
     history = ledger.history
     for config in configs_to_test(history):
-        if (kept := kept_seed(folder, config)) and is_untested(config, history, plan):
+        if (kept := kept_seed(folder, history, config)) and is_untested(config, history, plan):
             with tempfile.TemporaryDirectory() as scratch:
                 export_trial(folder, history, kept, Location.of(scratch))
                 score_model(Location.of(scratch), ledger, plan, kept)

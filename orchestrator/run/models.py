@@ -10,7 +10,7 @@ from mtmodel.common.storage import Location
 from mtmodel.inference.layout import ENCODER_FILE, HEADS_FILE, SETTINGS_FILE
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import Config, History, Trial
-from orchestrator.run.ranking import rank_configs, result_of, score_of, winner_of
+from orchestrator.run.ranking import best_model, rank_configs, result_of, winner_of
 from orchestrator.run.standing import trials_standing
 
 if TYPE_CHECKING:
@@ -30,12 +30,12 @@ def is_kept(folder: RunFolder, trial: Trial) -> bool:
 def kept_winner(folder: RunFolder, history: History) -> Trial | None:
     """The winner's best seed that still has a model. Others may have been deleted."""
     winner = winner_of(history)
-    return kept_seed(folder, history.configs[winner.config]) if winner else None
+    return kept_seed(folder, history, history.configs[winner.config]) if winner else None
 
 
-def kept_seed(folder: RunFolder, config: Config) -> Trial | None:
+def kept_seed(folder: RunFolder, history: History, config: Config) -> Trial | None:
     kept = (each for each in config.trials.values() if is_kept(folder, each))
-    return max(kept, key=score_of, default=None)
+    return best_model(kept, config, history.launch.folds)
 
 
 def configs_to_test(history: History) -> list[Config]:

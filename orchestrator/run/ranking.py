@@ -1,11 +1,12 @@
 """Trials and configurations, best first."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 from orchestrator.run.history import Config, History, Trial
-from orchestrator.run.records import Pooled, Scored
+from orchestrator.run.records import Pooled, Role, Scored
 from orchestrator.run.rounds import counted_epochs, rounds_of
 
 # A score from fewer epochs, or from only the surviving seeds, ranks below a complete one.
@@ -106,9 +107,20 @@ def score_of(trial: Trial) -> float:
     return trial.best.score if trial.best else 0.0
 
 
-def by_seed_score(trial: Trial) -> tuple[float, int]:
-    """Among the seeds of one configuration; of two that tie, the first wins."""
-    return score_of(trial), -trial.seed
+def best_model(trials: Iterable[Trial], config: Config, folds: int) -> Trial | None:
+    """Among complete trials of this configuration; of two that tie, the first wins.
+
+    A fold's model is at its own best epoch, which counts by how its whole round scored there.
+    """
+    rounds = (own for role in get_args(Role) for own in rounds_of(config, role, folds))
+    beside = {trial.id: own for own in rounds for trial in own}
+
+    def merit(trial: Trial) -> tuple[float, ...]:
+        assert trial.best
+        own = [each.epochs[trial.best.epoch - 1].score for each in beside[trial.id]]
+        return len(own), statistics.fmean(own), trial.best.score, -trial.seed
+
+    return max(trials, key=merit, default=None)
 
 
 def _result(config: Config, history: History) -> ConfigResult:
@@ -138,7 +150,7 @@ def _result(config: Config, history: History) -> ConfigResult:
         confirming=_epochs(fresh_rounds),
         results=[*_results(config, rounds), *others],
         confirming_results=_results(config, fresh_rounds),
-        best_trial=max(complete + fresh, key=by_seed_score, default=None),
+        best_trial=best_model(complete + fresh, config, launch.folds),
         is_comparable=len(config.scored_on) == len(launch.terms),
         has_all_seeds=len(complete) >= fewest and "ranked" not in diverged,
         seeds=len(rounds) or -(-len(others) // launch.folds),

@@ -31,7 +31,7 @@ def lacking_models(folder: RunFolder, history: History, plan: Plan) -> list[Tria
         config = history.configs[winner.config]
         is_in_best = any(whole_export_of(folder, each) for each in config.trials.values())
         wanted += [] if is_in_best else [config]
-    lacking = (result_of(each, history) for each in wanted if not kept_seed(folder, each))
+    lacking = (result_of(each, history) for each in wanted if not kept_seed(folder, history, each))
     return [each.best_trial for each in lacking if each.best_trial]
 
 

@@ -6,7 +6,7 @@ from mtmodel.common.storage import Location
 from mtmodel.training.checkpoints import Checkpoints
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History, Trial
-from orchestrator.run.ranking import by_rank, by_searched_score, by_seed_score, result_of
+from orchestrator.run.ranking import best_model, by_rank, by_searched_score, result_of
 from orchestrator.spec.options import Search
 
 
@@ -61,10 +61,10 @@ class Retention:
 
     def _evict(self) -> None:
         stored = list(self._with_weights.values())
-        best: dict[str, Trial] = {}
+        complete: dict[str, list[Trial]] = {}
         for trial in (each for each in stored if each.status == "complete"):
-            best[trial.config] = max(best.get(trial.config, trial), trial, key=by_seed_score)
-        ranking = [result_of(self._history.configs[config], self._history) for config in best]
+            complete.setdefault(trial.config, []).append(trial)
+        ranking = [result_of(self._history.configs[config], self._history) for config in complete]
         settled = [each for each in ranking if not self._awaits_seeds(each.config.trials)]
         keep = self._search.keep
         leading = sorted(settled, key=by_rank)[:keep]
@@ -76,7 +76,8 @@ class Retention:
         leading += sorted(with_failed_seed, key=lambda each: -(each.score or 0))[:keep]
         losers = {each.config.id for each in settled} - {each.config.id for each in leading}
         losers = set() if self._keeps_every_config else losers
-        kept = {trial.id for config, trial in best.items() if config not in losers}
+        leaders = (own for config, own in complete.items() if config not in losers)
+        kept = {trial.id for own in leaders for trial in self._contenders(own)}
         failed = [trial.id for trial in stored if trial.status == "failed"]
         for trial in stored:
             files = self._folder.trial(trial.id)
@@ -87,6 +88,13 @@ class Retention:
             elif trial.id not in kept and trial.id not in failed[-keep:]:
                 files.keep_only(self._predictions(trial))
                 del self._with_weights[trial.id]
+
+    def _contenders(self, trials: list[Trial]) -> list[Trial]:
+        """Of one configuration. Which fold has its best model is known once their round ends."""
+        config, folds = self._history.configs[trials[0].config], self._search.folds
+        if sum(each.status != "running" for each in config.trials.values()) % folds:
+            return trials
+        return [*filter(None, [best_model(trials, config, folds)])]
 
     def _awaits_seeds(self, trials: dict[int, Trial]) -> bool:
         seeds = self._history.launch.seeds

@@ -7,7 +7,7 @@ from statistics import fmean
 
 import numpy as np
 import pytest
-from offline import OfflineSweep
+from offline import OfflineSweep, trials_with_weights
 from sklearn.metrics import f1_score
 from studies import run, verdicts
 from support import distance, saved_weights
@@ -179,6 +179,17 @@ def test_a_searchs_macro_f1_is_that_of_a_rounds_predictions(sweep_file, task_fil
     assert mtsweep.load_run("run").winner["score"] != pytest.approx(pooled)
     assert (run(file).trained, len(sweep.trained)) == ([], 5)
     assert mtsweep.load_run("run").winner["score"] == pytest.approx(pooled)
+
+
+def test_the_model_that_is_kept_is_not_that_of_one_folds_lucky_epoch(sweep_file):
+    scores = {0: [0.9, 0.6], 1: [0.1, 0.7], 2: [0.1, 0.5]}
+    sweep = OfflineSweep(sweep_file("trial: {epochs: 2}\nsearch: {folds: 3}"))
+    sweep.mock(lambda settings, epoch: scores[settings["seed"]][epoch - 1])
+    assert (
+        trials_with_weights()
+        == {sweep.trained[1]}
+        == {mtsweep.load_run("run").winner["best_trial"]}
+    )
 
 
 def test_a_round_that_is_not_whole_stays_out_of_the_mean(sweep_file):
