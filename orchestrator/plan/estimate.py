@@ -42,7 +42,7 @@ def disk_need(plan: Plan, concurrent: int) -> DiskNeed:
     search, model = plan.sweep.search, max(each.size for each in plan.encoders.values())
     epochs = max(each.config.epochs for each in plan.survey.distinct)
     state = _STATE + any(each.config.phases[-1].averaging for each in plan.survey.distinct)
-    # Its best model, its configuration's and its round's, the last epoch's state, a later one, and one on its way.
+    # The best models of it and its configuration, the last state, a later one, and one on its way.
     running = model * (1 + search.folds + 3 * state)
     leaders = search.keep + max(search.keep, search.confirm) * bool(search.confirm)
     leaders = plan.survey.compared if plan.sweep.ablation else leaders
