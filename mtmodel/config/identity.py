@@ -31,7 +31,8 @@ def identity_of(value: Any) -> Any:
 
 def revisions_of(config: TrialConfig) -> dict[str, int]:
     """The revision of each variant and task kind in use, if it is above 0."""
-    used = [*config.variants_used(), *(("kind", task.kind) for task in config.tasks.values())]
+    used = [each for stage in config.stages for each in stage.variants_used()]
+    used += [("kind", task.kind) for stage in config.stages for task in stage.tasks.values()]
     registries = VARIANTS | {"kind": KINDS}
     found = {f"{key}: {name}": registries[key].revisions.get(name) for key, name in used}
     return {variant: revision for variant, revision in found.items() if revision}

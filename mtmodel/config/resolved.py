@@ -4,6 +4,7 @@ A setting that has no effect gets one fixed value, so two trials that compute th
 configs. Give a new field a default: while it has that value it stays out of the trial's id.
 """
 
+import functools
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -15,13 +16,16 @@ from mtmodel.config.label_keys import labels_under
 from mtmodel.config.settings import VARIANTS, TaskSettings, TrialSettings
 from mtmodel.nn.encoders.architecture import Architecture
 from mtmodel.nn.heads import HeadConfig
-from mtmodel.nn.losses import LOSSES
+from mtmodel.nn.losses import LOSSES, Loss
 from mtmodel.nn.pairs import pair_type
-from mtmodel.nn.pooling import POOLINGS
+from mtmodel.nn.pooling import pooling_type
 from mtmodel.optim.balancing import BALANCERS
+from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.sampling import SAMPLERS
 from mtmodel.tasks.splitting import fold_of
 from mtmodel.tasks.task import Task
+
+_NO_EFFECT = {"pooling": None, "head_layers": 1, "dropout": None, "swap_pairs": False}
 
 
 @dataclass(frozen=True)
@@ -33,12 +37,16 @@ class TaskConfig(HeadConfig):
     swap_pairs: bool
     rdrop: float
 
+    def make_loss(self, variants: VariantValues) -> Loss:
+        loss: Loss = LOSSES.configured(self.loss, variants)(self.labels)
+        return loss
+
 
 @dataclass(frozen=True)
 class Draw:
     """A task as the sampler sees it."""
 
-    rows: int
+    rows: int  # that examples start from
     batch_size: int
     held_out: tuple[int, ...] = ()  # of those rows, in each fold
 
@@ -80,10 +88,15 @@ class TrialConfig:
     variants: dict[str, Any] = field(default_factory=dict)  # by VARIANT.SETTING
     folds: int = 1
     dropout_seed: int = 0
+    pretraining: "TrialConfig | None" = None  # a trial whose last weights this one starts from
 
     @property
     def fold(self) -> int:
         return fold_of(self.seed, self.folds)
+
+    @property
+    def stages(self) -> list["TrialConfig"]:
+        return [self.pretraining, self] if self.pretraining else [self]
 
     def variants_used(self) -> list[tuple[str, str]]:
         """Each key that chooses a variant, with the name of each one chosen."""
@@ -114,12 +127,13 @@ def resolve(
 ) -> TrialConfig:
     names = sorted(set(settings.train_tasks or tasks))
     encoder_drops = bool(settings.epochs and settings.encoder_dropout)
-    configs = {
-        name: _resolve_task(
-            settings.of_task(name), tasks[name], architecture, encoder_drops, settings.variants
-        )
-        for name in names
-    }
+
+    @functools.cache
+    def config_of(name: str) -> TaskConfig:
+        own = settings.of_task(name)
+        return _resolve_task(own, tasks[name], architecture, encoder_drops, settings.variants)
+
+    configs = {name: config_of(name) for name in names}
     for name, task in configs.items():
         _check_task(name, task, architecture, settings.variants)
     _check_trial(settings, configs, architecture)
@@ -128,7 +142,7 @@ def resolve(
         _fine_tuning(settings, configs, architecture),
     )
     draws = {
-        name: Draw(len(tasks[name].train), settings.of_task(name).batch_size, tasks[name].held_out)
+        name: _draw(name, tasks[name], config_of(name), settings.variants)
         for name in sorted({*names, *(settings.paced_by or ())})
     }
     drops = encoder_drops or any(task.dropout for task in configs.values())
@@ -155,7 +169,43 @@ def resolve(
         folds=folds,
         dropout_seed=settings.dropout_seed if drops else 0,
     )
-    return replace(config, variants=_variant_values(settings.variants, config))
+    config = replace(config, variants=_variant_values(settings.variants, config))
+    if not (settings.pretrain_tasks and settings.pretrain_epochs):
+        return config
+    phase = resolve(_pretraining(settings), tasks, architecture, auto_precision, folds)
+    unscored = {name: replace(task, metric="") for name, task in phase.tasks.items()}
+    return replace(config, pretraining=replace(phase, tasks=unscored))
+
+
+def _pretraining(settings: TrialSettings) -> TrialSettings:
+    """Without what is for fine-tuning alone, so that trials may differ in that and share it."""
+    apart = (
+        "pretrain_tasks",
+        "paced_by",
+        "frozen_epochs",
+        "head_lr",
+        "layer_decay",
+        "frozen_layers",
+        "averaging",
+    )
+    own = {
+        "train_tasks": settings.pretrain_tasks,
+        "epochs": settings.pretrain_epochs,
+        "lr": settings.pretrain_lr,
+    }
+    return settings.model_copy(
+        update={key: TrialSettings.model_fields[key].default for key in apart} | own
+    )
+
+
+def _draw(name: str, task: Task, config: TaskConfig, variants: VariantValues) -> Draw:
+    rows, held_out = task.examples_in(task.kind.examples(config.make_loss(variants)))
+    if rows <= max(held_out, default=0):
+        raise ImpossibleSettings(
+            f"task {name} cannot have loss: {config.loss}: no query of its train rows has "
+            "candidates with different labels."
+        )
+    return Draw(rows, config.batch_size, held_out)
 
 
 def _fine_tuning(
@@ -163,7 +213,7 @@ def _fine_tuning(
 ) -> Phase:
     balancer = BALANCERS.configured(settings.balancing, settings.variants)(list(configs))
     heads_learn = (balancer.own_lr is None and list(balancer.parameters())) or any(
-        task.has_layers or not POOLINGS[task.pooling].is_fixed for task in configs.values()
+        task.has_layers or not pooling_type(task.pooling).is_fixed for task in configs.values()
     )
     is_one_layer = settings.frozen_layers and settings.frozen_layers == architecture.layers - 1
     return Phase(
@@ -186,6 +236,8 @@ def _resolve_task(
     encoder_drops: bool,
     variants: VariantValues,
 ) -> TaskConfig:
+    ignored = {key: _NO_EFFECT[key] for key in task.kind.ignores}
+    settings = settings.model_copy(update=ignored) if ignored else settings
     pair_name = settings.pair if task.is_pair else None
     is_similarity, is_deep = pair_type(pair_name).is_similarity, settings.head_layers > 1
     dropout = settings.dropout if is_deep or not is_similarity else None
@@ -214,9 +266,9 @@ def _check_task(
     name: str, task: TaskConfig, architecture: Architecture, variants: VariantValues
 ) -> None:
     pair, labels = pair_type(task.pair), task.labels
-    loss = LOSSES.configured(task.loss, variants)(labels)
-    problems = {"loss": loss.validation_error()}
-    if POOLINGS[task.pooling].needs_pooler and not architecture.has_pooler:
+    loss = task.make_loss(variants)
+    problems = KINDS[task.kind].conflicts(loss, pair)
+    if pooling_type(task.pooling).needs_pooler and not architecture.has_pooler:
         problems["pooling"] = "the checkpoint has no pooler layer; use cls"
     if pair.is_similarity and loss.outputs > 1:
         problems["pair"] = f"it gives one number, and loss: {task.loss} needs more"

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field
 
 from mtmodel.common.registry import Registry, Settings
 from mtmodel.config.label_keys import OF_TASK, ThresholdSetting, WeightsSetting
+from mtmodel.nn import masked_lm, ranking  # noqa: F401  (they register losses)
 from mtmodel.nn.heads import ACTIVATIONS
 from mtmodel.nn.losses import LOSSES
 from mtmodel.nn.pairs import PAIRS
@@ -68,6 +69,9 @@ class TrialSettings(_SharedKeys):
     norm: Literal["post", "pre"] = "post"
     train_tasks: Annotated[list[str], Field(min_length=1)] | None = None  # all
     paced_by: Annotated[list[str], Field(min_length=1)] | None = None  # the trained tasks
+    pretrain_tasks: Annotated[list[str], Field(min_length=1)] | None = None
+    pretrain_epochs: Epochs = 1
+    pretrain_lr: Positive = 6e-5  # not `lr`, so that a search over that shares the phase
     sampling: Annotated[str, AfterValidator(SAMPLERS.check)] = "joint"
     balancing: Annotated[str, AfterValidator(BALANCERS.check)] = "sum"
     optimizer: Annotated[str, AfterValidator(OPTIMIZERS.check)] = "adamw"

@@ -62,6 +62,10 @@ class ZeroEngine(Engine):
             model=self.objective, optimizer=self.optimizer, config=self._settings()
         )
         self.forward = self._engine
+        if self._worker.execution.zero_stage == 3:  # it gathers only a module's own weights
+            for module in self.objective.modules():
+                for lender in getattr(module, "borrowed", ()):
+                    deepspeed.zero.register_external_parameter(module, lender.weight)
 
     def close(self) -> dict[str, Tensor]:
         weights = self.weights()

@@ -12,6 +12,7 @@ from mtmodel.config.resolved import TrialConfig
 from mtmodel.inference.standing import Standing
 from mtmodel.nn.encoders.architecture import Architecture
 from mtmodel.tables.options import Column
+from mtmodel.tasks.rows import RowKey
 from mtmodel.tasks.task import Task
 
 FORMAT_VERSION = 2
@@ -27,13 +28,14 @@ class Columns:
     label_separator: str | None
     width: int  # of the train file, by which a file with no header is known to be like it
     skip_labels: list[str] = field(default_factory=list)
+    group: Column | None = None  # if the task's metric needs it
+    tag_names: list[str] | None = None
 
     @staticmethod
     def of(task: Task) -> "Columns":
         spec, width = task.spec, task.train.source.width
-        return Columns(
-            spec.text, spec.label, spec.id, spec.label_separator, width, spec.skip_labels
-        )
+        labels = spec.label, spec.id, spec.label_separator, width, spec.skip_labels
+        return Columns(spec.text, *labels, RowKey.for_scoring(spec).group, spec.tag_names)
 
 
 @dataclass(frozen=True)

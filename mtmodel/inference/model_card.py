@@ -17,7 +17,8 @@ def model_card(description: Description) -> str:
             len(labels.classes) > _MOST_LABELS
         )
         scale = names or f"{labels.low:g} to {labels.high:g}"
-        kind = "pair" if task.pair else "one text"
+        scale = "the encoder's tokens" if labels.is_vocabulary else scale
+        kind = "query and candidate" if labels.is_ranked else "pair" if task.pair else "one text"
         cells = [
             name,
             kind,
@@ -29,6 +30,7 @@ def model_card(description: Description) -> str:
         rows.append(f"| {' | '.join(map(markdown_text, cells))} |")
     first, task = next(iter(config.tasks.items()))
     example = '[("one text", "another")]' if task.pair else '["a text"]'
+    example = '["a [MASK] text"]' if task.labels.is_vocabulary else example
     encoder_use = (
         'The encoder alone loads with transformers\' `AutoModel.from_pretrained("FOLDER")`.'
         if config.norm == "post"
@@ -36,8 +38,13 @@ def model_card(description: Description) -> str:
     )
     settings = json.dumps(origin["settings"], indent=2).replace("\n", "\n    ")
     table = "\n".join(rows)
+    is_cut = any(task.pooling for task in config.tasks.values())
+    long_texts = "Texts are cut" if is_cut else "A long text goes on in a new window"
     warnings = "".join(f"**{markdown_text(each)}**\n\n" for each in standing.warnings("this model"))
     notes = "".join(f"{markdown_text(each)}\n\n" for each in standing.notes("This model"))
+    if config.pretraining:
+        first = markdown_text(", ".join(config.pretraining.tasks))
+        notes += f"Before these tasks, it was trained on {first}.\n\n"
     if folds := origin.get("folds"):
         notes += (
             f"Its scores are its configuration's, from cross-validation with {folds} folds. "
@@ -60,7 +67,7 @@ Fine-tuned with mtsweep from {markdown_text(origin["encoder"])}: trial {origin["
 
 {notes}\
 The settings, the seed and the epoch were chosen on these dev rows, so new data will score a little
-lower. Texts are cut at {config.max_length} tokens. The licences of the encoder and of the training
+lower. {long_texts} at {config.max_length} tokens. The licences of the encoder and of the training
 data apply, and so do their biases.
 
 ## Use

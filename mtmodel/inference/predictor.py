@@ -1,7 +1,8 @@
 """Predictions and scores from an exported model."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,18 +13,13 @@ from mtmodel.common.storage import Location
 from mtmodel.config.resolved import TaskConfig
 from mtmodel.distributed import Worker
 from mtmodel.inference.export import load_model
+from mtmodel.tasks.kind import Prediction, Reader
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.task import Split
-from mtmodel.tasks.tokens import tokenise_texts
+from mtmodel.tasks.tokens import TokenSplit
 from mtmodel.training.scoring import outputs_of
 
 OnProgress = Callable[[float, int], None]  # so many more rows are done, and so many more were cut
-
-
-@dataclass(frozen=True)
-class Prediction:
-    label: str | list[str] | float  # a class, the labels that apply, or a value
-    probabilities: dict[str, float]  # by class; empty for a regression
 
 
 class Predictor:
@@ -54,14 +50,13 @@ class Predictor:
         texts: Sequence[str] | Sequence[Sequence[str]],
         on_progress: OnProgress | None = None,
     ) -> list[Prediction]:
-        """One prediction for each text, or for each pair of texts."""
+        """One prediction for each text, pair of texts, or list of words."""
         config, columns = self.config_of(task), self._as_columns(task, texts)
         if not columns:
             return []
-        kind, loss = KINDS[config.kind], self._model.head_of[task].loss
-        outputs = self._outputs(task, columns, on_progress)
-        labels = kind.spell(config.labels.classes, kind.decode(loss, outputs).values)
-        return list(map(Prediction, labels, kind.probabilities(loss, outputs)))
+        outputs = partial(self._outputs, task, on_progress=on_progress)
+        reader = Reader(self._tokenizer, self._model.head_of[task].loss, outputs)
+        return KINDS[config.kind].predict(columns, reader)
 
     def score(self, task: str, split: Split) -> float:
         config = self.config_of(task)
@@ -70,35 +65,36 @@ class Predictor:
     def decode(self, task: str, split: Split) -> np.ndarray:
         """The predictions for these rows, in the form of their targets."""
         kind, loss = KINDS[self.config_of(task).kind], self._model.head_of[task].loss
-        return kind.decode(loss, self._outputs(task, split.texts)).values
+        tokens = kind.tokenise(split.texts, self._tokenizer, split.targets)
+        return kind.decode(loss, self._outputs(task, tokens), tokens).values
 
     def _outputs(
-        self, task: str, columns: Sequence[Sequence[str]], on_progress: OnProgress | None = None
+        self, task: str, tokens: TokenSplit, on_progress: OnProgress | None = None
     ) -> torch.Tensor:
-        model, tokens = self._model, tokenise_texts(columns, self._tokenizer)
+        model = self._model
         if on_progress is None:
             return outputs_of(model, task, tokens, self._worker)
         together = model.head_of[task].pair.together
         on_progress(0, tokens.rows_cut(together, model.config.max_length))
-        sequences_in_a_row = 1 if together else len(columns)
+        vectors_in_a_row = tokens.output_counts.mean() * (1 if together else len(tokens.columns))
         with model.register_forward_hook(
-            lambda _, inputs, pooled: on_progress(len(pooled[task]) / sequences_in_a_row, 0)
+            lambda _, inputs, pooled: on_progress(len(pooled[task]) / vectors_in_a_row, 0)
         ):
             return outputs_of(model, task, tokens, self._worker)
 
-    def _as_columns(self, task: str, texts: Sequence[object]) -> list[list[str]]:
-        is_pair = self.config_of(task).pair is not None
-        rows = []
+    def _as_columns(self, task: str, texts: Sequence[object]) -> list[list[Any]]:
+        config = self.config_of(task)
+        is_pair, takes_words = config.pair is not None, KINDS[config.kind].layout == "words"
+        rows: list[Sequence[Any]] = []
         for given in [texts] if isinstance(texts, str) else texts:
-            row = (
-                list(given) if is_pair and isinstance(given, tuple | list | np.ndarray) else [given]
-            )
-            if (
-                given is texts
-                or len(row) != 1 + is_pair
-                or not all(isinstance(text, str) for text in row)
-            ):
-                wanted = "pairs of texts" if is_pair else "texts"
+            is_listed = isinstance(given, tuple | list | np.ndarray) and (is_pair or takes_words)
+            row: list[Any] = list(given) if is_listed else [given]  # type: ignore[call-overload]
+            is_whole = takes_words or len(row) == 1 + is_pair
+            if given is texts or not is_whole or not all(isinstance(text, str) for text in row):
+                wanted = (
+                    "pairs of texts" if is_pair else "texts" + " or of lists of words" * takes_words
+                )
                 raise InputError(f"{task} takes a list of {wanted}, not {excerpt(given)}.")
-            rows.append([str(text).strip() for text in row])  # as a file's cells are
+            row = [*map(str, row)]
+            rows.append([row] if takes_words and is_listed else row)
         return [list(column) for column in zip(*rows, strict=True)]

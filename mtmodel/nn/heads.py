@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from torch import Tensor, nn
 
 from mtmodel.common.registry import Registry, VariantValues
+from mtmodel.nn.encoders.base import Encoder
 from mtmodel.nn.labels import Labels
 from mtmodel.nn.losses import LOSSES, Loss
 from mtmodel.nn.pairs import PAIRS, Pair, pair_type
-from mtmodel.nn.pooling import POOLINGS, Pooling
+from mtmodel.nn.pooling import POOLINGS, Pooling, Unpooled
 from mtmodel.nn.thresholds import Thresholds
 
 ACTIVATIONS: Registry[Callable[[], nn.Module]] = Registry(gelu=nn.GELU, relu=nn.ReLU, tanh=nn.Tanh)
@@ -18,7 +20,7 @@ ACTIVATIONS: Registry[Callable[[], nn.Module]] = Registry(gelu=nn.GELU, relu=nn.
 @dataclass(frozen=True)
 class HeadConfig:
     labels: Labels
-    pooling: str
+    pooling: str | None  # None for a head that reads single tokens
     pair: str | None
     loss: str
     head_layers: int
@@ -33,16 +35,21 @@ class HeadConfig:
 
 
 class Head(nn.Module):
+    is_costly = False  # beside the encoder, for each vector that it gets
+
     def __init__(self, config: HeadConfig, width: int, variants: VariantValues) -> None:
         super().__init__()
-        self.pooling: Pooling = POOLINGS.configured(config.pooling, variants)(width)
+        pooling = POOLINGS.configured(config.pooling, variants) if config.pooling else Unpooled
+        self.pooling: Pooling = pooling(width)
         self.pair: Pair = PAIRS.configured(config.pair, variants)() if config.pair else Pair()
         self.loss: Loss = LOSSES.configured(config.loss, variants)(config.labels.as_learnt())
         if config.labels.threshold is not None:
             self.thresholds = self.loss.thresholds = Thresholds(config.labels)
         self.layers = nn.Sequential()
-        if not config.has_layers:
-            return
+        if config.has_layers:
+            self._add_layers(config, width, variants)
+
+    def _add_layers(self, config: HeadConfig, width: int, variants: VariantValues) -> None:
         width, dropout = self.pair.input_width(width), config.dropout or 0.0
         for _ in range(config.head_layers - 1):
             assert config.head_width and config.head_activation
@@ -52,6 +59,13 @@ class Head(nn.Module):
         # A cosine straight after an activation could hardly be negative, so it keeps a last layer.
         outputs = width if self.pair.is_similarity else self.loss.outputs
         self.layers.extend([nn.Dropout(dropout), nn.Linear(width, outputs)])
+
+    def attach(self, encoder: Encoder, checkpoint: dict[str, Any], is_bf16: bool) -> None:
+        """For a head that builds on its encoder. `checkpoint` is that one's config.json."""
+
+    def outputs_for(self, pooled: Tensor, targets: Tensor) -> Tensor:
+        """In training, where they have to match the targets' shape."""
+        return self(pooled)
 
     def forward(self, pooled: Tensor) -> Tensor:
         outputs = self.pair(pooled, self.layers)

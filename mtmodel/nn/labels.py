@@ -24,6 +24,9 @@ class Labels:
     is_declared: bool = False  # the data file numbers its named classes
     threshold: Threshold = None
     scale: LabelScale | None = None  # on which a regression is learnt, if not its own
+    scheme: str | None = None  # such as BIO, if the classes are tags that mark spans
+    is_ranked: bool = False  # the values only order a query's candidates
+    is_vocabulary: bool = False  # the classes are the encoder's tokens
 
     def as_learnt(self) -> "Labels":
         """As a loss sees them."""

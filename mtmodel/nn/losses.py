@@ -86,7 +86,7 @@ class Loss:
         return self.labels.low + share * (self.labels.high - self.labels.low)
 
 
-LOSSES: Registry[Callable[[Labels], Loss]] = Registry()
+LOSSES: Registry[Callable[..., Loss]] = Registry()  # each takes the task's labels
 
 
 @LOSSES.register("ce")

@@ -28,6 +28,12 @@ class Pooling(nn.Module):
         raise NotImplementedError
 
 
+class Unpooled(Pooling):
+    """Of a head that reads single tokens."""
+
+    is_fixed = True
+
+
 POOLINGS: Registry[type[Pooling]] = Registry()
 
 
@@ -72,6 +78,10 @@ class Max(Pooling):
         return zeros.index_add(0, owners, hidden * is_largest) / zeros.index_add(
             0, owners, is_largest
         )
+
+
+def pooling_type(name: str | None) -> type[Pooling]:
+    return POOLINGS[name] if name else Unpooled
 
 
 def _sequence_of_token(hidden: Tensor, lengths: Tensor) -> Tensor:

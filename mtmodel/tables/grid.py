@@ -10,6 +10,7 @@ from mtmodel.tables.options import Column
 
 MAX_CELL_CHARACTERS = 131_072
 ROWS_TO_LOOK_AT = 50  # for a header, or for a separator
+PLAIN_TEXT = "a text on each line"  # a dialect
 
 Row = tuple[int, Sequence[Any]]  # the line it starts on, or its number, and its cells
 

@@ -6,6 +6,8 @@ import webencodings
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 Column = str | int  # a name in the header, or a position from 0
+# What a task's texts are: cells of a table, lists of words, or also the lines of a plain file.
+Layout = Literal["rows", "words", "lines"]
 SEPARATORS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
 
 

@@ -14,6 +14,7 @@ from mtmodel.tables.files import address_of
 from mtmodel.tables.formats import whole_grid
 from mtmodel.tables.grid import (
     MAX_CELL_CHARACTERS,
+    PLAIN_TEXT,
     ROWS_TO_LOOK_AT,
     Grid,
     Row,
@@ -23,13 +24,14 @@ from mtmodel.tables.grid import (
     place_of,
     plain,
 )
-from mtmodel.tables.options import Column, DataFile
+from mtmodel.tables.options import Column, DataFile, Layout
 from mtmodel.tables.shifts import RowLayout, refuse_shifted_labels
 from mtmodel.tables.xlsx import ErrorValue
 
 CHUNK_ROWS = 2**15  # a text that repeats within a chunk is encoded once
 CHUNK_CHARACTERS = 2**21
 _LINES_LISTED = 6
+_MOST_WITH_SPACES = 0.2  # of the items in a list of words
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,13 @@ class Table:
         lines = [*itertools.compress(self.lines, kept)]
         return dataclasses.replace(self, lines=lines, columns=columns)
 
+    def joined(self, columns: Sequence[Column]) -> list[str]:
+        """One text for each row."""
+        if len(columns) == 1:
+            return self.columns[columns[0]]
+        parts = zip(*(self.columns[column] for column in columns), strict=True)
+        return [" ".join(filter(None, cells)) for cells in parts]
+
 
 def open_grid(file: DataFile, address: str, columns: Sequence[Column]) -> Grid:
     """Without blank rows, but in the formats that have a fixed header."""
@@ -60,9 +69,10 @@ def read_table(
     columns: Sequence[Column],
     labels: Collection[Column] = (),
     optional: Sequence[Column] = (),
+    layout: Layout = "rows",
 ) -> Table:
     """`labels` are those of the `columns` that hold labels. `optional` ones may be missing."""
-    reader = _Reader(file, folder, columns, labels, optional)
+    reader = _Reader(file, folder, columns, labels, optional, layout)
     grid, table = reader.grid, reader.new_table()
     place = max((reader.places[label] for label in labels), default=0)
     may_shift = len(labels) == 1 and place > 0 and grid.separator and file.quoting is None
@@ -74,18 +84,24 @@ def read_table(
     if may_shift:
         (label,) = labels
         refuse_shifted_labels(table.name, grid, table.lines, table.columns[label], after)
+    if grid.dialect == PLAIN_TEXT:  # a blank line is no row here
+        table = table.where([*map(bool, table.columns[columns[0]])])
     return dataclasses.replace(table, remarks=reader.remarks())
 
 
 def read_chunks(
-    file: DataFile, folder: Path, columns: Sequence[Column], optional: Sequence[Column] = ()
+    file: DataFile,
+    folder: Path,
+    columns: Sequence[Column],
+    optional: Sequence[Column] = (),
+    layout: Layout = "rows",
 ) -> Iterator[Table]:
     """A file to predict for, in flat memory, with a row for each of its rows, empty ones too.
 
     There is at least one chunk, and only the last has `remarks`. A bad row raises when it is
     reached, so go through the file once to check and count it before spending compute on it.
     """
-    reader = _Reader(file, folder, columns, (), optional)
+    reader = _Reader(file, folder, columns, (), optional, layout)
     table, characters = reader.new_table(), 0
     for line, cells in reader.rows(keeps_all=True):
         if len(table.lines) >= CHUNK_ROWS or characters >= CHUNK_CHARACTERS:
@@ -106,9 +122,12 @@ class _Reader:
         columns: Sequence[Column],
         labels: Collection[Column],
         optional: Sequence[Column],
+        layout: Layout,
     ) -> None:
+        """Under the layout `words`, the first column has them, and is left exactly as it is."""
+        self._words = columns[0] if layout == "words" else None
         self._address, self._labels = address_of(file.file, folder), labels
-        self.grid = grid = whole_grid(file, self._address, [*columns, *optional])
+        self.grid = grid = whole_grid(file, self._address, columns, optional, layout)
         self._body, ahead = itertools.tee(grid.rows)
         first = [*itertools.islice(filter(self._is_row, ahead), ROWS_TO_LOOK_AT)]
         if not first or not first[0][1]:
@@ -171,9 +190,12 @@ class _Reader:
         table.lines.append(line)
         for column, place in self.places.items():
             cell = cells[place]
+            text, are_words = cell, column == self._words
             if not self.grid.separator:
-                cell = cell_text(cell, column in self._labels, f"{self._address}:{line}")
-            table.columns[column].append(cell.strip())
+                keeps_lists = are_words or column in self._labels
+                text = cell_text(cell, keeps_lists, f"{self._address}:{line}")
+            is_exact = are_words and type(cell) is str and text.strip()  # offsets refer to it
+            table.columns[column].append(cell if is_exact else text.strip())
 
     def remarks(self) -> list[str]:
         return [f"{remark} (line {listed(lines)})" for remark, lines in self._passed_over.items()]
@@ -210,6 +232,13 @@ def _repeats(cells: Sequence[Any], header: Sequence[Any]) -> bool:
     return all(plain(cell).casefold() == plain(name).casefold() for cell, name in pairs)
 
 
+def _are_words(items: list[Any]) -> bool:
+    """A list of longer texts could be a pair or a dialogue, which joining would hide."""
+    if not all(type(each) is str for each in items):
+        return False
+    return sum(" " in each.strip() for each in items) <= _MOST_WITH_SPACES * len(items)
+
+
 def cell_text(cell: object, is_label: bool, where: str) -> str:
     if cell is None or cell != cell:  # pandas writes a missing value as NaN
         return ""
@@ -220,6 +249,8 @@ def cell_text(cell: object, is_label: bool, where: str) -> str:
     if isinstance(cell, dict) and is_label:
         marks = {name: cell_text(each, False, where) for name, each in cell.items()}
         return json.dumps(marks, ensure_ascii=False)
+    if isinstance(cell, list) and _are_words(cell):
+        cell = " ".join(cell)
     if isinstance(cell, list | tuple | dict | bytes):
         raise InputError(f"{where}: {excerpt(cell)} is not one text or number. Flatten the column.")
     text = str(cell).lower() if isinstance(cell, bool) else str(cell)

@@ -1,5 +1,6 @@
 """Where a task's predictions go wrong. A kind supplies the parts that suit it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,10 +16,12 @@ class Confusion:
 
 @dataclass(frozen=True)
 class Breakdown:
+    classes: Sequence[str] = ()
     # For each block and class: its hits, how often it is predicted, and how often it is true.
     class_sums: np.ndarray | None = None  # [3, blocks, classes]
     confusion: Confusion | None = None
     residuals: np.ndarray | None = None  # each row's label minus its prediction
+    unit: str = "rows"  # what the classes' sums count
 
 
 def by_class(sums: np.ndarray, classes: int) -> np.ndarray:

@@ -50,6 +50,15 @@ class ClassCounts:
         return ClassCounts(labels.file, len(labels.cells), keys, np.array([found[k] for k in keys]))
 
 
+def row_weights(setting: str | dict[str, float] | None, train: ClassCounts) -> tuple[float, ...]:
+    """Their mean over the rows is 1, so that the task keeps its weight among the others."""
+    if setting is None:
+        return ()
+    counts, rows = train.counts, train.rows
+    weights = given_weights(setting, train) if isinstance(setting, dict) else rows / counts
+    return tuple((weights * rows / (weights @ counts)).tolist())
+
+
 def given_weights(weights: Mapping[str, float], train: ClassCounts) -> np.ndarray:
     where = f"{train.file}: `class_weights`"
     given = {known_class(name, train.keys, where): weight for name, weight in weights.items()}

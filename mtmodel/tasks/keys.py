@@ -64,6 +64,7 @@ class TaskKeys(Reading):
     ] = None
     decimal: Literal[".", ","] | None = None
     label_separator: Annotated[str, Field(min_length=1)] | None = None
+    tag_names: Annotated[list[str], Field(min_length=1)] | None = None
 
     @field_validator("text", mode="before")
     @classmethod

@@ -1,7 +1,7 @@
 """What a task kind decides. Each kind is one file in kinds/, which imports no torch at its top."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -9,13 +9,14 @@ import numpy as np
 
 from mtmodel.common.registry import Registry
 from mtmodel.nn.labels import Labels
-from mtmodel.nn.sequences import Sequences
 from mtmodel.tables.cells import LabelCells, single_labels
+from mtmodel.tables.options import Layout
 from mtmodel.tables.table import Table
 from mtmodel.tasks.breakdown import Breakdown
 from mtmodel.tasks.classes import ClassCounts
+from mtmodel.tasks.examples import Examples
 from mtmodel.tasks.keys import TaskKeys
-from mtmodel.tasks.metrics import Metric
+from mtmodel.tasks.metrics import Metric, is_constant
 from mtmodel.tasks.tokens import TokenSplit, tokenise_texts
 
 if TYPE_CHECKING:
@@ -24,12 +25,37 @@ if TYPE_CHECKING:
 
     from mtmodel.nn.heads import Head
     from mtmodel.nn.losses import Loss
+    from mtmodel.nn.pairs import Pair
 
 
 @dataclass(frozen=True)
 class Predictions:
     values: np.ndarray  # in the form of the kind's targets
     confidence: np.ndarray | None = None  # in the predicted class, in 255ths
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """For one text, as a user gets it."""
+
+    label: str | list[str] | float  # a class, the labels that apply, or a value
+    probabilities: dict[str, float]  # by class; empty if there are no classes
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """What a subclass adds. Each becomes a column of `predict`'s output."""
+        return {
+            key: own for key, own in vars(self).items() if key not in Prediction.__annotations__
+        }
+
+
+@dataclass(frozen=True)
+class Reader:
+    """One task of a trained model."""
+
+    tokenizer: "PreTrainedTokenizerFast"
+    loss: "Loss"
+    outputs: Callable[[TokenSplit], "Tensor"]
 
 
 class Kind:
@@ -39,8 +65,21 @@ class Kind:
     shown_if_chosen: ClassVar[Sequence[str]] = ()  # metrics that do not suit every such task
     keys: ClassVar[Sequence[str]] = ()  # task keys that other kinds may lack
     label_columns: ClassVar[range] = range(1, 2)  # how many `label` may name
+    texts: ClassVar[range] = range(1, 3)  # how many a row may have
+    layout: ClassVar[Layout] = "rows"
+    ignores: ClassVar[Sequence[str]] = ()  # trial keys that have no effect on it
+    scores_groups: ClassVar[bool] = False  # so its test files need their `group` too
+    is_auxiliary: ClassVar[bool] = False  # it is in the score only if that names it
 
     # From a file to targets
+
+    def default_keys(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """For the keys that a task leaves out. The given ones are not yet checked."""
+        return {}
+
+    def prepared(self, spec: TaskKeys, table: Table) -> Table:
+        """With each text as one string."""
+        return table
 
     def read_labels(self, spec: TaskKeys, table: Table) -> LabelCells:
         return single_labels(table, spec.label[0], spec.skip_labels)
@@ -61,13 +100,20 @@ class Kind:
     ) -> tuple[np.ndarray, Counter[str]]:
         """The targets, and a count of the labels that no train row has.
 
-        `groups` has a hash of each row's group, for a metric that scores groups of rows.
+        `groups` has a hash of each row's group and first text, for a metric that scores groups.
         """
         raise NotImplementedError
 
     def train_remarks(self, spec: TaskKeys, labels: Labels, train: LabelCells) -> list[str]:
         """On train labels that are not learnt as they stand. `check` and the plan show them."""
         return []
+
+    def scoring_remarks(self, targets: np.ndarray) -> list[str]:
+        """On rows that no metric counts."""
+        return []
+
+    def why_unscorable(self, targets: np.ndarray) -> str | None:
+        return "every row has the same label" if is_constant(targets) else None
 
     def tokenise(
         self, texts: list[list[str]], tokenizer: "PreTrainedTokenizerFast", targets: np.ndarray
@@ -85,26 +131,33 @@ class Kind:
     def default_loss(self, labels: Labels, is_similarity: bool) -> str:
         return "mse" if is_similarity else "bce"
 
-    def examples(
-        self, inputs: Sequences, targets: np.ndarray, seed: tuple[int | str, ...]
-    ) -> tuple[Sequences, np.ndarray]:
-        """What one pass trains on. A kind that masks its inputs does so here."""
-        return inputs, targets
+    def conflicts(self, loss: "Loss", pair: type["Pair"]) -> dict[str, str | None]:
+        """By trial key, why its value does not suit the task."""
+        return {"loss": loss.validation_error()}
 
-    def loss_terms(self, targets: np.ndarray) -> int:
-        """The divisor of the loss for a whole step's targets, over all workers."""
-        return len(targets)
+    def examples(self, loss: "Loss") -> type[Examples]:
+        return Examples
 
     # From outputs to what people read
 
-    def decode(self, loss: "Loss", outputs: "Tensor") -> Predictions:
+    def decode(self, loss: "Loss", outputs: "Tensor", split: TokenSplit) -> Predictions:
         raise NotImplementedError
 
     def decode_dev(
-        self, loss: "Loss", outputs: "Tensor", metric: str, targets: np.ndarray, blocks: np.ndarray
+        self, loss: "Loss", outputs: "Tensor", metric: str, split: TokenSplit, blocks: np.ndarray
     ) -> Predictions:
         """At an epoch's end, before its weights are saved. A kind may fit its decisions here."""
-        return self.decode(loss, outputs)
+        return self.decode(loss, outputs, split)
+
+    def predict(self, given: Sequence[Sequence[Any]], reader: Reader) -> list[Prediction]:
+        """For one column of a user's texts, or two. They are stripped, as a file's cells are."""
+        split = tokenise_texts([[*map(str.strip, each)] for each in given], reader.tokenizer)
+        outputs, loss = reader.outputs(split), reader.loss
+        labels = self.spell(loss.labels.classes, self.decode(loss, outputs, split).values)
+        return list(map(Prediction, labels, self.probabilities(loss, outputs)))
+
+    def is_constant(self, values: np.ndarray) -> bool:
+        return is_constant(values)
 
     def spell(self, classes: Sequence[str], values: np.ndarray) -> list[Any]:
         """Targets or predictions as the user's labels."""
@@ -119,6 +172,10 @@ class Kind:
         """A spelt label as one cell of `predict`'s prediction column."""
         return label
 
+    def contrast(self, text: str, label: Any, prediction: Any) -> tuple[Any, Any]:
+        """What the report shows of a row's spelt label and its wrong prediction."""
+        return label, prediction
+
     def summary(self, classes: Sequence[str], targets: np.ndarray) -> dict[str, Any]:
         """The facts about a split's labels that `mtsweep check` shows."""
         return {}
@@ -128,9 +185,9 @@ class Kind:
         raise NotImplementedError
 
     def breakdown(
-        self, classes: int, values: np.ndarray, targets: np.ndarray, blocks: np.ndarray
+        self, classes: Sequence[str], values: np.ndarray, targets: np.ndarray, blocks: np.ndarray
     ) -> Breakdown:
-        """For the report and `evaluate`. `classes` counts those that no train row has too."""
+        """For the report and `evaluate`. `classes` has those that no train row has too."""
         return Breakdown()
 
 

@@ -28,6 +28,7 @@ class Metric:
     is_share: bool = False  # its two sums are a count, and the number that it is a share of
     is_per_model: bool = False  # its sums are on the scale of one model's predictions
     guess: Guess = most_common  # the prediction that scores best if every row gets it
+    perfect: Callable[[np.ndarray], np.ndarray] = np.asarray  # from targets to right predictions
 
     def __call__(self, predictions: np.ndarray, targets: np.ndarray) -> float:
         one_block = np.zeros(len(targets), dtype=np.int64)

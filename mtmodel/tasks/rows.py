@@ -47,6 +47,13 @@ class RowKey:
     group: Column | None = None
     links: tuple[tuple[Column, ...], ...] = ()  # texts of which one shared ties two rows
 
+    @staticmethod
+    def for_scoring(spec: TaskSpec) -> "RowKey":
+        """Of a file that is not split, and so may lack a column that only splitting needs."""
+        return RowKey(
+            tuple(spec.text_columns), spec.group if KINDS[spec.kind].scores_groups else None
+        )
+
     @property
     def columns(self) -> list[Column]:
         group = [] if self.group is None else [self.group]
@@ -101,7 +108,7 @@ def read_all_rows(
     )
 
     def column(text: Sequence[Column]) -> list[str]:
-        return [*itertools.chain(*(joined(table, text) for table in tables))]
+        return [*itertools.chain(*(table.joined(text) for table in tables))]
 
     texts = [column(text) for text in spec.text]
     hashes, keys = text_hashes(texts), np.concatenate([_keys(table, key) for table in tables])
@@ -122,13 +129,6 @@ def usable_rows(rows: LabelledRows) -> LabelledRows:
     return rows.where(is_usable, dataclasses.replace(rows.source, skipped=skipped))
 
 
-def joined(table: Table, columns: Sequence[Column]) -> list[str]:
-    if len(columns) == 1:
-        return table.columns[columns[0]]
-    parts = zip(*(table.columns[column] for column in columns), strict=True)
-    return [" ".join(filter(None, cells)) for cells in parts]
-
-
 def _read_shards(
     spec: TaskSpec, files: Sequence[SplitFile], folder: Path, key: RowKey
 ) -> tuple[list[Table], Source]:
@@ -140,15 +140,15 @@ def _read_shards(
     if twice := [text for text, count in Counter(map(repr, shards)).items() if count > 1]:
         address = next(shard.file for shard in shards if repr(shard) == twice[0])
         raise InputError(f"{address} is in one split twice. Name it once.")
-    tables, remarks = [], []
+    tables, remarks, kind = [], [], KINDS[spec.kind]
     others = Counter[str]()
     for shard in shards:
         columns = [*spec.text_columns, *spec.label, *key.columns, *shard.where]
-        table = read_table(shard, folder, list(dict.fromkeys(columns)), spec.label)
+        table = read_table(shard, folder, [*dict.fromkeys(columns)], spec.label, layout=kind.layout)
         if spec.label and isinstance(spec.label[0], int) and shard.skip_lines is None:
             refuse_header(table, spec.label[0])
         remarks += [f"{Path(table.name).name}: " * (len(shards) > 1) + r for r in table.remarks]
-        tables.append(_selected(table, shard, others))
+        tables.append(kind.prepared(spec, _selected(table, shard, others)))
     name = _name_of(shards)
     if others and not any(table.lines for table in tables):
         raise InputError(f"{name}: no such row. Check `where`; rows have {excerpt([*others])}.")

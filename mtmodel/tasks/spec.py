@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import ValidationInfo, field_validator
+from pydantic import ValidationInfo, field_validator, model_validator
 
 from mtmodel.tasks.keys import TaskKeys
 from mtmodel.tasks.kind import Kind
@@ -10,10 +10,30 @@ from mtmodel.tasks.kinds import KINDS
 
 
 class TaskSpec(TaskKeys):
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_kinds_defaults(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or not (kind := KINDS.get(str(given.get("kind")))):
+            return given
+        defaults = kind.default_keys(given).items()
+        return given | {key: value for key, value in defaults if given.get(key) is None}
+
     @field_validator("kind")
     @classmethod
     def _is_a_kind(cls, value: str) -> str:
         return KINDS.check(value)
+
+    @field_validator("text")
+    @classmethod
+    def _has_the_kinds_texts(cls, value: list[list[Any]], info: ValidationInfo) -> list[list[Any]]:
+        if kind := _kind_in(info):
+            is_joined = kind.layout == "words" and len(value[0]) > 1
+            if is_joined or len(value) not in kind.texts:
+                wanted = "one column" if kind.texts[0] == 1 else "two columns: [query, candidate]"
+                raise ValueError(
+                    f"does not suit `kind: {info.data['kind']}`, which takes {wanted}."
+                )
+        return value
 
     @field_validator("label")
     @classmethod

@@ -16,6 +16,7 @@ from mtmodel.common.errors import InputError, excerpt
 from mtmodel.nn.labels import Labels
 from mtmodel.tables.cells import class_key
 from mtmodel.tasks.classes import ClassCounts
+from mtmodel.tasks.examples import Examples
 from mtmodel.tasks.kind import Kind
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.metrics import Metric
@@ -44,6 +45,7 @@ _MOST_UNSEEN = 0.1  # of a split's rows; more is a slip in the files, not a rare
 
 @dataclass(frozen=True)
 class Split:
+    kind: Kind
     texts: list[list[str]]  # one column, or two for pairs
     targets: np.ndarray
     files: list[str]  # of each row, as a split may have several
@@ -69,10 +71,10 @@ class Split:
 
     def validation_error(self) -> str | None:
         """Why a score on these rows would mean nothing, if it would."""
-        if (self.targets == self.targets[0]).all():
+        if reason := self.kind.why_unscorable(self.targets):
             return (
-                f"{self.source.name}: every row has the same label, so a score would mean "
-                "nothing. Check `label`, or add rows with other labels."
+                f"{self.source.name}: {reason}, so a score would mean nothing. Check `label`, or "
+                "add rows with other labels."
             )
         if self.unseen.total() > max(_MOST_UNSEEN * len(self), 1):
             return (
@@ -110,12 +112,23 @@ class Task:
         splits = {"train": self.train, "dev": None if self.is_pooled else self.dev}
         return {name: split for name, split in (splits | {"test": self.test}).items() if split}
 
-    @cached_property
+    @property
     def held_out(self) -> tuple[int, ...]:
         """How many of the train rows each fold keeps out of training."""
-        if self.is_pooled and self.folds is not None:
-            return tuple(np.bincount(self.folds).tolist())
-        return ()
+        return self.examples_in(Examples)[1]
+
+    def examples_in(self, examples: type[Examples]) -> tuple[int, tuple[int, ...]]:
+        """How many the train rows give, and how many of those each fold keeps out of training."""
+        if examples not in self._example_counts:
+            is_drawn, held_out = examples.is_drawn(self.train.targets), []
+            if self.is_pooled and self.folds is not None:
+                held_out = np.bincount(self.folds, is_drawn).astype(int).tolist()
+            self._example_counts[examples] = int(is_drawn.sum()), tuple(held_out)
+        return self._example_counts[examples]
+
+    @cached_property
+    def _example_counts(self) -> dict[type[Examples], tuple[int, tuple[int, ...]]]:
+        return {}
 
     @cached_property
     def fingerprint(self) -> str:
@@ -133,7 +146,8 @@ class Task:
     @property
     def needs_folds(self) -> bool:
         """Whether its dev rows are too few to choose among configurations."""
-        return bool(self.metric) and self.folds is None and len(self.dev) < FEW_DEV_ROWS
+        is_scored = bool(self.metric) and not self.kind.is_auxiliary
+        return is_scored and self.folds is None and len(self.dev) < FEW_DEV_ROWS
 
     def absent_classes(self, split: Split) -> list[str]:
         """Those of the train rows that no row of this split has."""
@@ -152,7 +166,9 @@ class Task:
         errors = [
             found + _UNLABELLED_TEST * (split is self.test)
             for split in self.splits.values()
-            if (found := split.validation_error())
+            # Relevant pairs alone are enough to train a ranker on.
+            if (split is not self.train or self.is_pooled or not self.kind.scores_groups)
+            and (found := split.validation_error())
         ]
         given = [self.dev if self.spec.dev else None, self.test]
         return errors + [
@@ -190,7 +206,7 @@ def load_task(
             train, dev = cut(rows, links, spec, key)
     is_pooled = train is dev
     try:
-        test = spec.test and read_rows(spec, spec.test, folder, RowKey(tuple(spec.text_columns)))
+        test = spec.test and read_rows(spec, spec.test, folder, RowKey.for_scoring(spec))
     except NoLabelledRows as error:
         raise InputError(f"{error}{_UNLABELLED_TEST}") from error
     # A test row is no fairer for having fallen into the train file's dev part.
@@ -212,10 +228,12 @@ def load_task(
 
 
 def as_split(rows: LabelledRows, spec: TaskSpec, labels: Labels) -> Split:
-    targets, unseen = KINDS[spec.kind].targets(spec, labels, rows.labels, rows.keys)
+    # With the first text, as two files may well give one number to different groups.
+    kind, groups = KINDS[spec.kind], rows.keys + np.uint64(2) * rows.hashes[0]
+    targets, unseen = kind.targets(spec, labels, rows.labels, groups)
     files, lines, blocks = rows.labels.files, np.array(rows.labels.lines), blocks_of(rows.keys)
     return Split(
-        rows.texts, targets, files, lines, blocks, unseen, rows.source, rows.hashes, rows.keys
+        kind, rows.texts, targets, files, lines, blocks, unseen, rows.source, rows.hashes, rows.keys
     )
 
 

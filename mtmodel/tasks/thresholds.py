@@ -9,6 +9,7 @@ import numpy as np
 from mtmodel.nn.labels import Threshold
 from mtmodel.tasks.kind import Kind, Predictions
 from mtmodel.tasks.metrics import ratio
+from mtmodel.tasks.tokens import TokenSplit
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -35,13 +36,13 @@ class ThresholdedKind(Kind):
     def predictions(self, loss: "Loss", outputs: "Tensor", values: np.ndarray) -> Predictions:
         raise NotImplementedError
 
-    def decode(self, loss: "Loss", outputs: "Tensor") -> Predictions:
+    def decode(self, loss: "Loss", outputs: "Tensor", split: TokenSplit) -> Predictions:
         if loss.thresholds is None:
             return self.predictions(loss, outputs, loss.predict(outputs).numpy())
         return self.predictions(loss, outputs, _chances(loss, outputs) > loss.thresholds.numpy())
 
     def decode_dev(
-        self, loss: "Loss", outputs: "Tensor", metric: str, targets: np.ndarray, blocks: np.ndarray
+        self, loss: "Loss", outputs: "Tensor", metric: str, split: TokenSplit, blocks: np.ndarray
     ) -> Predictions:
         """The head gets thresholds fitted on all rows, but no row is decided by its own label.
 
@@ -49,8 +50,9 @@ class ThresholdedKind(Kind):
         one half of the blocks and scores on the other, so the halves must share nothing.
         """
         if loss.thresholds is None or loss.labels.threshold != "auto":
-            return self.decode(loss, outputs)
+            return self.decode(loss, outputs, split)
         chances, fit = _chances(loss, outputs), partial(self.fit_thresholds, metric)
+        targets = split.targets
         # A label that no train row has is never predicted, whatever the thresholds.
         wanted = (targets[:, : chances.shape[1]] if targets.ndim > 1 else targets[:, None]) == 1
         loss.thresholds.assign(fit(chances, wanted))

@@ -1,13 +1,13 @@
 """Texts as token ids: made once for a sweep, then cut and framed for each batch."""
 
-import itertools
-from collections.abc import Sequence
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from mtmodel.nn.sequences import Sequences, spans
+from mtmodel.nn.sequences import Sequences, first_twins, spans
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
@@ -21,6 +21,23 @@ class TokenColumn:
 
     ids: np.ndarray
     offsets: np.ndarray
+
+    @staticmethod
+    def of(texts: Iterable[list[int]]) -> "TokenColumn":
+        ids, offsets = array("i"), [0]
+        for text in texts:
+            ids.extend(text)
+            offsets.append(len(ids))
+        return TokenColumn(np.array(ids, np.int32), np.array(offsets))
+
+    def filled(self, tokenizer: "PreTrainedTokenizerFast") -> "TokenColumn":
+        """With the unknown token for each text that has none, such as a lone joiner."""
+        lengths, unknown = self.lengths, tokenizer.unk_token_id or 0
+        ids = np.insert(self.ids, self.offsets[:-1][lengths == 0], unknown)
+        return TokenColumn(ids, np.append(0, np.maximum(lengths, 1).cumsum()))
+
+    def first_twins(self) -> np.ndarray:
+        return first_twins(self.ids, self.lengths)
 
     @property
     def lengths(self) -> np.ndarray:
@@ -49,6 +66,10 @@ class Frame:
             np.array(encoded.ids)[kept], np.array(encoded.type_ids)[kept], np.array(places)
         )
 
+    @staticmethod
+    def both(tokenizer: "PreTrainedTokenizerFast") -> tuple["Frame", "Frame"]:
+        return Frame.of(tokenizer, 1), Frame.of(tokenizer, 2)
+
     def room(self, max_length: int) -> int:
         return max_length - len(self.ids) + len(self.places)
 
@@ -71,9 +92,17 @@ class TokenSplit:
     def __len__(self) -> int:
         return len(self.targets)
 
-    def where(self, is_kept: np.ndarray) -> "TokenSplit":
+    def where(self, is_kept: np.ndarray) -> Self:
         columns = tuple(column.where(is_kept) for column in self.columns)
         return replace(self, columns=columns, targets=self.targets[is_kept])
+
+    def of_column(self, number: int) -> Self:
+        return replace(self, columns=(self.columns[number],))
+
+    @property
+    def output_counts(self) -> np.ndarray:
+        """How many outputs the head gives for each row."""
+        return np.ones(len(self), dtype=np.int64)
 
     @property
     def row_lengths(self) -> np.ndarray:
@@ -140,18 +169,22 @@ def tokenise_texts(
     targets: np.ndarray | None = None,
 ) -> TokenSplit:
     """`texts` is one column, or two for pairs."""
-    columns = []
-    for column in texts:
-        ids, lengths = [], [0]
-        for start in range(0, len(column), _TEXTS_AT_ONCE):
-            encoded = tokenizer.backend_tokenizer.encode_batch_fast(
-                column[start : start + _TEXTS_AT_ONCE], add_special_tokens=False
-            )
-            lengths += map(len, encoded)
-            ids.append(np.fromiter(itertools.chain(*(text.ids for text in encoded)), np.int32))
-        columns.append(TokenColumn(np.concatenate(ids), np.cumsum(lengths)))
+    columns = tuple(token_column(column, tokenizer) for column in texts)
     targets = np.zeros(len(texts[0])) if targets is None else targets
-    return TokenSplit(tuple(columns), targets, Frame.of(tokenizer, 1), Frame.of(tokenizer, 2))
+    return TokenSplit(columns, targets, *Frame.both(tokenizer))
+
+
+def token_column(texts: Sequence[str], tokenizer: "PreTrainedTokenizerFast") -> TokenColumn:
+    return TokenColumn.of(each.ids for each in encodings(texts, tokenizer))
+
+
+def encodings(
+    texts: Sequence[str], tokenizer: "PreTrainedTokenizerFast", has_offsets: bool = False
+) -> Iterator[Any]:
+    backend = tokenizer.backend_tokenizer
+    encode = backend.encode_batch if has_offsets else backend.encode_batch_fast
+    for start in range(0, len(texts), _TEXTS_AT_ONCE):
+        yield from encode(texts[start : start + _TEXTS_AT_ONCE], add_special_tokens=False)
 
 
 def _cut_pairs(lengths: np.ndarray, room: int) -> np.ndarray:

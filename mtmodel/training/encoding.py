@@ -1,6 +1,5 @@
 """Pooled vectors for many rows: each distinct sequence once, in batches of similar length."""
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ import torch
 from mtmodel.common.hardware import repeatable_kernels
 from mtmodel.common.transfer import to_device
 from mtmodel.distributed import Worker
-from mtmodel.nn.sequences import Sequences
+from mtmodel.nn.sequences import Sequences, first_twins
 from mtmodel.training.model import MultiTaskModel
 
 _TOKENS_ON_A_CPU = 2048  # in a batch
@@ -28,12 +27,9 @@ def tokens_in_a_batch(model: MultiTaskModel) -> int:
 
 def distinct_batches(sequences: Sequences, tokens: int) -> tuple[list[Sequences], np.ndarray]:
     """Batches of about so many tokens, and the place of each given sequence among all of theirs."""
-    marked = np.stack([sequences.ids, sequences.segments], axis=1, dtype=np.int32).tobytes()
-    ends = (8 * sequences.lengths.cumsum()).tolist()
-    firsts: dict[bytes, int] = {}
-    spans = enumerate(itertools.pairwise([0, *ends]))
-    twins = [firsts.setdefault(marked[start:end], at) for at, (start, end) in spans]
-    order = np.array(list(firsts.values()))
+    marks = sequences.segments + (0 if sequences.is_read is None else 2 * sequences.is_read)
+    twins = first_twins(np.stack([sequences.ids, marks], axis=1, dtype=np.int32), sequences.lengths)
+    order = np.unique(twins)
     order = order[np.argsort(sequences.lengths[order], kind="stable")]
     batch_numbers = sequences.lengths[order].cumsum() // tokens
     places = np.empty(len(twins), dtype=np.int64)
@@ -55,7 +51,7 @@ def within_padded_size(batch: Sequences, slots: int) -> list[Sequences]:
 def encode(
     model: MultiTaskModel, task: str, batches: Sequence[Sequences], worker: Worker
 ) -> torch.Tensor:
-    """[sequences, width], on every worker. A single worker's stay on its device."""
+    """[sequences or read tokens, width], on every worker. A lone worker's stay on its device."""
     model.eval()
     if model.packing.attention == "one_group":
         slots = 2 * tokens_in_a_batch(model)

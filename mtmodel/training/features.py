@@ -17,8 +17,9 @@ from mtmodel.common.storage import Location
 from mtmodel.config.resolved import TrialConfig
 from mtmodel.distributed import Worker
 from mtmodel.nn.pairs import pair_type
-from mtmodel.nn.pooling import POOLINGS
-from mtmodel.nn.sequences import Sequences
+from mtmodel.nn.pooling import pooling_type
+from mtmodel.nn.sequences import Sequences, spans
+from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.tokens import TaskTokens, TokenSplit
 from mtmodel.training.checkpoints import load_tensors, save_tensors
 from mtmodel.training.encoding import distinct_batches, encode, tokens_in_a_batch
@@ -32,12 +33,27 @@ _OWN_FILE = re.compile(r"[0-9a-f]{32}\.safetensors")
 @dataclass(frozen=True)
 class Features:
     vectors: Tensor
-    places: np.ndarray  # in the vectors: [as given or swapped, sequences of a row, rows]
+    places: np.ndarray  # in the vectors: [as given or swapped, sequences of a row, outputs]
 
     def of(self, rows: np.ndarray, swapped: np.ndarray | None = None) -> Tensor:
         """In the order of `TokenSplit.sequences`."""
         places = self.places[0 if swapped is None else swapped.astype(int), :, rows]
         return self.vectors[places.T.ravel()]
+
+
+@dataclass(frozen=True)
+class Store:
+    folder: Location  # for the vectors that come from one checkpoint
+    weights: tuple[str, ...]  # a hash of the encoder's, if they are no longer the checkpoint's
+
+    @staticmethod
+    def of(folder: Location, model: MultiTaskModel) -> "Store":
+        if not model.config.pretraining:
+            return Store(folder, ())
+        content = hashlib.sha256()
+        for tensor in model.encoder.state_dict().values():
+            content.update(tensor.cpu().numpy().data)
+        return Store(folder, (content.hexdigest(),))
 
 
 def settings_of(config: TrialConfig, task: str) -> tuple[object, ...]:
@@ -52,8 +68,10 @@ def size_of(config: TrialConfig, task: str, split: TokenSplit, width: int) -> in
     own = config.tasks[task]
     has_two = own.pair is not None and (own.swap_pairs or not pair_type(own.pair).together)
     size = 4 * width * len(split) * (1 + has_two)
-    pooling = POOLINGS[own.pooling]
-    return size if pooling.is_fixed and size <= MOST_BYTES else None
+    takes_rows = KINDS[own.kind].examples(own.make_loss(config.variants)).takes_whole_rows
+    return (
+        size if takes_rows and pooling_type(own.pooling).is_fixed and size <= MOST_BYTES else None
+    )
 
 
 def features_of(
@@ -61,11 +79,10 @@ def features_of(
     task: str,
     split: TokenSplit,
     worker: Worker,
-    store: Location | None = None,
+    store: Store | None = None,
     both_orders: bool = False,
     rows: np.ndarray | None = None,
 ) -> Features:
-    """`store` is a folder for the vectors of this one pre-trained encoder."""
     rows = np.arange(len(split)) if rows is None else rows
     orders = [np.full(len(rows), is_swapped) for is_swapped in (False, True)[: 1 + both_orders]]
     sequences = Sequences.join([model.sequences(task, split, rows, each) for each in orders])
@@ -74,6 +91,10 @@ def features_of(
         vectors = encode(model, task, batches, worker)
     else:
         vectors = _from_store(store, model, task, batches, worker)
+    if sequences.is_read is not None:
+        counts = np.concatenate([batch.read_counts for batch in batches])
+        tokens = spans((counts.cumsum() - counts)[places], counts[places])
+        return Features(vectors, tokens[None, None])
     return Features(vectors, places.reshape(len(orders), -1, len(rows)))
 
 
@@ -82,10 +103,10 @@ def kept_features(
     tokens: Mapping[str, TaskTokens],
     examples: Mapping[str, int],
     worker: Worker,
-    store: Location | None,
+    folder: Location | None,
 ) -> tuple[dict[str, Features], dict[str, Features]]:
     """The train and the dev rows', on the host, for a frozen phase that draws so many examples."""
-    train, dev = {}, {}
+    train, dev, store = {}, {}, Store.of(folder, model) if folder else None
 
     def on_host(task: str, split: TokenSplit, both_orders: bool) -> Features:
         found = features_of(model, task, split, worker, store, both_orders)
@@ -111,14 +132,15 @@ def clear_store(store: Location) -> None:
 
 
 def _from_store(
-    store: Location, model: MultiTaskModel, task: str, batches: list[Sequences], worker: Worker
+    store: Store, model: MultiTaskModel, task: str, batches: list[Sequences], worker: Worker
 ) -> Tensor:
     starts = range(0, len(batches), _BATCHES_IN_A_FILE)
     parts = [batches[start : start + _BATCHES_IN_A_FILE] for start in starts]
     found = {}
     # Each trial takes the parts in a random order, so trials that start together share the work.
     for number in worker.gather(random.SystemRandom().sample(range(len(parts)), len(parts)))[0]:
-        file = store / _file_name(parts[number], settings_of(model.config, task))
+        settings = *settings_of(model.config, task), *store.weights
+        file = store.folder / _file_name(parts[number], settings)
         with suppress(FileNotFoundError, DamagedFile):
             found[number] = load_tensors(file)[0]["vectors"]
         if not all(worker.gather(number in found)):

@@ -4,7 +4,7 @@ import dataclasses
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from mtmodel.nn.encoders.pretrained import Weights
 from mtmodel.optim.averaging import trained_weights
 from mtmodel.tasks.kind import Predictions
 from mtmodel.tasks.kinds import KINDS
-from mtmodel.tasks.metrics import is_constant
 from mtmodel.tasks.sampling import SAMPLERS, BatchSampler
 from mtmodel.tasks.tokens import TaskTokens
 from mtmodel.training.checkpoints import CheckpointClock, Checkpoints, State
@@ -40,6 +39,7 @@ class TrialInputs:
     weights: Weights
     tokens: dict[str, TaskTokens]
     heads: TrainedHeads | None = None  # if the encoder is an exported model
+    lm_head: Weights = field(default_factory=dict)
 
     def tokens_for(self, config: TrialConfig) -> dict[str, TaskTokens]:
         return {task: self.tokens[task].of_fold(config.fold) for task in config.tasks}
@@ -75,6 +75,7 @@ class Training:
             worker.execution = dataclasses.replace(worker.execution, compile=False)
         model = MultiTaskModel(config, inputs.architecture)
         model.load_encoder(inputs.weights, worker.device)
+        model.load_lm_head(inputs.lm_head)
         if inputs.heads:
             inputs.heads.load_into(model)
         self._adopt(model)
@@ -202,22 +203,22 @@ class Training:
             raise Diverged(f"an output for {task} was not finite after epoch {epoch}")
         config, tokens = self.config.tasks[task], self.tokens[task]
         return KINDS[config.kind].decode_dev(
-            model.head_of[task].loss, outputs, config.metric, tokens.dev.targets, tokens.dev_blocks
+            model.head_of[task].loss, outputs, config.metric, tokens.dev, tokens.dev_blocks
         )
 
     def _report(self, totals: EpochTotals, predictions: Mapping[str, Predictions]) -> EpochReport:
-        dev = {}
+        dev, constant = {}, []
         for name, own in predictions.items():
             task = self.config.tasks[name]
-            dev[name] = KINDS[task.kind].metrics[task.metric](
-                own.values, self.tokens[name].dev.targets
-            )
+            kind = KINDS[task.kind]
+            dev[name] = kind.metrics[task.metric](own.values, self.tokens[name].dev.targets)
+            constant += [name] * kind.is_constant(own.values)
         return EpochReport(
             totals.epoch,
             dev,
             loss={task: total / totals.examples[task] for task, total in totals.losses.items()},
             examples=totals.examples,
             train_seconds=totals.seconds,
-            constant=[task for task, each in predictions.items() if is_constant(each.values)],
+            constant=constant,
             notes={name: total / count for name, (total, count) in totals.notes.items()},
         )

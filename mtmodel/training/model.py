@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from mtmodel.common.hashing import seed_from
+from mtmodel.common.transfer import Array
 from mtmodel.config.resolved import TrialConfig
 from mtmodel.nn.encoders.architecture import Architecture
 from mtmodel.nn.encoders.packing import Packed, packing_for
@@ -25,6 +26,7 @@ class Span(NamedTuple):
 
     sequences: range
     tokens: range | None  # only for a pooling that needs it, as it varies with each step
+    read: Array | None = None  # the places of the tokens that its head reads, if it pools none
 
 
 class EncoderInput(NamedTuple):
@@ -46,6 +48,9 @@ class MultiTaskModel(nn.Module):
                 torch.default_generator.manual_seed(seed_from(config.seed, "head", name))
                 head = KINDS[task.kind].head()
                 self.head_of[name] = head(task, architecture.hidden_size, config.variants)
+                self.head_of[name].attach(
+                    self.encoder, architecture.checkpoint_config(), self.is_bf16
+                )
         # A list, as torch reserves names such as `type` and `train` that a task may have.
         self.heads = nn.ModuleList(self.head_of.values())
         self.place(torch.device("cpu"))
@@ -53,6 +58,12 @@ class MultiTaskModel(nn.Module):
     def load_encoder(self, weights: Weights, device: torch.device) -> None:
         tensors = {name: torch.tensor(array, device=device) for name, array in weights.items()}
         self.encoder.load_pretrained(tensors)
+
+    def load_lm_head(self, weights: Weights) -> None:
+        tensors = {name: torch.tensor(array) for name, array in weights.items()}
+        for head in self.head_of.values():
+            if tensors and head.loss.labels.is_vocabulary:
+                head.load_state_dict(tensors)
 
     def place(self, device: torch.device, has_fixed_calls: bool = False) -> None:
         """Move to the device. With `has_fixed_calls`, every pass calls the same modules."""
@@ -90,12 +101,15 @@ class MultiTaskModel(nn.Module):
         for task, own in texts.items():
             sequences = range(sequences.stop, sequences.stop + len(own.lengths))
             tokens = range(tokens.stop, tokens.stop + len(own.ids))
-            pools_any = POOLINGS.is_capturable(self.config.tasks[task].pooling)
-            spans[task] = Span(sequences, None if pools_any else tokens)
+            if own.is_read is not None:
+                spans[task] = Span(sequences, None, tokens.start + np.flatnonzero(own.is_read))
+            else:
+                pools_any = POOLINGS.is_capturable(self.config.tasks[task].pooling or "")
+                spans[task] = Span(sequences, None if pools_any else tokens)
         return spans
 
     def forward(self, inputs: EncoderInput) -> dict[str, Tensor]:
-        """A pooled vector for each task's sequences, from one pass through the encoder."""
+        """For each task, a vector of each sequence or read token, from one pass of the encoder."""
         poolings = {task: self.head_of[task].pooling for task in inputs.spans}
         firsts_only = all(pooling.reads_first_only for pooling in poolings.values())
         # Heads stay in fp32: they cost little, and bf16 would round a similarity to two digits.
@@ -106,6 +120,9 @@ class MultiTaskModel(nn.Module):
         pooled, of_all = {}, dict[object, Tensor]()
         for task, span in inputs.spans.items():
             pooling, own = poolings[task], slice(span.sequences.start, span.sequences.stop)
+            if span.read is not None:
+                pooled[task] = hidden.index_select(0, span.read)
+                continue
             if span.tokens:
                 tokens = own if firsts_only else slice(span.tokens.start, span.tokens.stop)
                 pooled[task] = pooling(hidden[tokens], lengths[own], self.encoder)

@@ -11,7 +11,7 @@ from mtmodel.training.model import EncoderInput, MultiTaskModel
 
 class TaskBatch(NamedTuple):
     targets: Array
-    weight: Array  # of each row in the task's loss, which is a weighted sum
+    weight: Array  # of each term in the task's loss, which is a weighted sum
     features: Array | None  # a frozen encoder's pooled vectors, in place of the task's texts
 
 
@@ -42,9 +42,9 @@ class Objective(nn.Module):
 
     def _loss(self, task: str, pooled: Tensor, batch: TaskBatch) -> Tensor:
         head, rdrop = self.model.head_of[task], self.model.config.tasks[task].rdrop
-        outputs, loss = head(pooled), head.loss
+        outputs, loss = head.outputs_for(pooled, batch.targets), head.loss
         if not rdrop:
-            return loss.weighted(outputs, batch.targets).sum() * batch.weight
+            return (loss.weighted(outputs, batch.targets) * batch.weight).sum()
         first, second = outputs.chunk(2)
         both = loss.weighted(first, batch.targets) + loss.weighted(second, batch.targets)
-        return (both / 2 + rdrop * loss.disagreement(first, second)).sum() * batch.weight
+        return ((both / 2 + rdrop * loss.disagreement(first, second)) * batch.weight).sum()

@@ -66,6 +66,10 @@ class TrialFolder:
             if file not in files:
                 file.delete()
 
+    def delete(self) -> None:
+        self.keep_only(())
+        self.folder.delete_if_empty()
+
 
 def save_arrays(file: Location, arrays: Mapping[str, np.ndarray]) -> None:
     content = io.BytesIO()

@@ -13,7 +13,6 @@ from mtmodel.nn.encoders.checkpoint import find_checkpoint
 from mtmodel.nn.encoders.tokenizer import load_tokenizer
 from mtmodel.tasks.overlap import has_input_in, has_text_in
 from mtmodel.tasks.task import Split, Task, require_usable
-from mtmodel.tasks.tokens import tokenise_texts
 from orchestrator.cli.output import OutputRedirect
 from orchestrator.spec import shipped
 from orchestrator.spec.task_set import read_task_set
@@ -75,7 +74,8 @@ def _encoded(
     if tokenizer is None:
         return None
     layout = len(split.texts) == 2, max_length
-    return Encoded(encoder, tokenizer, tokenise_texts(split.texts, tokenizer), [layout])
+    tokens = split.kind.tokenise(split.texts, tokenizer, split.targets)
+    return Encoded(encoder, tokenizer, tokens, [layout])
 
 
 def _facts(task: Task, split: Split) -> dict[str, Any]:
@@ -103,7 +103,7 @@ def _lengths(split: Split, encoded: Encoded | None, max_length: int) -> dict[str
     spread = {"median": median, "p95": p95, "max": int(lengths.max())}
     return {
         "length": spread | {"unit": "tokens" if encoded else "words"},
-        "cut": int((lengths > max_length).sum()),
+        "cut": 0 if "pooling" in split.kind.ignores else int((lengths > max_length).sum()),
         "unknown_share": encoded.unknown_share if encoded else None,
     }
 
@@ -122,6 +122,8 @@ def _overlap(split: Split, tasks: dict[str, Task]) -> dict[str, Any]:
 
 def _lines(facts: dict[str, Any], max_length: int) -> list[str]:
     lines = [f"{facts['file']}: {counted(facts['rows'], 'row')}; {facts['read_as']}"]
+    if "counts" in facts:
+        lines.append(", ".join(f"{name}: {count:,}" for name, count in facts["counts"].items()))
     if "range" in facts:
         lines.append("labels from {:g} to {:g}, mean {:.4g}".format(*facts["range"], facts["mean"]))
     if "labels" in facts:

@@ -55,7 +55,7 @@ def run(options: argparse.Namespace) -> int:
                 f"{task}: {metric} {number(own.value)} on {counted(len(split), 'row')}, "
                 f"where the best constant guess gets {number(baseline)}"
             )
-            for note in reading_notes(split):
+            for note in (*reading_notes(split), *split.kind.scoring_remarks(split.targets)):
                 say(f"  {note}")
             for table in tables(result, _MOST_CLASSES).values():
                 say("\n".join(["", table.caption, *table.aligned()]))
@@ -69,18 +69,24 @@ def run(options: argparse.Namespace) -> int:
 def _read(options: argparse.Namespace, model: Predictor, task: str) -> Split:
     config, columns = model.config_of(task), model.description.columns[task]
     given = {"label_separator": columns.label_separator, "decimal": options.decimal}
+    given["tag_names"] = columns.tag_names
     keys: dict[str, Any] = {key: given.get(key) for key in KINDS[config.kind].keys}
     keys["kind"], labels = config.kind, config.labels
     keys["text"] = text_columns(options, model, task)
     keys["label"] = as_columns(options.label) if options.label else columns.label
     keys["skip_labels"] = columns.skip_labels
+    if options.group and not KINDS[config.kind].scores_groups:
+        raise InputError(f"--group: {task} is not scored by groups. Remove it.")
+    if options.group or columns.group != columns.text[0][0]:  # else it is the query's column
+        keys["group"] = as_columns([options.group])[0] if options.group else columns.group
     try:
         spec = TaskSpec.model_validate(keys | {"train": data_file(options).model_dump()})
-        rows = read_rows(spec, spec.train, Path(), RowKey(tuple(spec.text_columns)))
+        rows = read_rows(spec, spec.train, Path(), RowKey.for_scoring(spec))
     except ValidationError as error:
         raise InputError("\n".join(f"--{key}: {text}" for key, text in explain(error))) from error
     except MissingColumn as error:
-        raise InputError(f"{error} Name this file's columns with --text and --label.") from error
+        names = "--text, --label and --group" if keys.get("group") else "--text and --label"
+        raise InputError(f"{error} Name this file's columns with {names}.") from error
     require_same_layout(options, model, task, rows.source.width)
     split = as_split(rows, spec, labels)
     if validation_error := split.validation_error():

@@ -7,6 +7,7 @@ from mtmodel.common.errors import InputError
 from mtmodel.config.plugins import load_plugins
 from mtmodel.inference.predictor import Predictor
 from mtmodel.tables.options import Column, DataFile
+from mtmodel.tasks.kinds import KINDS
 from orchestrator.cli.reading import reading_keys
 from orchestrator.run.models import find_model
 
@@ -49,7 +50,9 @@ def require_same_layout(
 ) -> None:
     """Columns that go by number mean the same only in a file like the train file."""
     columns = model.description.columns[task]
-    if not options.text and isinstance(columns.text[0][0], int) and width != columns.width:
+    is_alone = width == 1 and KINDS[model.config_of(task).kind].layout != "rows"
+    is_numbered = not options.text and isinstance(columns.text[0][0], int)
+    if is_numbered and width != columns.width and not is_alone:
         raise InputError(
             f"{options.file} has {width} columns, and the train file of {task} had {columns.width} "
             "with no header. Give this file's columns with --text, by name or by number from 0."

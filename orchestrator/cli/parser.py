@@ -172,6 +172,7 @@ def _predict(add: Add) -> None:
 def _evaluate(add: Add) -> None:
     _model_and_file(add)
     add("--label", metavar="COLUMN", nargs="+", help="if not as in the train file")
+    add("--group", metavar="COLUMN", help="of a ranking's queries, if not as in the train file")
     add("--decimal", choices=[".", ","], metavar="MARK")
     add("--json", action="store_true")
 

@@ -9,15 +9,17 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mtmodel.common.errors import InputError, listed
-from mtmodel.inference.predictor import Prediction, Predictor
+from mtmodel.inference.predictor import Predictor
 from mtmodel.tables.files import address_of
 from mtmodel.tables.grid import MissingColumn
-from mtmodel.tables.options import Column
+from mtmodel.tables.options import Column, Layout
 from mtmodel.tables.table import Table, read_chunks
+from mtmodel.tables.words import listed_words
+from mtmodel.tasks.kind import Prediction
 from mtmodel.tasks.kinds import KINDS
-from mtmodel.tasks.rows import joined
 from orchestrator.cli.destination import Destination
 from orchestrator.cli.model_input import (
     as_columns,
@@ -75,7 +77,7 @@ def _predict(
         for table in _batches(source.chunks, at_once):
             numbers = range(done + 1, done + len(table.lines) + 1)
             ids = numbers if source.id_column is None else table.columns[source.id_column]
-            found = (task.predict(table, show_progress) for task in tasks)
+            found = (task.predict(table, source.layout, show_progress) for task in tasks)
             writer.write([*zip(ids, *found, strict=True)])
             done += len(table.lines)
     for task in tasks:
@@ -96,19 +98,27 @@ class _Task:
 
     def __init__(self, model: Predictor, name: str, text: list[list[Column]]) -> None:
         self._model, self.name, self.text = model, name, text
+        self.kind = KINDS[model.config_of(name).kind]
         self.rows_done = 0.0
         self._cut = self._empty = 0
         self._empty_lines: list[int] = []
 
     def columns(self, suffix: str) -> TaskColumns:
-        model, kind = self._model, KINDS[self._model.config_of(self.name).kind]
+        model, kind = self._model, self.kind
         (example,) = model.predict(self.name, [("a", "a")] if len(self.text) == 2 else ["a"])
         separator = model.description.columns[self.name].label_separator
         as_cell = functools.partial(kind.as_cell, separator=separator)
-        return TaskColumns(suffix, type(example.label), [*example.probabilities], as_cell)
+        return TaskColumns(
+            suffix, type(example.label), [*example.probabilities], as_cell, [*example.details]
+        )
 
-    def predict(self, table: Table, on_progress: Callable[[], None]) -> list[Prediction | None]:
-        rows = list(zip(*(joined(table, columns) for columns in self.text), strict=True))
+    def predict(
+        self, table: Table, layout: Layout, on_progress: Callable[[], None]
+    ) -> list[Prediction | None]:
+        texts: list[list[Any]] = [table.joined(columns) for columns in self.text]
+        if layout == "words":
+            texts = [[*map(self._from_words, column)] for column in texts]
+        rows = list(zip(*texts, strict=True))
         empty = [line for line, texts in zip(table.lines, rows, strict=True) if not all(texts)]
         self._empty += len(empty)
         self._empty_lines = [*self._empty_lines, *empty][:_LINES_LISTED]
@@ -122,6 +132,11 @@ class _Task:
         found = iter(self._model.predict(self.name, given, count))
         self.rows_done = end
         return [next(found) if all(texts) else None for texts in rows]
+
+    def _from_words(self, cell: str) -> str | list[str]:
+        if (words := listed_words(cell)) is None:
+            return cell
+        return words if self.kind.layout == "words" else " ".join(words)
 
     def remarks(self) -> Iterator[str]:
         if self._empty:
@@ -140,6 +155,7 @@ class _Source:
     rows: int
     last: Table
     id_column: Column | None
+    layout: Layout
 
     @property
     def id_name(self) -> str:
@@ -158,7 +174,13 @@ def _open_source(options: argparse.Namespace, model: Predictor, tasks: list[_Tas
     ids = [each for each in likely_ids if each is not None and type(each) is type(wanted[0])]
     if options.text and isinstance(wanted[0], int):  # the train file's places mean nothing here
         ids = []
-    chunks, again = (read_chunks(file, Path(), wanted + named_id, ids) for _ in range(2))
+    layouts = {task.kind.layout for task in tasks}
+    layout: Layout = "words" if "words" in layouts else "lines" if layouts == {"lines"} else "rows"
+    if layout == "words":  # their column comes first
+        wanted.sort(
+            key=lambda e: not any(t.kind.layout == "words" and [[e]] == t.text for t in tasks)
+        )
+    chunks, again = (read_chunks(file, Path(), wanted + named_id, ids, layout) for _ in range(2))
     try:
         first = last = next(chunks)
     except MissingColumn as error:
@@ -175,7 +197,7 @@ def _open_source(options: argparse.Namespace, model: Predictor, tasks: list[_Tas
     for last in chunks:
         rows += len(last.lines)
     id_column = next((each for each in [*named_id, *ids] if each in first.columns), None)
-    return _Source([first] if last is first else again, rows, last, id_column)
+    return _Source([first] if last is first else again, rows, last, id_column, layout)
 
 
 def _batches(chunks: Iterable[Table], rows: int) -> Iterator[Table]:

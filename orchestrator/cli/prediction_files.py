@@ -13,13 +13,21 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mtmodel.common.printable import printable
-from mtmodel.inference.predictor import Prediction
+from mtmodel.tasks.kind import Prediction
 from orchestrator.run.csv_text import csv_lines, guarded
 
-_OWN_COLUMN = re.compile(r"prediction(\.[^.]+)?|probability\..*", re.DOTALL)
+_OWN_COLUMN = re.compile(r"(prediction|words|spans)(\.[^.]+)?|probability\..*", re.DOTALL)
 _MOST_HEADER_BYTES = 2**24
 _ROW_GROUP_BYTES = 2**24  # a Parquet writer keeps notes on every group until it is closed
-_ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), list: pa.list_(pa.string())}
+_SPAN = {"label": "string", "text": "string", "start": "int64", "end": "int64", "probability": "f8"}
+_ARROW_TYPES = {
+    str: pa.string(),
+    int: pa.int64(),
+    float: pa.float64(),
+    list: pa.list_(pa.string()),
+    dict: pa.list_(pa.struct({key: pa.type_for_alias(own) for key, own in _SPAN.items()})),
+}
+_DETAILS = {"words": list, "spans": dict}
 
 Row = tuple[str | int, *tuple[Prediction | None, ...]]  # its id, and each task's prediction
 
@@ -30,11 +38,13 @@ class TaskColumns:
     label_type: type
     classes: list[str]
     as_cell: Callable[[Any], object]  # a label as one cell of CSV
+    details: list[str]
 
     @property
     def types(self) -> dict[str, type]:
         probabilities = {f"probability{self.suffix}.{name}": float for name in self.classes}
-        return {f"prediction{self.suffix}": self.label_type} | probabilities
+        details = {name + self.suffix: _DETAILS[name] for name in self.details}
+        return {f"prediction{self.suffix}": self.label_type} | probabilities | details
 
 
 class Writer:
@@ -65,8 +75,11 @@ class Writer:
         for key, *predictions in rows:
             cells: list[object] = [key]
             for task, each in zip(self._tasks, predictions, strict=True):
-                empty = [None] * (1 + len(task.classes))
-                cells += [each.label, *each.probabilities.values()] if each else empty
+                if each:
+                    cells += [each.label, *each.probabilities.values()]
+                    cells += each.details.values() if task.details else ()
+                else:
+                    cells += [None] * (1 + len(task.classes) + len(task.details))
             yield cells
 
 
@@ -91,8 +104,10 @@ class CsvWriter(Writer):
                 if each:
                     cells.append(self._guarded(task.as_cell(each.label)))
                     cells += [round(chance, 6) for chance in each.probabilities.values()]
+                    for own in each.details.values() if task.details else ():
+                        cells.append(json.dumps(own, ensure_ascii=False))
                 else:
-                    cells += [None] * (1 + len(task.classes))
+                    cells += [None] * (1 + len(task.classes) + len(task.details))
             lines.append(cells)
         self._write_lines(lines)
 

@@ -90,7 +90,8 @@ def definition_of(plan: Plan) -> Definition:
         **{
             f"label scale of {name}": digest(identity_of(task.labels.scale))
             for each in plan.survey.distinct
-            for name, task in each.config.tasks.items()
+            for stage in each.config.stages
+            for name, task in stage.tasks.items()
             if task.labels.scale
         },
         **{f"plug-in {name}": content for name, content in plan.plugin_hashes.items()},
@@ -98,8 +99,8 @@ def definition_of(plan: Plan) -> Definition:
         **{
             f"kept {part} of {each.encoder}": content
             for each in plan.survey.distinct
-            if each.encoder in plan.heads
-            for part, content in plan.heads[each.encoder].identity(each.config).items()
+            for stage in each.config.stages
+            for part, content in plan.start_of(stage, each.encoder).items()
         },
         "version of the numerics": str(NUMERICS_VERSION),
         **{

@@ -13,6 +13,7 @@ from mtmodel.config.resolved import TrialConfig
 from mtmodel.distributed import Worker
 from mtmodel.nn.pairs import pair_type
 from mtmodel.training import features
+from mtmodel.training.batches import examples_of
 from mtmodel.training.loop import TrialInputs, batch_sampler_of
 from orchestrator.plan.pace import Pace, measure_pace
 from orchestrator.plan.plan import Plan, Resolved
@@ -52,6 +53,8 @@ def disk_need(plan: Plan, concurrent: int) -> DiskNeed:
     predictions = rows * _BYTES_OF_A_PREDICTION * (epochs if search.needs_every_epoch else 1)
     small = plan.most_trials * (predictions + _BYTES_OF_A_TRIALS_RECORDS)
     small += _feature_bytes(plan)
+    seeds = search.looks[-1] + len(plan.sweep.confirm_seeds) + len(plan.sweep.tuning_seeds)
+    kept += model * min(len(plan.shared_phases) * seeds, plan.most_trials)
     least = model * (2 if epochs == 1 else 1 + state)
     return DiskNeed(least, concurrent * running + kept + small)
 
@@ -63,7 +66,9 @@ def _feature_bytes(plan: Plan) -> int:
         for task, own in config.tasks.items():
             inputs = config.max_length, pair_type(own.pair).together, own.swap_pairs
             splits = trial_inputs.tokens[task].train, trial_inputs.tokens[task].dev
-            sizes[each.encoder, task, inputs, features.settings_of(config, task)] = sum(
+            sizes[
+                each.encoder, each.pretraining_id, task, inputs, features.settings_of(config, task)
+            ] = sum(
                 features.size_of(config, task, split, trial_inputs.architecture.hidden_size) or 0
                 for split in splits
             )
@@ -84,6 +89,12 @@ def seconds_needed(plan: Plan, allocation: Allocation) -> tuple[float, float]:
                 known[key] = measure_pace(each.config, inputs, worker)
         pace = known.get(key) or next(iter(known.values()))
         trials.append(trial_seconds(each.config, inputs, pace, allocation))
+        if phase := each.config.pretraining:
+            if phase.tasks.keys() - each.config.tasks.keys():  # their tokens may cost far more
+                key = tuple(phase.tasks)
+                with _threads(allocation.cpus):
+                    pace = known[key] = known.get(key) or measure_pace(phase, inputs, worker)
+            trials[-1] += trial_seconds(phase, inputs, pace, allocation) / _sharers(plan, each)
     needs_train = allocation.needs_train(plan.sweep.execution)
     start = _SECONDS_TO_START_RAY + _SECONDS_TO_START_WORKERS * needs_train
     least, most = (
@@ -91,6 +102,13 @@ def seconds_needed(plan: Plan, allocation: Allocation) -> tuple[float, float]:
         for count in (plan.trials, plan.most_trials)
     )
     return least, most
+
+
+def _sharers(plan: Plan, trial: Resolved) -> float:
+    """About how many of the configurations that are tried have this trial's first phase."""
+    distinct = plan.survey.distinct
+    share = sum(each.pretraining_id == trial.pretraining_id for each in distinct) / len(distinct)
+    return max(share * plan.configurations, 1)
 
 
 @contextmanager
@@ -139,9 +157,8 @@ def trial_seconds(
         computing, examples = 0.0, sampler.examples(epochs)
         for task, own in config.tasks.items():
             splits = tokens[task]
-            train, dev = (
-                split.sequence_tokens(config.max_length) for split in (splits.train, splits.dev)
-            )
+            train = examples_of(config, task, splits.train).tokens()
+            dev = splits.dev.sequence_tokens(config.max_length) * bool(own.metric)
             drawn, scorings = examples[task] * (2 if own.rdrop else 1), phase.epochs
             if phase.is_frozen and features.size_of(config, task, splits.train, width):
                 drawn = min(drawn, len(train))

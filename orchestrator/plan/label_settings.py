@@ -41,6 +41,7 @@ def _reasons(
 ) -> dict[str, str | None]:
     """For each trained task that the key is meant for, why it cannot take the value."""
     trained = {name for own in sweep.values_of("train_tasks") for name in own or tasks}
+    trained |= {name for own in sweep.values_of("pretrain_tasks") for name in own or ()}
     *owner, name = key.split(".")
     meant = (task for task in tasks if task in trained and owner in ([], ["per_task", task]))
     return {task: why_not_for(tasks[task], name, value) for task in meant}

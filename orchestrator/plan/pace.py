@@ -76,11 +76,8 @@ def _measure(
 
 def _steps(training: Training, steps: range) -> Iterator[int]:
     """Takes steps without end, and gives about how many tokens each had."""
-    lengths = {
-        task: training.tokens[task].train.sequence_tokens(training.config.max_length)
-        * (2 if own.rdrop else 1)
-        for task, own in training.config.tasks.items()
-    }
+    examples = training.trainer.batches.examples
+    lengths = {task: own.tokens() * own.settings.passes for task, own in examples.items()}
     for step in itertools.cycle(steps):
         rows = training.rows_of(step)
         training.trainer.step(step, rows)

@@ -1,6 +1,7 @@
 """A sweep with its data and encoders at hand: every point of the space can now be resolved."""
 
 import hashlib
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -46,22 +47,36 @@ class Plan:
         heads = self.heads.get(trial.encoder)
         if heads and (heads.config.norm, config.norm) == ("pre", "post"):
             raise ImpossibleSettings(f"{trial.encoder} was trained with norm: pre. Set that too.")
-        kept = heads.identity(config) if heads else {}
-        data = {name: self.tasks[name].fingerprint for name in config.tasks}
-        formula = self.formula.over(config.tasks)
-        score = {task: [share, formula.terms[task].slope] for task, share in formula.shares.items()}
-        parts = [
-            NUMERICS_VERSION,
-            identity_of(config),
-            data,
-            encoder.fingerprint,
-            score,
-            self.plugin_hashes,
-        ]
-        revisions = revisions_of(config)
-        identity = digest(parts + [revisions] * bool(revisions) + [kept] * bool(kept))
+        identity = self._identity(config, trial.encoder)
         trial_id = digest([identity, config.seed])
-        return Resolved(identity[:_ID_LENGTH], trial_id[:_ID_LENGTH], trial.encoder, config)
+        phase = self._identity(config.pretraining, trial.encoder) if config.pretraining else None
+        return Resolved(identity[:_ID_LENGTH], trial_id[:_ID_LENGTH], trial.encoder, config, phase)
+
+    def _identity(self, config: TrialConfig, encoder: str) -> str:
+        data = {name: self.tasks[name].fingerprint for name in config.tasks}
+        formula = self.formula.over([name for name, task in config.tasks.items() if task.metric])
+        score = {task: [share, formula.terms[task].slope] for task, share in formula.shares.items()}
+        content = self.encoders[encoder].fingerprint
+        parts = [NUMERICS_VERSION, identity_of(config), data, content, score, self.plugin_hashes]
+        more = [
+            revisions_of(config),
+            self.start_of(config, encoder),
+            config.pretraining and self._identity(config.pretraining, encoder),
+        ]
+        return digest([*parts, *filter(None, more)])
+
+    def start_of(self, config: TrialConfig, encoder: str) -> dict[str, str]:
+        """A hash of each part beside the encoder that a trial does not start at random."""
+        parts = self.heads[encoder].identity(config) if encoder in self.heads else {}
+        if any(task.labels.is_vocabulary for task in config.tasks.values()):
+            return parts | {"LM head": self.encoders[encoder].lm_head_fingerprint}
+        return parts
+
+    @cached_property
+    def shared_phases(self) -> set[str]:
+        """The ids of the `pretrain_tasks` phases that several configurations start from."""
+        counts = Counter(each.pretraining_id for each in self.survey.distinct)
+        return {phase for phase, count in counts.items() if phase and count > 1}
 
     def ablation_points(self, changes: Values) -> list[Values]:
         """An arm's different configurations: one for each candidate that it is tuned over."""
@@ -106,6 +121,7 @@ class Plan:
                 encoder.weights,
                 {task: tokenise(rows, encoder.tokenizer) for task, rows in self.tasks.items()},
                 self.heads.get(name),
+                encoder.lm_head,
             )
             for name, encoder in self.encoders.items()
         }
@@ -162,7 +178,7 @@ def make_plan(sweep: Sweep) -> Plan:
     trained = [set(tasks or sweep.task_set.specs) for tasks in sweep.values_of("train_tasks")]
     scored = trained[0] if sweep.ablation else set.intersection(*trained)  # the first is the base
     _check_comparable(sweep, scored)
-    pacing = (tasks or () for tasks in sweep.values_of("paced_by"))
+    pacing = (own or () for key in ("paced_by", "pretrain_tasks") for own in sweep.values_of(key))
     tasks = sweep.task_set.load(set().union(*trained, *pacing), sweep.search.folds)
     require_usable(tasks.values())
     require_takers(sweep, tasks)
@@ -173,6 +189,8 @@ def make_plan(sweep: Sweep) -> Plan:
         for name, task in tasks.items()
         if name in scored and task.metric
     }
+    if isinstance(sweep.score, str):
+        metrics = {k: v for k, v in metrics.items() if not tasks[k].kind.is_auxiliary} or metrics
     targets = {name: task.dev.targets for name, task in tasks.items()}
     loaded = {name: load_encoder(name) for name in dict.fromkeys(sweep.values_of("encoder"))}
     encoders = {name: encoder for name, (encoder, _) in loaded.items()}
@@ -182,7 +200,8 @@ def make_plan(sweep: Sweep) -> Plan:
     if not plan.survey.distinct:
         raise InputError("\n".join(plan.survey.impossible[:5]))
     for each in plan.survey.distinct:
-        _check_strategy(sweep, each.config)
+        for stage in each.config.stages:
+            _check_strategy(sweep, stage)
         if (
             sweep.execution.activation_checkpointing
             and not encoders[each.encoder].architecture.can_recompute

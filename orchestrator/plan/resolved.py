@@ -11,3 +11,4 @@ class Resolved:
     trial_id: str
     encoder: str
     config: TrialConfig
+    pretraining_id: str | None  # the same for all its seeds

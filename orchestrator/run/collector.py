@@ -22,6 +22,9 @@ def collect(folder: RunFolder, ledger: Ledger, plan: Plan, is_finished: bool) ->
         for store in folder.feature_stores():
             clear_store(store)
         folder.features.delete_if_empty()
+        for phase in folder.pretrained_phases():
+            phase.delete()
+        folder.pretrained.delete_if_empty()
     _write_tables(folder, history)
     winner, kept = winner_of(history), kept_winner(folder, history)
     if kept:

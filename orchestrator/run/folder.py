@@ -5,6 +5,7 @@ import re
 from typing import TYPE_CHECKING
 
 from mtmodel.common.errors import InputError
+from mtmodel.common.hashing import digest
 from mtmodel.common.storage import Location
 from mtmodel.training.trial_folder import TrialFolder
 from orchestrator.run.history import History
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from orchestrator.plan.definition import Definition
 
 FORMAT_VERSION = 2
+_ID = re.compile("[0-9a-f]{12}")
 
 
 class RunFolder:
@@ -27,6 +29,7 @@ class RunFolder:
         self.best, self.report = root / "best", root / "report.html"
         self.reproduce = root / "reproduce"
         self.features = root / "features"  # frozen encoders' vectors, until the run has finished
+        self.pretrained = root / "pretrained"  # the phases of `pretrain_tasks`, for as long
 
     def trial(self, trial_id: str) -> TrialFolder:
         return TrialFolder(self.root / "trials" / trial_id)
@@ -42,7 +45,13 @@ class RunFolder:
         return self.features / encoder_id[:12]
 
     def feature_stores(self) -> list[Location]:
-        return [e for e in self.features.children() if re.fullmatch("[0-9a-f]{12}", e.name)]
+        return [e for e in self.features.children() if _ID.fullmatch(e.name)]
+
+    def pretrained_phase(self, phase_id: str, seed: int) -> Location:
+        return self.pretrained / digest([phase_id, seed])[:12]
+
+    def pretrained_phases(self) -> list[TrialFolder]:
+        return [TrialFolder(e) for e in self.pretrained.children() if _ID.fullmatch(e.name)]
 
     def is_run(self) -> bool:
         return self.manifest.exists()

@@ -7,6 +7,7 @@ from mtmodel.config.resolved import TrialConfig
 from mtmodel.distributed import Worker
 from mtmodel.training.checkpoints import Checkpoints
 from mtmodel.training.loop import Training, TrialInputs
+from mtmodel.training.pretraining import pretrained_weights
 from mtmodel.training.reports import Observer
 
 
@@ -19,7 +20,18 @@ class Assignment:
     features: Location
     epochs_done: int
     manifest: Location  # run.json: a worker that cannot see it does not share the run folder
+    pretraining: Checkpoints | None = None
 
     def train(self, inputs: TrialInputs, worker: Worker, observer: Observer) -> None:
+        start = {}
+        if (
+            self.pretraining
+            and not self.epochs_done
+            and not worker.gather(self.checkpoints.has_progress(0))[0]
+        ):
+            start = pretrained_weights(self.config, inputs, worker, self.pretraining)
         training = Training(self.config, inputs, worker, self.checkpoints, observer, self.features)
+        if start:
+            training.model.load_state_dict(start, strict=False)
+            start.clear()
         training.run(self.epochs_done)

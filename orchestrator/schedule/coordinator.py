@@ -16,6 +16,7 @@ from orchestrator.run.records import Broke, Scored, Started, Status
 from orchestrator.schedule import asha
 from orchestrator.schedule.ablation import AblationQueue
 from orchestrator.schedule.assignment import Assignment
+from orchestrator.schedule.pretraining import PretrainedPhases
 from orchestrator.schedule.repair import lacking_models, repair_trials
 from orchestrator.schedule.retention import Retention
 from orchestrator.schedule.search import SearchQueue
@@ -43,6 +44,7 @@ class Coordinator:
         self._first_trials: list[str] | None = None if has_results else []
         for store in folder.feature_stores():
             store.discard_partial_files()
+        self._phases = PretrainedPhases(plan, folder, self.running)
         repair_trials(folder, ledger)
         for config in self.history.configs.values():  # the last launch may have died before that
             score_rounds(folder, ledger, config, plan.dev_sets)
@@ -68,6 +70,8 @@ class Coordinator:
             if due.proposal.config not in self.history.configs:
                 self._ledger.append(due.proposal)
             resolved = self.plan.resolve(due.proposal.settings, self._auto_precision, due.seed)
+            if self._phases.is_under_way(resolved):
+                break
             config = resolved.config
             started = Started(
                 resolved.trial_id,
@@ -113,7 +117,10 @@ class Coordinator:
         checkpoints = Checkpoints(self._folder.trial(trial_id).folder)
         manifest = self._folder.manifest
         features = self._folder.feature_store(self.plan.encoders[resolved.encoder].fingerprint)
-        return Assignment(trial_id, resolved.encoder, config, checkpoints, features, done, manifest)
+        phase = self._phases.assign(resolved, self.history.configs[started.config].settings)
+        return Assignment(
+            trial_id, resolved.encoder, config, checkpoints, features, done, manifest, phase
+        )
 
     def note_progress(self, trial_id: str, epochs_done: float) -> None:
         self.running[trial_id] = max(self.running[trial_id], epochs_done)
@@ -175,6 +182,7 @@ class Coordinator:
         if trial.status != "running":
             self.running.pop(trial.id, None)
             self.waiting.discard(trial.id)
+            self._phases.trial_ended(trial.id, trial.status == "failed")
             self.queue.trial_ended()
             self._release_losers()
 

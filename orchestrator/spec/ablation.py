@@ -20,7 +20,7 @@ DEFAULT_MARGIN = 0.01
 MAX_CANDIDATES = 100
 POINTS_IN_A_RANGE = 5
 _MAX_BASES = 32
-_NOT_TUNED = ("encoder", "train_tasks", "paced_by")
+_NOT_TUNED = ("encoder", "train_tasks", "paced_by", "pretrain_tasks")
 
 
 @dataclass(frozen=True)

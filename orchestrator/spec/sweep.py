@@ -120,6 +120,7 @@ def load_sweep(
     start_run = _start_run(layers, start) if isinstance(start, str) else None
     listed_starts = [] if isinstance(start, str) else _listed_starts(start, space, checker)
     seed, avoided_run = _seed_source(layers, start_run) if ablation else ({}, None)
+    trial = _without_pretrained(trial, space, ablation, checker.tasks)
     if ablation:
         _check_ablation(document, search, space)
         trial = _paced(trial, ablation, checker.tasks) | seed
@@ -230,6 +231,16 @@ def _seed_source(layers: Layers, start_run: PastRun | None) -> tuple[Values, Pas
     if layers.run_of_seed or run.has_searched:
         return {"seed": run.first_seed + _SEEDS_AFTER_A_RUN}, run
     return {"seed": run.first_seed}, None
+
+
+def _without_pretrained(
+    trial: Values, space: Space, ablation: Ablation | None, tasks: Sequence[str]
+) -> Values:
+    """Sets `train_tasks`, so that a task for the first phase joins no later one unasked."""
+    sides = [trial, *(ablation.arms if ablation else ())]
+    named = [*(side.get("pretrain_tasks") for side in sides), *space.choices("pretrain_tasks")]
+    others = [task for task in tasks if not any(task in own for own in named if own)]
+    return {"train_tasks": others} | trial if 0 < len(others) < len(tasks) else trial
 
 
 def _paced(trial: Values, ablation: Ablation, tasks: Sequence[str]) -> Values:

@@ -105,7 +105,7 @@ class KeyChecker:
             for _, message in explain(error):
                 self.document.complain(place, message)
             return value
-        if key in ("train_tasks", "paced_by") and value:
+        if key in ("train_tasks", "paced_by", "pretrain_tasks") and value:
             for task in value:
                 self.document.is_known(place, task, self.tasks, f"task '{task}'")
             return [task for task in self.tasks if task in value]

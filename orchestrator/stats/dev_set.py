@@ -59,8 +59,8 @@ class DevSet:
     @cached_property
     def resolution(self) -> float:
         """About how far one row can move the metric, in units; for a rare class's F1, far."""
-        half_right = self.targets.copy()
-        half_right[self.blocks % 4 < 2] = most_common(self.targets)
+        half_right = self.metric.perfect(self.targets).copy()
+        half_right[self.blocks % 4 < 2] = most_common(half_right)
         variance = np.square(self.whole_measure(half_right)[1:] / self.unit).sum()
         return max(1 / len(self.targets), 4 * float(variance))  # the same for a coin's accuracy
 

@@ -1,5 +1,6 @@
 """All that one model's predictions show about one task, for the report and `mtsweep evaluate`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,6 +48,7 @@ class Evaluation:
     classes: dict[str, ClassResult]  # empty for a kind without classes
     confusion: Confusion | None
     residuals: Residuals | None
+    unit: str  # what the classes' counts are of
 
 
 def evaluate(
@@ -60,19 +62,20 @@ def evaluate(
 ) -> Evaluation:
     others = (name for name in kind.metrics if name not in kind.shown_if_chosen)
     sets = {name: DevSet(kind.metrics[name], targets, blocks, folds) for name in (metric, *others)}
-    parts = kind.breakdown(len(classes), predictions, targets, blocks)
+    parts = kind.breakdown(classes, predictions, targets, blocks)
     return Evaluation(
         len(targets),
         {name: metric_estimate(predictions, dev) for name, dev in sets.items()},
         {name: dev.metric.baseline(targets) for name, dev in sets.items()},
-        {} if parts.class_sums is None else _by_class(classes, *parts.class_sums),
+        {} if parts.class_sums is None else _by_class(parts.classes, *parts.class_sums),
         parts.confusion,
         None if parts.residuals is None else _residuals(predictions, parts.residuals, blocks),
+        parts.unit,
     )
 
 
 def _by_class(
-    classes: list[str], hits: np.ndarray, predicted: np.ndarray, true: np.ndarray
+    classes: Sequence[str], hits: np.ndarray, predicted: np.ndarray, true: np.ndarray
 ) -> dict[str, ClassResult]:
     counts = (each.sum(axis=0).astype(int).tolist() for each in (true, predicted))
     estimates = shares(hits, predicted), shares(hits, true), f1_scores(hits, predicted, true)

@@ -66,7 +66,7 @@ def _classes(result: Evaluation, most: int | None) -> TextTable:
         ]
         for name, each in result.classes.items()
     ]
-    header = ["class", "rows", "predicted", "precision", "recall", "F1"]
+    header = ["class", result.unit, "predicted", "precision", "recall", "F1"]
     caption = "Each class, with 95% intervals."
     if result.confusion and len(rows) > _MOST_IN_MATRIX:
         header.append("most often taken for")

@@ -33,6 +33,10 @@ class Encoder(nn.Module):
         """The table, if its gradient may be sparse."""
         return None
 
+    def word_table(self) -> nn.Embedding:
+        """What a masked-LM head is tied to."""
+        raise NotImplementedError
+
     def load_pretrained(self, weights: dict[str, Tensor]) -> None:
         """It may use the given tensors without copying them."""
         self.load_state_dict(weights)

@@ -51,5 +51,8 @@ class HuggingFaceEncoder(Encoder):
     def pool(self, first_states: Tensor) -> Tensor:
         return self.inner.pooler(first_states[:, None])
 
+    def word_table(self) -> torch.nn.Embedding:
+        return self.inner.get_input_embeddings()
+
     def recompute_layers(self, reentrant: bool) -> None:
         self.inner.gradient_checkpointing_enable({"use_reentrant": reentrant})

@@ -109,6 +109,9 @@ class MinBert(Encoder):
     def word_embeddings(self) -> nn.Embedding:
         return self.words
 
+    def word_table(self) -> nn.Embedding:
+        return self.words
+
     def load_pretrained(self, weights: dict[str, Tensor]) -> None:
         final_norm = self.final_norm.state_dict(prefix="final_norm.")
         self.load_state_dict(weights | final_norm, assign=True)

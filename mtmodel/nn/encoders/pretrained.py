@@ -5,7 +5,7 @@ import hashlib
 import inspect
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,7 @@ from mtmodel.nn.encoders.architecture import Architecture, BertArchitecture, Hug
 from mtmodel.nn.encoders.base import layer_stack
 from mtmodel.nn.encoders.bert_family import checkpoint_names, parameter_sizes
 from mtmodel.nn.encoders.checkpoint import Checkpoint, find_checkpoint, require_content
+from mtmodel.nn.encoders.lm_head import find_lm_head
 from mtmodel.nn.encoders.minbert import HIDDEN_ACTIVATIONS
 from mtmodel.nn.encoders.tokenizer import load_tokenizer
 
@@ -39,6 +40,7 @@ class Pretrained:
     architecture: Architecture
     weights: Weights
     tokenizer: "PreTrainedTokenizerFast"
+    lm_head: Weights = field(default_factory=dict)  # empty if the checkpoint has none
 
     @cached_property
     def fingerprint(self) -> str:
@@ -56,6 +58,10 @@ class Pretrained:
         architecture = dataclasses.asdict(self.architecture)
         return digest([architecture, weights.hexdigest(), rules, self.tokenizer.get_vocab()])
 
+    @cached_property
+    def lm_head_fingerprint(self) -> str:
+        return hashlib.sha256(b"".join(each.data for each in self.lm_head.values())).hexdigest()
+
     @property
     def size(self) -> int:
         """Of the weights, in bytes."""
@@ -72,8 +78,13 @@ def read_pretrained(checkpoint: Checkpoint, config: dict[str, Any]) -> Pretraine
     _check_config(config, name)  # these two before the weights are downloaded
     tokenizer = load_tokenizer(checkpoint.folder, name)
     tensors = read_tensors(checkpoint.weight_files())
+    # Checkpoints converted from TensorFlow call a norm's parameters gamma and beta.
+    renamed = {
+        k.replace(".gamma", ".weight").replace(".beta", ".bias"): v for k, v in tensors.items()
+    }
+    lm_head = {key: each.float().numpy().copy() for key, each in find_lm_head(renamed).items()}
     if _is_bert(config) and config.get("hidden_act", "gelu") in HIDDEN_ACTIVATIONS:
-        architecture, tensors = _read_bert(tensors, name, config)
+        architecture, tensors = _read_bert(renamed, name, config)
     else:
         architecture, tensors = _read_huggingface(tensors, name, config)
     if len(tokenizer) > (words := config.get("vocab_size", len(tokenizer))):
@@ -85,7 +96,7 @@ def read_pretrained(checkpoint: Checkpoint, config: dict[str, Any]) -> Pretraine
         key: (tensor.float() if tensor.is_floating_point() else tensor).contiguous().numpy()
         for key, tensor in architecture.from_checkpoint(tensors).items()
     }
-    return Pretrained(architecture, weights, tokenizer)
+    return Pretrained(architecture, weights, tokenizer, lm_head)
 
 
 def read_tensors(files: list[Path]) -> dict[str, Tensor]:
@@ -135,12 +146,8 @@ def _check_config(config: dict[str, Any], name: str) -> None:
 def _read_bert(
     saved: dict[str, Tensor], name: str, config: dict[str, Any]
 ) -> tuple[Architecture, dict[str, Tensor]]:
-    # Checkpoints converted from TensorFlow call a norm's parameters gamma and beta.
-    tensors = {
-        key.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias"): tensor
-        for key, tensor in saved.items()
-    }
-    known = {field.name for field in dataclasses.fields(BertArchitecture)} - {"kind"}
+    tensors = {key.removeprefix("bert."): tensor for key, tensor in saved.items()}
+    known = {each.name for each in dataclasses.fields(BertArchitecture)} - {"kind"}
     fields = {key: value for key, value in config.items() if key in known}
     fields["has_pooler"] = "pooler.dense.weight" in tensors
     architecture = BertArchitecture(**fields)

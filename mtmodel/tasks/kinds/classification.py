@@ -16,8 +16,8 @@ from mtmodel.tasks.classes import (
     ClassCounts,
     class_numbers,
     find_classes,
-    given_weights,
     known_class,
+    row_weights,
 )
 from mtmodel.tasks.keys import TaskKeys
 from mtmodel.tasks.kind import KINDS, Predictions
@@ -87,8 +87,10 @@ class Classification(ThresholdedKind):
         return self.with_label_keys(spec, labels, ClassCounts.of(train, keys))
 
     def with_label_keys(self, spec: TaskKeys, labels: Labels, train: ClassCounts) -> Labels:
-        weights, threshold = _weights(spec, train), _threshold(spec, train, labels.has_positive)
-        return replace(labels, weights=weights, threshold=threshold)
+        weights = row_weights(spec.class_weights, train)
+        return replace(
+            labels, weights=weights, threshold=_threshold(spec, train, labels.has_positive)
+        )
 
     def targets(
         self, spec: TaskKeys, labels: Labels, cells: LabelCells, groups: np.ndarray
@@ -135,12 +137,14 @@ class Classification(ThresholdedKind):
         return np.asarray((predictions.values != targets) * (sure + 1.0))
 
     def breakdown(
-        self, classes: int, values: np.ndarray, targets: np.ndarray, blocks: np.ndarray
+        self, classes: Sequence[str], values: np.ndarray, targets: np.ndarray, blocks: np.ndarray
     ) -> Breakdown:
-        cells = targets.astype(np.int64) * classes + values.astype(np.int64)
-        counts = np.bincount(cells, minlength=classes**2).reshape(classes, classes)
+        count = len(classes)
+        cells = targets.astype(np.int64) * count + values.astype(np.int64)
+        counts = np.bincount(cells, minlength=count**2).reshape(count, count)
         return Breakdown(
-            by_class(_confusion(values, targets, blocks, int(blocks.max()) + 1), classes),
+            classes,
+            by_class(_confusion(values, targets, blocks, int(blocks.max()) + 1), count),
             Confusion(counts, "The rows of each label, by what was predicted for them."),
         )
 
@@ -181,18 +185,6 @@ def _threshold(spec: TaskKeys, train: ClassCounts, has_positive: bool) -> Thresh
             f"{' or '.join(keys)}."
         )
     return threshold
-
-
-def _weights(spec: TaskKeys, train: ClassCounts) -> tuple[float, ...]:
-    """Their mean over the rows is 1, so that the task keeps its weight among the others."""
-    if spec.class_weights is None:
-        return ()
-    counts, rows = train.counts, train.rows
-    if isinstance(spec.class_weights, dict):
-        weights = given_weights(spec.class_weights, train)
-    else:
-        weights = rows / counts
-    return tuple((weights * rows / (weights @ counts)).tolist())
 
 
 KINDS.register("classification")(Classification())

@@ -142,10 +142,11 @@ class Multilabel(ThresholdedKind):
         return np.asarray((_widened(predictions.values, targets) != targets).sum(axis=1), float)
 
     def breakdown(
-        self, classes: int, values: np.ndarray, targets: np.ndarray, blocks: np.ndarray
+        self, classes: Sequence[str], values: np.ndarray, targets: np.ndarray, blocks: np.ndarray
     ) -> Breakdown:
         sums = _confusion(values, targets, blocks, int(blocks.max()) + 1)
-        return Breakdown(by_class(sums, classes), _mix_ups(_widened(values, targets), targets))
+        mix_ups = _mix_ups(_widened(values, targets), targets)
+        return Breakdown(classes, by_class(sums, len(classes)), mix_ups)
 
 
 KINDS.register("multilabel")(Multilabel())

@@ -14,6 +14,7 @@ from mtmodel.tasks.breakdown import Breakdown
 from mtmodel.tasks.keys import TaskKeys
 from mtmodel.tasks.kind import KINDS, Kind, Predictions
 from mtmodel.tasks.metrics import Metric, by_block, is_constant, mean_of, ratio
+from mtmodel.tasks.tokens import TokenSplit
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -95,7 +96,7 @@ class Regression(Kind):
             )
         return remarks
 
-    def decode(self, loss: "Loss", outputs: "Tensor") -> Predictions:
+    def decode(self, loss: "Loss", outputs: "Tensor", split: TokenSplit) -> Predictions:
         values, scale = loss.predict(outputs).numpy().astype(np.float64), loss.labels.scale
         return Predictions(scale.invert(values) if scale else values)
 
@@ -112,7 +113,7 @@ class Regression(Kind):
         return np.asarray(np.abs(predictions.values - targets))
 
     def breakdown(
-        self, classes: int, values: np.ndarray, targets: np.ndarray, blocks: np.ndarray
+        self, classes: Sequence[str], values: np.ndarray, targets: np.ndarray, blocks: np.ndarray
     ) -> Breakdown:
         return Breakdown(residuals=targets - values)
 

@@ -51,13 +51,16 @@ def on_tasks(
 
 
 def _worst_errors(predictions: Predictions, rows: DevRows) -> TextTable:
-    badness = KINDS[rows.kind].error_sizes(predictions, rows.targets)
+    kind = KINDS[rows.kind]
+    badness = kind.error_sizes(predictions, rows.targets)
     worst = np.argsort(-badness, kind="stable")[: min(_ERRORS_SHOWN, (badness > 0).sum())]
     columns = [["line", *map(rows.place, worst)]]
     for heading, texts in zip(("text", "second text"), rows.texts, strict=False):
         columns.append([heading, *(_shortened(texts[row]) for row in worst)])
-    for heading, numbers in (("label", rows.targets), ("predicted", predictions.values)):
-        columns.append([heading, *map(_as_text, rows.spelt(numbers[worst]))])
+    spelt = (rows.spelt(numbers[worst]) for numbers in (rows.targets, predictions.values))
+    shown = [*map(kind.contrast, (rows.texts[0][row] for row in worst), *spelt)]
+    for side, heading in enumerate(("label", "predicted")):
+        columns.append([heading, *(_as_text(each[side]) for each in shown)])
     if (sure := predictions.confidence) is not None:
         columns.append(["probability", *(f"{sure[row] / 255:.2f}" for row in worst)])
     return TextTable.of(columns)

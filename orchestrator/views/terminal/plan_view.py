@@ -10,7 +10,6 @@ from rich.table import Table
 from mtmodel.nn.encoders.tokenizer import lowers_a_cased_vocabulary
 from mtmodel.nn.pairs import pair_type
 from mtmodel.tasks.thresholds import has_rows_to_fit
-from mtmodel.tasks.tokens import tokenise_texts
 from orchestrator.engine.cluster import Cluster
 from orchestrator.plan.label_settings import passed_over
 from orchestrator.plan.plan import Plan
@@ -122,7 +121,8 @@ def _heads(plan: Plan) -> Iterator[str]:
         configs = [each.config for each in plan.survey.distinct if each.encoder == encoder]
         yield f"from {encoder}"
         for name, task in plan.tasks.items():
-            found = {heads.why_not_kept(name, each) for each in configs if name in each.tasks}
+            stages = (stage for each in configs for stage in each.stages if name in stage.tasks)
+            found = {heads.why_not_kept(name, each) for each in stages}
             reasons = "; ".join(sorted(filter(None, found))[:_MOST_LISTED])
             if None in found:
                 old, new = heads.config.tasks[name].labels, task.labels
@@ -132,7 +132,7 @@ def _heads(plan: Plan) -> Iterator[str]:
             elif found:
                 yield f"{name}: new, as {reasons}"
         for name in heads.config.tasks:
-            if not any(name in each.tasks for each in configs):
+            if not any(name in stage.tasks for each in configs for stage in each.stages):
                 yield f"{name}: left out, as no trial trains it"
 
 
@@ -203,6 +203,7 @@ def _notes(plan: Plan) -> Iterator[str]:
                 f"{name} has a cased vocabulary, but its tokenizer's files ask for lower-casing. "
                 'Unless it was trained so, put "do_lower_case": false in its tokenizer_config.json.'
             )
+    yield from _new_lm_heads(plan)
     for name, task in plan.tasks.items():
         for part, split in task.splits.items():
             notes = findings(plan.tasks, name, part, _encoded(plan, name, part))
@@ -247,11 +248,24 @@ def _notes(plan: Plan) -> Iterator[str]:
         )
 
 
+def _new_lm_heads(plan: Plan) -> Iterator[str]:
+    lacking = {
+        (each.encoder, name): None
+        for each in plan.survey.distinct
+        for stage in each.config.stages
+        for name, task in stage.tasks.items()
+        if task.labels.is_vocabulary and not plan.encoders[each.encoder].lm_head
+    }
+    for encoder, name in lacking:
+        if encoder not in plan.heads:  # `_heads` says what becomes of an exported model's
+            yield f"{encoder} has no LM head that is tied to its words, so {name} gets a new one."
+
+
 def _encoded(plan: Plan, name: str, part: str) -> list[Encoded]:
     layouts: dict[str, set[tuple[bool, int]]] = {}
     for each in plan.survey.distinct:
-        if name in each.config.tasks:
-            together = pair_type(each.config.tasks[name].pair).together
+        for stage in (stage for stage in each.config.stages if name in stage.tasks):
+            together = pair_type(stage.tasks[name].pair).together
             layouts.setdefault(each.encoder, set()).add((together, each.config.max_length))
     found = []
     for encoder, own in layouts.items():
@@ -259,8 +273,9 @@ def _encoded(plan: Plan, name: str, part: str) -> list[Encoded]:
             plan.encoders[encoder].tokenizer,
             plan.trial_inputs[encoder].tokens[name],
         )
-        split = {"train": tokens.train, "dev": tokens.dev}.get(part) or tokenise_texts(
-            plan.tasks[name].splits[part].texts, tokenizer
+        rows = plan.tasks[name].splits[part]
+        split = {"train": tokens.train, "dev": tokens.dev}.get(part) or rows.kind.tokenise(
+            rows.texts, tokenizer, rows.targets
         )
         shortest = sorted(own, key=lambda layout: layout[1])[:8]
         found.append(Encoded(encoder, tokenizer, split, shortest))

@@ -41,6 +41,8 @@ def findings(
     task = tasks[name]
     split = task.splits[part]
     yield from reading_notes(split)
+    if part != "train" or task.is_pooled:
+        yield from task.kind.scoring_remarks(split.targets)
     if part != "train":
         if absent := task.absent_classes(split):
             yield absent_note(part, absent)

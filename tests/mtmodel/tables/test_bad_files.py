@@ -45,7 +45,7 @@ BAD_FILES = [
     (json.dumps({"text": "x" * 140_000, "label": 0}), JSON_LINES, "over the limit"),
     ('{"text": "a", "label": 0}\n{"text"\n', JSON_LINES, "rows.jsonl:2: not valid JSON"),
     ('{"text": "\\ud83d", "label": 0}', JSON_LINES, "surrogate"),
-    ('{"text": ["a"], "label": 0}', JSON_LINES, "not one text"),
+    ('{"text": ["a b", "c d"], "label": 0}', JSON_LINES, "not one text"),
     ("[" * 100_000, JSON_LINES, "not valid JSON"),
     ("PAR1", {"name": "rows.parquet"}, "cannot be read"),
     ("text,label", {"name": "rows.xlsx"}, "cannot be read as xlsx"),

@@ -1,5 +1,7 @@
 """Thresholds on made-up outputs: what they gain, and that they flatter no score."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -37,13 +39,17 @@ class Decider:
 
     def on_dev(self, outputs, targets, blocks=None):
         blocks = np.arange(len(targets)) % 512 if blocks is None else blocks
-        return self.kind.decode_dev(self.loss, outputs, self.metric, targets, blocks).values
+        return self.kind.decode_dev(
+            self.loss, outputs, self.metric, SimpleNamespace(targets=targets), blocks
+        ).values
 
     def reported(self, outputs, targets):
         return self.kind.metrics[self.metric](self.on_dev(outputs, targets), targets)
 
     def score(self, outputs, targets):
-        return self.kind.metrics[self.metric](self.kind.decode(self.loss, outputs).values, targets)
+        return self.kind.metrics[self.metric](
+            self.kind.decode(self.loss, outputs, None).values, targets
+        )
 
 
 @pytest.mark.parametrize(("kind", "metric"), CASES)
@@ -126,7 +132,7 @@ def test_a_number_is_used_as_it_is_and_confidence_is_in_the_chosen_class():
     decider = Decider("classification", "f1", 0.3)
     outputs = torch.tensor([[0.25], [0.4], [0.8]]).double().logit()
     assert decider.on_dev(outputs, np.ones(3)).tolist() == [0, 1, 1]
-    assert decider.kind.decode(decider.loss, outputs).confidence.tolist() == [191, 102, 204]
+    assert decider.kind.decode(decider.loss, outputs, None).confidence.tolist() == [191, 102, 204]
 
 
 @pytest.mark.parametrize(
