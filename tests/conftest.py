@@ -1,5 +1,6 @@
 import pytest
 import torch
+from every_kind import write_every_kind, write_masked_lm
 from support import Lab, write_bert, write_foreign, write_tasks
 
 torch.set_num_threads(1)
@@ -31,6 +32,21 @@ def huggingface_lab(tmp_path_factory, task_file):
     """An encoder that runs on transformers' own code."""
     encoder = write_foreign(tmp_path_factory.mktemp("other"), task_file.parent, "data2vec-text")
     return Lab(task_file, encoder, tmp_path_factory.mktemp("trials"))
+
+
+@pytest.fixture(scope="session")
+def kinds_file(tmp_path_factory):
+    return write_every_kind(tmp_path_factory.mktemp("kinds"))
+
+
+@pytest.fixture(scope="session")
+def masked_lm(tmp_path_factory):
+    return write_masked_lm(tmp_path_factory.mktemp("lm"))
+
+
+@pytest.fixture(scope="session")
+def kinds_lab(tmp_path_factory, kinds_file, masked_lm):
+    return Lab(kinds_file, masked_lm, tmp_path_factory.mktemp("trials"))
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ from mtmodel.config.resolved import TrialConfig
 from mtmodel.distributed import Worker, join_group
 from mtmodel.training.checkpoints import Checkpoints
 from mtmodel.training.loop import Training, TrialInputs
+from mtmodel.training.pretraining import start_pretrained
 from mtmodel.training.reports import Diverged
 
 
@@ -56,6 +57,9 @@ def run_case(case, trial_inputs, worker, folder):
         Recorder(case.stop_after),
         Location.of(folder) / "features",
     )
+    if case.config.pretraining and not epochs_done:
+        phase = Checkpoints(Location.of(folder) / "phase")
+        start_pretrained(training, case.trial_inputs or trial_inputs, phase)
     shares, masks, state = [], [], {}
     plain_shares, plain_begin, plain_end = worker.shares, training.begin, training._end_phase
 

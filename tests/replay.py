@@ -136,3 +136,9 @@ BUILT_IN = {
     | {"averaging": 0.8, "pair": "concat_cosine", "per_task.sts.loss": "mse"},
     "bf16": {"precision": "bf16", "averaging": 0.8},
 }
+# The same for the task kinds of every_kind.py.
+OF_KINDS = {
+    "all kinds": {"class_weights": "balanced", "max_length": 12},
+    "lists": {"per_task.answers.loss": "listwise", "listwise.negatives": 2, "rdrop": 1.0},
+    "in batch": {"pair": "cosine", "precision": "bf16", "sampling": "round_robin"},
+}

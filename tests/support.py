@@ -21,6 +21,7 @@ from mtmodel.nn.encoders.pretrained import load_pretrained
 from mtmodel.tasks.task import tokenise
 from mtmodel.training.checkpoints import Checkpoints
 from mtmodel.training.loop import Training, TrialInputs
+from mtmodel.training.pretraining import start_pretrained
 from orchestrator.spec import shipped
 from orchestrator.spec.task_set import read_task_set
 from orchestrator.spec.trial_keys import to_settings
@@ -137,7 +138,10 @@ class Lab:
         self.tasks = task_set.load(task_set.specs)
         self.encoder = load_pretrained(str(encoder))
         tokens = {name: tokenise(task, self.encoder.tokenizer) for name, task in self.tasks.items()}
-        self.trial_inputs = TrialInputs(self.encoder.architecture, self.encoder.weights, tokens)
+        architecture, weights, lm_head = (
+            vars(self.encoder)[key] for key in ("architecture", "weights", "lm_head")
+        )
+        self.trial_inputs = TrialInputs(architecture, weights, tokens, lm_head=lm_head)
         self._folders = (Location.of(scratch / str(number)) for number in itertools.count())
 
     def config(self, settings):
@@ -164,6 +168,8 @@ class Lab:
 
     def train(self, settings, **options):
         training = self.training(settings, **options)
+        if training.config.pretraining:
+            start_pretrained(training, self.trial_inputs, Checkpoints(next(self._folders)))
         training.run()
         return training
 

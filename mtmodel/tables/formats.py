@@ -42,7 +42,7 @@ def whole_grid(
         elif ending in _XLSX:
             grid = xlsx_grid(stack.enter_context(path.open("rb")), address, reading, wanted)
         elif ending in _JSON:
-            grid = json_grid(text)
+            grid = json_grid(text, has_lists=layout == "words")
         elif _has_word_lines(text, reading, columns, layout):
             grid = WordLines.of(text, reading).grid()
         elif _is_plain(text, reading, columns, layout):

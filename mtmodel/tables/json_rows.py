@@ -13,12 +13,15 @@ from mtmodel.tables.grid import Grid
 _JSON = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda name: None)
 
 
-def json_grid(file: TextFile) -> Grid:
-    """The ending does not tell one document from one on each line. Only the latter streams."""
+def json_grid(file: TextFile, has_lists: bool) -> Grid:
+    """The ending does not tell one document from one on each line. Only the latter streams.
+
+    `has_lists` is for rows with lists in their cells, of which a lone one looks like columns.
+    """
     if _has_a_document_on_each_line(file):
         return _grid("JSON Lines", _line_documents(file), _line_documents(file), file.address)
     documents, dialect = list(_documents("".join(file.lines()), file.address)), "JSON Lines"
-    if len(documents) == 1 and (records := _records_in(documents[0][1])) is not None:
+    if len(documents) == 1 and (records := _records_in(documents[0][1], has_lists)) is not None:
         documents, dialect = list(enumerate(records, start=1)), "JSON"
     return _grid(dialect, documents, documents, file.address)
 
@@ -69,7 +72,7 @@ def _documents(text: str, address: str, first_line: int = 1) -> Iterator[tuple[i
         yield line, document
 
 
-def _records_in(document: Any) -> list[Any] | None:
+def _records_in(document: Any, has_lists: bool) -> list[Any] | None:
     """A list of objects, such a list under one key, or columns as pandas writes them."""
     if not isinstance(document, dict) or not document:
         return document if isinstance(document, list) else None
@@ -81,5 +84,7 @@ def _records_in(document: Any) -> list[Any] | None:
         rows = dict.fromkeys(row for column in values for row in column)
         return [{key: column.get(row) for key, column in document.items()} for row in rows]
     if all(isinstance(each, list) and len(each) == len(values[0]) for each in values):
+        if has_lists and not any(isinstance(cell, list) for each in values for cell in each):
+            return None
         return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
     return None

@@ -2,22 +2,20 @@
 
 import gc
 
-from torch import Tensor
-
 from mtmodel.config.resolved import TrialConfig
-from mtmodel.distributed import Worker
 from mtmodel.training.checkpoints import Checkpoints, load_tensors
 from mtmodel.training.loop import Training, TrialInputs
 from mtmodel.training.reports import EpochReport
 
 
-def pretrained_weights(
-    config: TrialConfig, inputs: TrialInputs, worker: Worker, checkpoints: Checkpoints
-) -> dict[str, Tensor]:
-    """What the phase trained of this trial's model. It is trained now, unless that was done."""
-    phase = config.pretraining
+def start_pretrained(training: Training, inputs: TrialInputs, checkpoints: Checkpoints) -> None:
+    """Gives a new trial its phase's encoder and heads. It trains the phase, unless that is done."""
+    config, phase, worker = training.config, training.config.pretraining, training.worker
     assert phase
-    done = worker.gather(_epochs_done(phase, checkpoints) if worker.rank == 0 else 0)[0]
+    is_first = worker.rank == 0  # it alone looks, so that all workers go the same way
+    if worker.gather(is_first and training.checkpoints.has_progress(0))[0]:
+        return
+    done = worker.gather(_epochs_done(phase, checkpoints) if is_first else 0)[0]
     if done < phase.epochs:
         Training(phase, inputs, worker, checkpoints, _KeepsLast(checkpoints)).run(done)
         gc.collect()  # DDP and DeepSpeed hold its model in reference cycles
@@ -26,12 +24,13 @@ def pretrained_weights(
         for at, task in enumerate(phase.tasks)
         if task in config.tasks
     }
-    return {
+    weights = {
         new + name.removeprefix(old): tensor
         for name, tensor in load_tensors(checkpoints.weights_file(phase.epochs))[0].items()
         for old, new in names.items()
         if name.startswith(old)
     }
+    training.model.load_state_dict(weights, strict=False)
 
 
 def _epochs_done(phase: TrialConfig, checkpoints: Checkpoints) -> int:

@@ -7,7 +7,7 @@ from mtmodel.config.resolved import TrialConfig
 from mtmodel.distributed import Worker
 from mtmodel.training.checkpoints import Checkpoints
 from mtmodel.training.loop import Training, TrialInputs
-from mtmodel.training.pretraining import pretrained_weights
+from mtmodel.training.pretraining import start_pretrained
 from mtmodel.training.reports import Observer
 
 
@@ -23,15 +23,7 @@ class Assignment:
     pretraining: Checkpoints | None = None
 
     def train(self, inputs: TrialInputs, worker: Worker, observer: Observer) -> None:
-        start = {}
-        if (
-            self.pretraining
-            and not self.epochs_done
-            and not worker.gather(self.checkpoints.has_progress(0))[0]
-        ):
-            start = pretrained_weights(self.config, inputs, worker, self.pretraining)
         training = Training(self.config, inputs, worker, self.checkpoints, observer, self.features)
-        if start:
-            training.model.load_state_dict(start, strict=False)
-            start.clear()
+        if self.pretraining and not self.epochs_done:
+            start_pretrained(training, inputs, self.pretraining)
         training.run(self.epochs_done)

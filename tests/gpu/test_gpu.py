@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from replay import BUILT_IN
+from replay import BUILT_IN, OF_KINDS
 from support import CPU, GPU, NO_DROPOUT, Recorder, distance, weights_of
 
 from mtmodel.common.hardware import best_precision, repeatable_kernels
@@ -69,12 +69,17 @@ def test_attentions_backward_pass_draws_the_forward_passes_dropout(precision, lo
 
 @pytest.mark.parametrize(
     ("name", "micro_batch_size"),
-    [*((name, None) for name in BUILT_IN if name != "bf16"), ("recipe", 2)],
+    [
+        *((name, None) for name in BUILT_IN if name != "bf16"),
+        ("recipe", 2),
+        *((name, None) for name in OF_KINDS),
+    ],
 )
 def test_a_captured_trial_equals_an_uncaptured_one(
-    lab, runners, monkeypatch, precision, name, micro_batch_size
+    lab, kinds_lab, runners, monkeypatch, precision, name, micro_batch_size
 ):
-    settings = BUILT_IN[name] | {"precision": precision}
+    lab = kinds_lab if name in OF_KINDS else lab
+    settings = (BUILT_IN | OF_KINDS)[name] | {"precision": precision}
     captured = train(lab, settings, micro_batch_size=micro_batch_size)
     assert all(runner.captures and runner.failure is None for runner in runners)
     monkeypatch.setattr(phase, "runner_for", lambda step, *_: StepRunner(step, GPU))
@@ -82,7 +87,7 @@ def test_a_captured_trial_equals_an_uncaptured_one(
     assert distance(weights_of(captured), weights_of(plain)) < 1e-6
 
 
-@pytest.mark.parametrize("which", ["lab", "roberta_lab", "huggingface_lab"])
+@pytest.mark.parametrize("which", ["lab", "roberta_lab", "huggingface_lab", "kinds_lab"])
 def test_a_gpu_trains_what_a_cpu_does(request, which, precision):
     lab, settings = request.getfixturevalue(which), NO_DROPOUT | {"optimizer": "sgd", "lr": 0.05}
     expected = weights_of(train(lab, settings, CPU))

@@ -51,6 +51,12 @@ ON_THREE = ("gradient", "pcgrad gradient", "shuffled batches adamw")
 FOREIGN = SGD | {"batch_size": 15, "steps_per_epoch": 2, "epochs": 1}
 RESUMED = ADAMW | {"sampling": "round_robin", "balancing": "uncertainty", "steps_per_epoch": 2}
 RESUMED |= {"averaging": 0.8}
+FEW_STEPS = ADAMW | {"epochs": 1, "steps_per_epoch": 3, "max_length": 12}
+OF_KINDS = {
+    "lists": FEW_STEPS | {"per_task.answers.loss": "listwise", "listwise.negatives": 2},
+    "in batch, after a phase": FEW_STEPS
+    | {"pair": "cosine", "pretrain_tasks": ["text"], "pretrain_lr": 2e-3},
+}
 
 
 def combinations(trials):
@@ -76,11 +82,21 @@ def alone(lab, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def two(lab, huggingface_lab, case, alone, tmp_path_factory):
+def of_kinds(kinds_lab):
+    def make(name, strategy="ddp", **options):
+        config = kinds_lab.config(BASE | OF_KINDS[name])
+        return Case(config, Execution(strategy, **options), trial_inputs=kinds_lab.trial_inputs)
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def two(lab, huggingface_lab, of_kinds, case, alone, tmp_path_factory):
     cases = {key: case(TRIALS[key[0]], key[1]) for key in combinations(TRIALS)}
     for trial, strategy in combinations(FRUGAL_TRIALS):
         cases[trial, strategy, "frugal"] = case(TRIALS[trial], strategy, FRUGAL)
     for strategy in STRATEGIES:
+        cases |= {(name, strategy): of_kinds(name, strategy) for name in OF_KINDS}
         halfway = alone(case(RESUMED, stop_after=1)).checkpoints
         cases["resumed", strategy] = case(RESUMED, strategy, resume=(halfway, 1))
         cases["stopped", strategy] = case(RESUMED, strategy, stop_after=1)
@@ -129,6 +145,12 @@ def assert_same(ranks, expected):
 @pytest.mark.parametrize(("trial", "strategy"), combinations(TRIALS))
 def test_two_workers_equal_one(two, alone, case, trial, strategy):
     assert_same(two[trial, strategy], alone(case(TRIALS[trial])))
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("name", OF_KINDS)
+def test_two_workers_equal_one_on_tokens_and_lists(two, alone, of_kinds, name, strategy):
+    assert_same(two[name, strategy], alone(of_kinds(name)))
 
 
 @pytest.mark.parametrize(("trial", "strategy"), combinations(ON_THREE))

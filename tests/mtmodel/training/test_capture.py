@@ -6,8 +6,8 @@ from unittest.mock import patch
 
 import pytest
 import torch
-from replay import BUILT_IN, CpuGraphs, gpu_kernels
-from support import CPU, distance, weights_of
+from replay import BUILT_IN, OF_KINDS, CpuGraphs, gpu_kernels
+from support import CPU, NO_DROPOUT, distance, weights_of
 
 from mtmodel.config.execution import Execution
 from mtmodel.config.settings import VARIANTS
@@ -35,8 +35,9 @@ def assert_same(first, second):
         assert (ours.loss, ours.notes, ours.dev) == (theirs.loss, theirs.notes, theirs.dev)
 
 
-def test_the_cases_cover_every_built_in_variant(lab):
+def test_the_cases_cover_every_built_in_variant(lab, kinds_lab):
     used = {each for case in BUILT_IN.values() for each in lab.config(case).variants_used()}
+    used |= {each for case in OF_KINDS.values() for each in kinds_lab.config(case).variants_used()}
     assert {(key, name) for key, names in VARIANTS.items() for name in names} - used == {
         ("head_activation", "gelu")
     }
@@ -51,6 +52,20 @@ def test_steps_replayed_on_other_batches_equal_the_real_ones(lab, name, micro_ba
     captured, runners = train(lab, BUILT_IN[name], True, micro_batch_size=micro_batch_size)
     assert all(each.failure is None and each._recorder.replays >= 8 for each in runners)
     assert_same(captured, plain)
+
+
+@pytest.mark.parametrize("name", OF_KINDS)
+def test_replays_are_right_for_tokens_and_lists_too(kinds_lab, name):
+    captured, (runner,) = train(kinds_lab, OF_KINDS[name], True)
+    assert runner.failure is None and runner._recorder.replays >= 8
+    assert_same(captured, train(kinds_lab, OF_KINDS[name], False)[0])
+
+
+def test_padding_the_read_tokens_changes_no_gradient(kinds_lab):
+    settings = BASE | NO_DROPOUT | {"optimizer": "sgd", "steps_per_epoch": 4, "max_length": 12}
+    padded, plain = train(kinds_lab, settings, False)[0], kinds_lab.train(settings)
+    assert distance(weights_of(padded), weights_of(plain)) < 1e-6
+    assert distance(weights_of(kinds_lab.training(settings)), weights_of(plain)) > 1e-3
 
 
 def test_class_weights_need_no_copy_from_the_host(lab, monkeypatch):

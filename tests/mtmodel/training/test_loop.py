@@ -61,6 +61,7 @@ def test_the_loop_learns(lab):
 
 BASE = {"head_layers": 2, "frozen_epochs": 1, "steps_per_epoch": 4, "warmup": 0.3}
 CHANGES = {
+    "pretrain_tasks": ["para"],
     "norm": "pre",
     "pooling": "max",
     "pair": "concat",
@@ -103,7 +104,8 @@ TASK_CHANGES = {
 
 
 def test_every_key_is_tried_below():
-    elsewhere = {"averaging", "encoder", "paced_by", "per_task", "variants"}
+    elsewhere = {"pretrain_epochs", "pretrain_lr"}  # test_pretraining.py
+    elsewhere |= {"averaging", "encoder", "paced_by", "per_task", "variants"}
     assert {*CHANGES, *OF_CLASSES, *elsewhere} == set(TrialSettings.model_fields)
 
 
