@@ -1,4 +1,4 @@
-"""Predictions and scores from an exported model."""
+"""Predictions, scores and vectors from an exported model."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -12,11 +12,13 @@ from mtmodel.common.gpus import choose_device
 from mtmodel.common.storage import Location
 from mtmodel.config.resolved import TaskConfig
 from mtmodel.distributed import Worker
+from mtmodel.inference.embedding import Embedder
 from mtmodel.inference.export import load_model
 from mtmodel.tasks.kind import Prediction, Reader
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.task import Split
 from mtmodel.tasks.tokens import TokenSplit
+from mtmodel.training.model import MultiTaskModel
 from mtmodel.training.scoring import outputs_of
 
 OnProgress = Callable[[float, int], None]  # so many more rows are done, and so many more were cut
@@ -39,6 +41,10 @@ class Predictor:
     def tasks(self) -> list[str]:
         return list(self._model.config.tasks)
 
+    @property
+    def network(self) -> MultiTaskModel:
+        return self._model
+
     def config_of(self, task: str) -> TaskConfig:
         if task not in self.tasks:
             raise InputError(f"this model has no task '{task}'. {suggest(task, self.tasks)}")
@@ -54,9 +60,29 @@ class Predictor:
         config, columns = self.config_of(task), self._as_columns(task, texts)
         if not columns:
             return []
+        return KINDS[config.kind].predict(columns, self.reader(task, on_progress))
+
+    def embed(
+        self,
+        texts: Sequence[str],
+        task: str | None = None,
+        *,
+        normalize: bool = False,
+        on_progress: OnProgress | None = None,
+    ) -> np.ndarray:
+        """[texts, width] in float32: the vectors that this task's head compares or reads."""
+        if task is not None:
+            self.config_of(task)
+        given = [texts] if isinstance(texts, str) else list(texts)
+        for text in given:
+            if text is texts or not isinstance(text, str):
+                raise InputError(f"embed takes a list of texts, not {excerpt(text)}.")
+        embedder = Embedder(self._model, self._tokenizer, self._worker, task)
+        return embedder.embed(given, normalize, on_progress or (lambda done, cut: None))
+
+    def reader(self, task: str, on_progress: OnProgress | None = None) -> Reader:
         outputs = partial(self._outputs, task, on_progress=on_progress)
-        reader = Reader(self._tokenizer, self._model.head_of[task].loss, outputs)
-        return KINDS[config.kind].predict(columns, reader)
+        return Reader(self._tokenizer, self._model.head_of[task].loss, outputs)
 
     def score(self, task: str, split: Split) -> float:
         config = self.config_of(task)

@@ -36,7 +36,7 @@ class Concat(Pair):
         return 2 * width
 
     def __call__(self, pooled: Tensor, layers: nn.Sequential) -> Tensor:
-        return layers(torch.cat(pooled.chunk(2), dim=1))
+        return layers(torch.cat(_halves(pooled), dim=1))
 
 
 @PAIRS.register("enhanced")
@@ -45,7 +45,7 @@ class Enhanced(Pair):
         return 4 * width
 
     def __call__(self, pooled: Tensor, layers: nn.Sequential) -> Tensor:
-        u, v = pooled.chunk(2)
+        u, v = _halves(pooled)
         return layers(torch.cat([u, v, (u - v).abs(), u * v], dim=1))
 
 
@@ -55,7 +55,7 @@ class ConcatCosine(Pair):
         return 2 * width + 1
 
     def __call__(self, pooled: Tensor, layers: nn.Sequential) -> Tensor:
-        u, v = pooled.chunk(2)
+        u, v = _halves(pooled)
         return layers(torch.cat([u, v, cosine_similarity(u, v)[:, None]], dim=1))
 
 
@@ -64,7 +64,7 @@ class Cosine(Pair):
     is_similarity = True
 
     def __call__(self, pooled: Tensor, layers: nn.Sequential) -> Tensor:
-        u, v = pooled.chunk(2)
+        u, v = _halves(pooled)
         for layer in layers:
             if isinstance(layer, nn.Dropout):
                 # One mask for both. Two would lower the cosine in training alone, and on dev
@@ -78,3 +78,8 @@ class Cosine(Pair):
 
 def pair_type(name: str | None) -> type[Pair]:
     return PAIRS[name] if name else Pair
+
+
+def _halves(pooled: Tensor) -> tuple[Tensor, ...]:
+    """Not `chunk`, which the ONNX exporter fails on."""
+    return pooled.unflatten(0, (2, pooled.shape[0] // 2)).unbind()

@@ -144,21 +144,39 @@ def _dashboard(add: Add) -> None:
     add("--tensorboard-port", type=_port, default=TENSORBOARD_PORT, metavar="PORT")
 
 
+def _model(add: Add) -> None:
+    add("model", metavar="RUN|MODEL", help="a run folder, for its winner, or an exported model")
+
+
 def _export(add: Add) -> None:
-    _run_folder(add)
-    add("--trial", metavar="ID", help="of a kept trial or its configuration (default: the winner)")
+    _model(add)
+    trial = "a kept trial's id, or its configuration's id or rank (default: the winner)"
+    add("--trial", metavar="ID|RANK", help=trial)
+    formats = ["onnx", "transformers", "sentence-transformers"]
+    add("--format", choices=formats, help="one task for that library (default: mtsweep's folder)")
+    add("--task", metavar="NAME", help="with --format (default: the model's only one)")
+    add("--int8", action="store_true", help="quantise the ONNX model, and score it on the dev rows")
+    _plugin(add)
     add("-o", "--out", metavar="DIR", required=True, help="a new folder")
 
 
-def _model_and_file(add: Add) -> None:
-    add("model", metavar="RUN|MODEL", help="a run folder, for its winner, or an exported model")
+def _model_and_file(add: Add, task: str = "default: the model's only one") -> None:
+    _model(add)
     add("file", metavar="FILE", help="a data file")
-    add("--task", metavar="NAME", nargs="+", action="extend", help="default: the model's only one")
+    add("--task", metavar="NAME", nargs="+", action="extend", help=task)
     add("--text", metavar="COLUMN", nargs="+", help="if not as in the train file")
     _reading(add)
     _plugin(add)
     add("--device", choices=["cpu", "cuda"], help="default: a GPU if there is one")
     add("--precision", choices=["fp32", "bf16"], help="default: as in training")
+
+
+def _embed(add: Add) -> None:
+    _model_and_file(add, task="whose vectors (default: a cosine task's, or the shared ones)")
+    add("--id", metavar="COLUMN", help="default: the task's id column, or one called id")
+    add("--normalize", action="store_true", help="give each vector a length of 1")
+    add("-o", "--out", metavar="OUT.parquet", required=True)
+    add("--force", action="store_true", help="replace OUT even if it is not earlier vectors")
 
 
 def _predict(add: Add) -> None:
@@ -195,7 +213,8 @@ _COMMANDS: dict[str, tuple[str, Callable[[Add], None]]] = {
     "dashboard": ("serve optuna-dashboard and TensorBoard", _dashboard),
     "predict": ("write a model's predictions for a file", _predict),
     "evaluate": ("score a model on a labelled file", _evaluate),
-    "export": ("write a kept trial as a model folder", _export),
+    "embed": ("write a vector for each text of a file", _embed),
+    "export": ("write a model folder, for mtsweep or another library", _export),
     "head": ("start a private local Ray head for `ray job submit`", _head),
     "schema": ("print the JSON Schema of sweep files or of task sets", _schema),
 }

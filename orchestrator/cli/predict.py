@@ -3,29 +3,24 @@
 import argparse
 import functools
 import gc
-import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, redirect_stdout
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mtmodel.common.errors import InputError, listed
 from mtmodel.inference.predictor import Predictor
 from mtmodel.tables.files import address_of
-from mtmodel.tables.grid import MissingColumn
 from mtmodel.tables.options import Column, Layout
-from mtmodel.tables.table import Table, read_chunks
+from mtmodel.tables.table import Table
 from mtmodel.tables.words import listed_words
 from mtmodel.tasks.kind import Prediction
 from mtmodel.tasks.kinds import KINDS
 from orchestrator.cli.destination import Destination
+from orchestrator.cli.input_file import InputFile, batches, open_input
 from orchestrator.cli.model_input import (
-    as_columns,
-    data_file,
     open_model,
-    require_same_layout,
     text_columns,
 )
 from orchestrator.cli.prediction_files import TaskColumns
@@ -33,7 +28,6 @@ from orchestrator.views.formats import counted
 from orchestrator.views.terminal.console import make_console, say
 from orchestrator.views.terminal.row_progress import RowProgress
 
-_HEADINGS = re.compile(r"(text|sentence|question|comment|review|premise)[ _]?\d?", re.IGNORECASE)
 _CELLS_AT_ONCE = 2**18  # of the output
 _LINES_LISTED = 6
 
@@ -74,9 +68,8 @@ def _predict(
         def show_progress() -> None:
             progress.update(sum(task.rows_done for task in tasks) / len(tasks))
 
-        for table in _batches(source.chunks, at_once):
-            numbers = range(done + 1, done + len(table.lines) + 1)
-            ids = numbers if source.id_column is None else table.columns[source.id_column]
+        for table in batches(source.chunks, at_once):
+            ids = source.ids_of(table, done)
             found = (task.predict(table, source.layout, show_progress) for task in tasks)
             writer.write([*zip(ids, *found, strict=True)])
             done += len(table.lines)
@@ -147,60 +140,12 @@ class _Task:
             yield f"max_length {limit} cut the text of {counted(self._cut, 'row')}, as in training"
 
 
-@dataclass(frozen=True)
-class _Source:
-    """The input, read once to its end: a bad row is refused before any is predicted."""
-
-    chunks: Iterable[Table]
-    rows: int
-    last: Table
-    id_column: Column | None
-    layout: Layout
-
-    @property
-    def id_name(self) -> str:
-        if self.id_column is None:
-            return "row"
-        return self.id_column if isinstance(self.id_column, str) else "id"
-
-
-def _open_source(options: argparse.Namespace, model: Predictor, tasks: list[_Task]) -> _Source:
-    file = data_file(options)
+def _open_source(options: argparse.Namespace, model: Predictor, tasks: list[_Task]) -> InputFile:
     wanted = list(dict.fromkeys(each for task in tasks for text in task.text for each in text))
-    named_id = as_columns([options.id]) if options.id else []
-    if len({type(each) for each in wanted + named_id}) > 1:
-        raise InputError("name all columns, or number all of them: give both --text and --id.")
-    likely_ids = [*(model.description.columns[task.name].id for task in tasks), "id"]
-    ids = [each for each in likely_ids if each is not None and type(each) is type(wanted[0])]
-    if options.text and isinstance(wanted[0], int):  # the train file's places mean nothing here
-        ids = []
     layouts = {task.kind.layout for task in tasks}
     layout: Layout = "words" if "words" in layouts else "lines" if layouts == {"lines"} else "rows"
     if layout == "words":  # their column comes first
         wanted.sort(
             key=lambda e: not any(t.kind.layout == "words" and [[e]] == t.text for t in tasks)
         )
-    chunks, again = (read_chunks(file, Path(), wanted + named_id, ids, layout) for _ in range(2))
-    try:
-        first = last = next(chunks)
-    except MissingColumn as error:
-        raise InputError(f"{error} Name this file's columns with --text.") from error
-    for task in tasks:
-        require_same_layout(options, model, task.name, first.width)
-    may_be_header = isinstance(wanted[0], int) and file.skip_lines is None and first.lines
-    if may_be_header and _HEADINGS.fullmatch(first.columns[wanted[0]][0]):
-        raise InputError(
-            f"{first.name}:{first.lines[0]}: this looks like a header. Name the columns with "
-            "--text; if it is a row, add --skip-lines 0."
-        )
-    rows = len(first.lines)
-    for last in chunks:
-        rows += len(last.lines)
-    id_column = next((each for each in [*named_id, *ids] if each in first.columns), None)
-    return _Source([first] if last is first else again, rows, last, id_column, layout)
-
-
-def _batches(chunks: Iterable[Table], rows: int) -> Iterator[Table]:
-    for chunk in chunks:
-        for start in range(0, len(chunk.lines), rows):
-            yield chunk.where([False] * start + [True] * rows)
+    return open_input(options, model, [task.name for task in tasks], wanted, layout)

@@ -46,7 +46,7 @@ def configs_to_test(history: History) -> list[Config]:
 
 
 def find_kept(folder: RunFolder, history: History, name: str | None) -> Trial:
-    """A trial by its id or its configuration's, or else the winner."""
+    """A trial by its id, its configuration's id or rank, or else the winner."""
     if name is None and (winner := kept_winner(folder, history)):
         return winner
     kept = [
@@ -58,6 +58,10 @@ def find_kept(folder: RunFolder, history: History, name: str | None) -> Trial:
     for trial in kept:
         if name in (trial.id, trial.config):
             return trial
+    for rank, result in enumerate(rank_configs(history), start=1):
+        is_named = name == str(rank) and result.is_ranked
+        if is_named and (best := kept_seed(folder, history, result.config)):
+            return best
     others = f"Kept: {', '.join(trial.id for trial in kept)}." if kept else "It has none yet."
     raise InputError(
         f"{folder.root} has no model of {name or 'a winner'}. {others} search.keep says how many "

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-_NAMES = (  # the dense layer, its norm, and the vocabulary's layer
+LM_HEAD_NAMES = (  # the dense layer, its norm, and the vocabulary's layer
     ("cls.predictions.transform.dense", "cls.predictions.transform.LayerNorm", "cls.predictions"),
     ("lm_head.dense", "lm_head.layer_norm", "lm_head"),
     ("vocab_transform", "vocab_layer_norm", "vocab_projector"),
@@ -20,7 +20,7 @@ _WORD_TABLES = ("word_embeddings.weight", "tok_embeddings.weight")
 def find_lm_head(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """In the names of `MaskedLmHead`. Empty if there is none that is tied to the word table."""
     table = next((each for name, each in tensors.items() if name.endswith(_WORD_TABLES)), None)
-    for dense, norm, words in _NAMES:
+    for dense, norm, words in LM_HEAD_NAMES:
         if table is None or not {f"{dense}.weight", f"{norm}.weight"} <= tensors.keys():
             continue
         own = (tensors.get(f"{words}.{name}", table) for name in ("weight", "decoder.weight"))

@@ -65,14 +65,16 @@ class MinBert(Encoder):
         self._recompute: Callable[..., Tensor] | None = None
         self._after_attention: Callable[..., Tensor] = _Layer.after_attention
 
-    def forward(self, packed: Packed, firsts_only: bool = False) -> Tensor:
+    def forward(
+        self, packed: Packed, firsts_only: bool = False, attention: Attention | None = None
+    ) -> Tensor:
         hidden = self.words(packed.ids)
         if self.segments is not None:  # an encoder with one segment has it for both texts
             segments = packed.segments if self._config.segments > 1 else 0 * packed.segments
             hidden = hidden + self.segments(segments)
         hidden = self.embedding_norm(hidden + self.positions(self._position_ids(packed)))
         hidden = self.projection(self.dropout(hidden))
-        attention = attention_for(packed, self._config.heads)
+        attention = attention or attention_for(packed, self._config.heads)
         # Scoring is never compiled, so that an exported model gives the very same scores.
         rest = self._after_attention if self.training else _Layer.after_attention
         for layer in self.layers:
@@ -90,7 +92,7 @@ class MinBert(Encoder):
             return packed.positions
         is_real = (packed.ids != self._config.padding_id).long()
         so_far = is_real.cumsum(0)
-        first = torch.arange(len(so_far), device=so_far.device) - packed.positions
+        first = torch.arange(so_far.shape[0], device=so_far.device) - packed.positions
         return (so_far - (so_far - is_real)[first]) * is_real + self._config.padding_id
 
     def pool(self, first_states: Tensor) -> Tensor:

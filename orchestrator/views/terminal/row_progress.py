@@ -14,7 +14,10 @@ _SECONDS_BETWEEN_LINES = 10.0
 
 
 class RowProgress:
-    def __init__(self, console: Console, rows: int, is_live: bool) -> None:
+    def __init__(
+        self, console: Console, rows: int, is_live: bool, verb: str = "Predicting"
+    ) -> None:
+        self._verb = verb
         self._console, self._rows, self._is_live = console, rows, is_live
         self._started = self._shown = time.monotonic()
         self._live = Live(
@@ -28,7 +31,7 @@ class RowProgress:
     def __enter__(self) -> Self:
         if self._is_live:
             self._live.start()
-        self._show(f"Predicting {counted(self._rows, 'row')}")
+        self._show(f"{self._verb} {counted(self._rows, 'row')}")
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -1,0 +1,99 @@
+"""The task that is exported, and what every format says of it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from transformers import AutoConfig, PreTrainedConfig
+
+from mtmodel.inference.predictor import Predictor
+
+_RATING_RANGE = 5.0
+
+
+@dataclass(frozen=True)
+class DevSplit:
+    """The dev rows that the model did not train on."""
+
+    texts: list[list[str]]  # one column, or two
+    targets: np.ndarray
+
+
+class Source:
+    def __init__(self, predictor: Predictor, task: str, dev: DevSplit | None = None) -> None:
+        self.predictor, self.task, self.dev = predictor, task, dev
+        self.config, self.model = predictor.config_of(task), predictor.network
+        self.head, self.labels = self.model.head_of[task], self.config.labels
+        self.tokenizer = predictor.reader(task).tokenizer
+        self.max_length = self.model.config.max_length
+
+    @property
+    def reads_tokens(self) -> bool:
+        return self.config.pooling is None
+
+    @property
+    def is_apart(self) -> bool:
+        """Whether a pair's texts go through the encoder as two sequences."""
+        return self.config.pair is not None and not self.head.pair.together
+
+    @property
+    def gives_value(self) -> bool:
+        """As a regression or a ranking does, in place of probabilities."""
+        return self.labels.is_regression and not self.labels.is_vocabulary
+
+    @property
+    def unit(self) -> float:
+        """By which an output's rounding is judged, as labels may have any size."""
+        span = self.labels.high - self.labels.low
+        if not self.gives_value or self.labels.is_ranked or not span:
+            return 1.0
+        return max(min(span, 1.0), span / _RATING_RANGE)
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """By label. Of two classes, the second has one."""
+        if self.head.loss.thresholds is None:
+            return {}
+        values = self.head.loss.thresholds.numpy().tolist()
+        return dict(zip(self.labels.classes[-len(values) :], values, strict=True))
+
+    def dense_layers(self) -> list[tuple[nn.Linear, nn.Module]]:
+        """From the pooled states to the head's outputs, each with the activation after it."""
+        layers = [each for each in self.head.layers if not isinstance(each, nn.Dropout)]
+        if self.config.pooling == "pooler":
+            encoder = self.model.encoder.named_modules()
+            pooler = (each for name, each in encoder if "pooler" in name)
+            layers[:0] = next(each for each in pooler if isinstance(each, nn.Linear)), nn.Tanh()
+        return list(zip(layers[::2], [*layers[1::2], nn.Identity()], strict=False))  # type: ignore[arg-type]
+
+    def encoder_weights(self) -> dict[str, torch.Tensor]:
+        """In transformers' names."""
+        return self.model.architecture.to_checkpoint(self.model.encoder.state_dict())
+
+    def transformers_config(self, outputs: tuple[str, ...] = (), **more: Any) -> PreTrainedConfig:
+        """The encoder's, with the names of the outputs and our notes under `mtsweep`."""
+        origin, names = self.predictor.description.origin, outputs or self.labels.classes
+        notes = {"task": self.task, "kind": self.config.kind, "trial": origin.get("trial")}
+        notes |= {"thresholds": self.thresholds, "scheme": self.labels.scheme}
+        keys = self.model.architecture.checkpoint_config() | {
+            "architectures": None,
+            "dtype": "float32",
+            "id2label": dict(enumerate(names or [self.task])),
+            "label2id": {name: at for at, name in enumerate(names or [self.task])},
+            "problem_type": None,
+            "mtsweep": {key: value for key, value in notes.items() if value},
+        }
+        return AutoConfig.for_model(**keys | more)
+
+
+def linear(weight: torch.Tensor, bias: torch.Tensor) -> nn.Linear:
+    layer = nn.Linear(*reversed(weight.shape), device="meta")  # type: ignore[misc]
+    layer.weight, layer.bias = (nn.Parameter(each.detach().float()) for each in (weight, bias))
+    return layer
+
+
+def with_both_classes(layer: nn.Linear) -> nn.Linear:
+    """From one logit to two, whose softmax is its sigmoid."""
+    return linear(*(torch.cat([0 * each, each]) for each in (layer.weight, layer.bias)))
