@@ -30,5 +30,5 @@ $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "mtsweep needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	@echo "Installing into .venv; the first time takes a few minutes."
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[deepspeed,dashboards,trackers,dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[deepspeed,dashboards,trackers,exports,dev]"
 	touch $@

@@ -74,7 +74,8 @@ def train(folder, encoder, tasks=TASKS, plugins=(), search=None, **trial):
     write_rows(folder / "train.csv", random, 60)
     write_rows(folder / "dev.csv", random, 24)
     lines = [line for line in file.read_text().splitlines() if line.partition(":")[0] in tasks]
-    per_task = {"answers": {"pooling": "pooler"}} if tasks is TASKS else {}
+    own = {"answers": {"pooling": "pooler"}, "names": {"class_weights": "balanced"}}
+    per_task = own if tasks is TASKS else {}
     for name, (kind, keys, settings) in HEADS.items():
         if name in tasks:
             files = {"kind": kind, "text": "text", "train": "train.csv", "dev": "dev.csv"}

@@ -38,8 +38,8 @@ def check_rows(source: Source) -> list[Any]:
         for column, texts in zip(columns, source.dev.texts, strict=True):
             column += [texts[row].strip() for row in picked]
     if source.reads_tokens:
-        return [row for text in probes if (row := _in_one_window(source, text))]
-    return [*zip(*columns, strict=True)] if source.config.pair else probes
+        return [row for text in columns[0] if (row := _in_one_window(source, text))]
+    return [*zip(*columns, strict=True)] if source.config.pair else columns[0]
 
 
 def _in_one_window(source: Source, text: str) -> list[str] | str:

@@ -1,7 +1,6 @@
 """An ONNX folder with its encoder in 8 bits, and what that does to the dev score."""
 
 import json
-import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -46,18 +45,16 @@ def _quantise_file(folder: Path) -> None:
     # The head is small, and rounding there would go straight into the outputs.
     of_head = [n.name for n in model.graph.node if any(e.startswith("head.") for e in n.input)]
     del model.graph.value_info[:]  # the quantiser transposes matrices, and leaves their old shapes
-    with tempfile.TemporaryDirectory() as scratch:
-        quantize_dynamic(
-            model,
-            Path(scratch) / MODEL_FILE,
-            op_types_to_quantize=["MatMul", "Gather"],
-            per_channel=True,
-            reduce_range=True,  # or sums overflow on a CPU without VNNI, and its score is another
-            nodes_to_exclude=[*of_head, *(f"{name}_MatMul" for name in of_head)],
-        )
-        for file in folder.glob(f"{MODEL_FILE}*"):
-            file.unlink()
-        (folder / MODEL_FILE).write_bytes((Path(scratch) / MODEL_FILE).read_bytes())
+    for file in folder.glob(f"{MODEL_FILE}*"):  # weights of over 2 GB have a file of their own
+        file.unlink()
+    quantize_dynamic(
+        model,
+        folder / MODEL_FILE,
+        op_types_to_quantize=["MatMul", "Gather"],
+        per_channel=True,
+        reduce_range=True,  # or sums overflow on a CPU without VNNI, and its score is another
+        nodes_to_exclude=[*of_head, *(f"{name}_MatMul" for name in of_head)],
+    )
 
 
 def _dev_score(source: Source, folder: Path) -> float:
@@ -73,8 +70,9 @@ def _dev_score(source: Source, folder: Path) -> float:
     if source.reads_tokens:
         split, parts = kind.tokenise(texts, source.tokenizer, targets), []
         windows = split.sequences(np.arange(len(split)), False, source.max_length)
-        for start in range(0, len(windows.lengths), _WINDOWS_IN_A_BATCH):
-            own = windows.take(np.arange(len(windows.lengths))[start:][:_WINDOWS_IN_A_BATCH])
+        count = len(windows.lengths)
+        for start in range(0, count, _WINDOWS_IN_A_BATCH):
+            own = windows.take(np.arange(start, min(start + _WINDOWS_IN_A_BATCH, count)))
             inputs = _padded(own)
             found = run(inputs)[inputs["attention_mask"] == 1][own.is_read]
             parts.append(found.argmax(1)[:, None] if source.labels.is_vocabulary else found)

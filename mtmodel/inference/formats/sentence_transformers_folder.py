@@ -13,7 +13,7 @@ from transformers import AutoModel
 from mtmodel.inference.formats.format import Format
 from mtmodel.inference.formats.source import Source, linear, with_both_classes
 from mtmodel.inference.formats.tokenizing import write_tokenizer
-from mtmodel.inference.formats.transformers_folder import save_checkpoint
+from mtmodel.inference.formats.transformers_folder import with_our_encoder
 from mtmodel.nn.losses import BinaryCrossEntropy, SquaredError
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.tokens import tokenise_texts
@@ -56,7 +56,8 @@ class SentenceTransformers(Format):
             return [Pooling(width, mode), *_dense(layers[:in_vector], _VECTOR)]  # type: ignore[arg-type]
 
         with tempfile.TemporaryDirectory() as encoder:
-            save_checkpoint(source, AutoModel, source.transformers_config(), Path(encoder))
+            config = source.transformers_config()
+            with_our_encoder(source, AutoModel, config).save_pretrained(encoder)
             write_tokenizer(source, Path(encoder))
             modules = [Transformer(encoder), *pooling()]
             if not source.head.pair.is_similarity:

@@ -72,16 +72,16 @@ class Source:
         """In transformers' names."""
         return self.model.architecture.to_checkpoint(self.model.encoder.state_dict())
 
-    def transformers_config(self, outputs: tuple[str, ...] = (), **more: Any) -> PreTrainedConfig:
+    def transformers_config(self, **more: Any) -> PreTrainedConfig:
         """The encoder's, with the names of the outputs and our notes under `mtsweep`."""
-        origin, names = self.predictor.description.origin, outputs or self.labels.classes
+        origin, names = self.predictor.description.origin, self.labels.classes or [self.task]
         notes = {"task": self.task, "kind": self.config.kind, "trial": origin.get("trial")}
         notes |= {"thresholds": self.thresholds, "scheme": self.labels.scheme}
         keys = self.model.architecture.checkpoint_config() | {
             "architectures": None,
             "dtype": "float32",
-            "id2label": dict(enumerate(names or [self.task])),
-            "label2id": {name: at for at, name in enumerate(names or [self.task])},
+            "id2label": dict(enumerate(names)),
+            "label2id": {name: at for at, name in enumerate(names)},
             "problem_type": None,
             "mtsweep": {key: value for key, value in notes.items() if value},
         }

@@ -1,5 +1,6 @@
 """An export's tokenizer, and texts put through it as its users would."""
 
+import itertools
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -70,8 +71,9 @@ def _batches(
     """The inputs of a few rows at a time, and where the outputs are that `predict` reads."""
     tokenizer = AutoTokenizer.from_pretrained(folder)
     size = _MASKED_ROWS_IN_A_BATCH if source.labels.is_vocabulary else _ROWS_IN_A_BATCH
-    for start in range(0, len(rows), size):
-        own = rows[start : start + size]
+    # The first row goes alone, as a traced graph may be wrong for a batch of one.
+    for start, end in itertools.pairwise([0, *range(1, len(rows), size), len(rows)]):
+        own = rows[start:end]
         columns = [*map(list, zip(*own, strict=True))] if source.config.pair else [own]
         are_words = isinstance(own[0], list)
         encoded = tokenizer(

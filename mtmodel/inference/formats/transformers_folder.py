@@ -52,7 +52,9 @@ class Transformers(Format):
         return (None if source.reads_tokens else _head_limitation(source)) or _of_outputs(source)
 
     def write(self, source: Source, folder: Path) -> None:
-        save_checkpoint(source, _auto_class(source), _config(source), folder, _head_weights)
+        model = with_our_encoder(source, _auto_class(source), _config(source))
+        model.load_state_dict(_head_weights(source, model), strict=False)
+        model.save_pretrained(folder)
         write_tokenizer(source, folder)
 
     def outputs(self, source: Source, folder: Path, rows: Sequence[Any]) -> np.ndarray:
@@ -69,15 +71,10 @@ class Transformers(Format):
         return read_outputs(source, folder, rows, run)
 
 
-def save_checkpoint(
-    source: Source, auto_class: Any, config: PreTrainedConfig, folder: Path, head: Any = None
-) -> None:
-    """`head` gives the weights beyond the encoder's, for a model that it is shown."""
-    with torch.random.fork_rng(devices=[]):
-        model = auto_class.from_config(config, dtype=torch.float32)
+def with_our_encoder(source: Source, auto_class: Any, config: PreTrainedConfig) -> PreTrainedModel:
+    model: PreTrainedModel = auto_class.from_config(config, dtype=torch.float32)
     model.base_model.load_state_dict(source.encoder_weights(), strict=False)  # poolers differ
-    model.load_state_dict(head(source, model) if head else {}, strict=False)
-    model.save_pretrained(folder)
+    return model
 
 
 def _family(source: Source) -> str:
