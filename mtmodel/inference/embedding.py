@@ -56,8 +56,8 @@ class Embedder:
         self, texts: Sequence[str], normalize: bool, on_progress: Callable[[float, int], None]
     ) -> np.ndarray:
         model, length = self._model, self._model.config.max_length
-        width = self._layers[-1].out_features if len(self._layers) else None
-        found = np.empty((len(texts), width or model.architecture.hidden_size), np.float32)
+        widths = [each.out_features for each in self._layers if isinstance(each, nn.Linear)]
+        found = np.empty((len(texts), [model.architecture.hidden_size, *widths][-1]), np.float32)
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
             own = [text.strip() for text in texts[start : start + _TEXTS_AT_ONCE]]
             split = tokenise_texts([own], self._tokenizer)

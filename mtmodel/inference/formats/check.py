@@ -70,7 +70,9 @@ def agreement(source: Source, rows: Sequence[Any], found: np.ndarray) -> Agreeme
 def _own_outputs(source: Source, rows: Sequence[Any]) -> np.ndarray:
     if not source.reads_tokens:
         found = source.predictor.predict(source.task, rows)
-        return np.array([[*each.probabilities.values()] or [each.label] for each in found])
+        if source.gives_value:
+            return np.array([[each.label] for each in found])
+        return np.array([[*each.probabilities.values()] for each in found])
     reader, seen = source.predictor.reader(source.task), []
 
     def record(split: TokenSplit) -> Tensor:

@@ -53,7 +53,7 @@ class SentenceTransformers(Format):
         in_vector = len(layers) if source.head.pair.is_similarity else int(has_pooler)
 
         def pooling() -> list[nn.Module]:
-            return [Pooling(width, mode), *_dense(layers[:in_vector], _VECTOR)]  # type: ignore[arg-type]
+            return [Pooling(width, mode), *_dense(layers[:in_vector], _VECTOR)]
 
         with tempfile.TemporaryDirectory() as encoder:
             config = source.transformers_config()

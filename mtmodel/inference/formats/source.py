@@ -66,7 +66,8 @@ class Source:
             encoder = self.model.encoder.named_modules()
             pooler = (each for name, each in encoder if "pooler" in name)
             layers[:0] = next(each for each in pooler if isinstance(each, nn.Linear)), nn.Tanh()
-        return list(zip(layers[::2], [*layers[1::2], nn.Identity()], strict=False))  # type: ignore[arg-type]
+        dense = [each for each in layers if isinstance(each, nn.Linear)]
+        return list(zip(dense, [*layers[1::2], nn.Identity()], strict=False))
 
     def encoder_weights(self) -> dict[str, torch.Tensor]:
         """In transformers' names."""
@@ -77,7 +78,7 @@ class Source:
         origin, names = self.predictor.description.origin, self.labels.classes or [self.task]
         notes = {"task": self.task, "kind": self.config.kind, "trial": origin.get("trial")}
         notes |= {"thresholds": self.thresholds, "scheme": self.labels.scheme}
-        keys = self.model.architecture.checkpoint_config() | {
+        keys: dict[str, Any] = self.model.architecture.checkpoint_config() | {
             "architectures": None,
             "dtype": "float32",
             "id2label": dict(enumerate(names)),
@@ -89,7 +90,7 @@ class Source:
 
 
 def linear(weight: torch.Tensor, bias: torch.Tensor) -> nn.Linear:
-    layer = nn.Linear(*reversed(weight.shape), device="meta")  # type: ignore[misc]
+    layer = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
     layer.weight, layer.bias = (nn.Parameter(each.detach().float()) for each in (weight, bias))
     return layer
 

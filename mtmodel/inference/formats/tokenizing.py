@@ -36,7 +36,7 @@ def write_tokenizer(source: Source, folder: Path, joins_pairs: bool = False) -> 
     backend, length = Tokenizer.from_str(json.dumps(saved)), source.max_length * (1 + joins_pairs)
     if joins_pairs:
         backend.post_processor = _two_sequences(source)
-    special = dict(source.tokenizer.special_tokens_map)
+    special: dict[str, Any] = dict(source.tokenizer.special_tokens_map)
     padding = special.setdefault("pad_token", backend.id_to_token(backend.encode("").ids[0]))
     # For those who use tokenizer.json without transformers.
     backend.enable_truncation(length)

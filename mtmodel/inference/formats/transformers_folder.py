@@ -146,7 +146,7 @@ def _head_weights(source: Source, model: PreTrainedModel) -> dict[str, Tensor]:
 
 def _lm_head_weights(source: Source, model: nn.Module) -> dict[str, Tensor]:
     own, known = source.head.layers.state_dict(), model.state_dict()
-    weights = {}
+    weights: dict[str, Tensor] = {}
     for dense, norm, words in LM_HEAD_NAMES:
         if f"{dense}.weight" in known:
             bias = own["words.bias"]

@@ -277,6 +277,12 @@ def test_bad_arguments_are_refused(run, capsys, arguments, message):
     assert message in capsys.readouterr().err and not Path("out").exists()
 
 
+def test_onnx_runtimes_telemetry_is_off_before_it_is_imported():
+    script = "import os, mtmodel.inference.formats; print(os.environ['ORT_DISABLE_TELEMETRY'])"
+    env = {key: own for key, own in clean_environment().items() if not key.startswith("ORT_")}
+    assert subprocess.check_output([sys.executable, "-c", script], env=env, text=True) == "1\n"
+
+
 def test_a_missing_package_is_named(run, capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxscript", None)
     assert export(run, "plain", "onnx") == 2
