@@ -1,8 +1,8 @@
-"""The Python API: runs for notebooks, and models for programs. docs/python.md describes it."""
+"""The Python API: sweeps, their runs and their models. docs/python.md describes it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mtmodel.common.errors import InputError
 
@@ -10,7 +10,31 @@ if TYPE_CHECKING:
     from mtmodel.inference.predictor import Predictor
     from mtsweep.run import Run
 
-__all__ = ["InputError", "load_model", "load_run"]
+__all__ = ["InputError", "load_model", "load_run", "sweep"]
+
+
+def sweep(
+    space: str | Path | Mapping[str, Any],
+    tasks: str | Path | Mapping[str, Any] | None = None,
+    out: str | Path | None = None,
+    data_dir: str | Path | None = None,
+    overrides: Mapping[str, Any] | Sequence[str] | None = None,
+    address: str | None = None,
+    *,
+    plugins: Sequence[str | Path] = (),
+) -> "Run":
+    """Runs or continues a sweep, as `mtsweep sweep` does, and shows its progress.
+
+    `space` and `tasks` are names, files or dicts. In a dict, a split can be a pandas, Arrow or
+    `datasets` table. `overrides` is such as `{"trial.lr": 3e-5}`.
+
+    An interrupt is raised once the sweep has stopped, and the same call continues the run.
+    """
+    from mtsweep.arguments import request_fields
+    from mtsweep.process import run_in_child
+
+    fields = request_fields(space, tasks, out, data_dir, overrides, address, plugins)
+    return load_run(run_in_child(fields))
 
 
 def load_model(

@@ -1,5 +1,6 @@
 """A run's results as Arrow tables; `.to_pandas()` or `.to_pylist()` takes them further."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,27 @@ from orchestrator.run.ranking import winner_of, winners_test_scores
 from orchestrator.run.rounds import round_of
 from orchestrator.run.standing import baselines_of, dev_sets
 from orchestrator.run.tables import leaderboard_rows
+from orchestrator.views.summary import Summary
 
 
 class Run:
     def __init__(self, folder: str | Path) -> None:
         self._folder = RunFolder(Location.of(folder))
         self._history = self._folder.history()
+
+    def __repr__(self) -> str:
+        return self._summary.text()
+
+    def _repr_html_(self) -> str:
+        return self._summary.html()
+
+    @cached_property
+    def _summary(self) -> Summary:
+        return Summary.of(self._folder, self._history)
+
+    @property
+    def folder(self) -> str:
+        return str(self._folder.root)
 
     @property
     def winner(self) -> dict[str, Any] | None:

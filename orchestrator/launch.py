@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from mtmodel.common.errors import InputError, describe
 from mtmodel.common.storage import is_disk_full
@@ -33,6 +33,7 @@ from orchestrator.run.setup import launch_record, prepare_folder
 from orchestrator.schedule.coordinator import Coordinator, TrialsKeepFailing
 from orchestrator.spec.durations import duration
 from orchestrator.spec.sweep import load_sweep
+from orchestrator.spec.task_dict import TaskDict
 from orchestrator.views.formats import counted, size
 from orchestrator.views.report.page import write_report
 from orchestrator.views.terminal.display import Display
@@ -47,11 +48,11 @@ _SECONDS_BETWEEN_REMINDERS = 20.0
 
 @dataclass(frozen=True)
 class SweepRequest:
-    """The options of `mtsweep sweep`."""
+    """The options of `mtsweep sweep`, or the arguments of `mtsweep.sweep`."""
 
-    space: str
+    space: str | dict[str, Any]
     overrides: Sequence[str] = ()  # KEY=VALUE, as for --set
-    tasks: str | None = None
+    tasks: str | TaskDict | None = None
     data_dir: Path | None = None
     plugins: Sequence[str] = ()
     out: str | None = None
@@ -268,7 +269,7 @@ class _Launch:
     def _run_trials(self, coordinator: Coordinator, allocation: Allocation) -> None:
         for tracker in self._trackers:
             tracker.start()
-        with ProgressView(self._display.console, coordinator, self._deadline) as view:
+        with ProgressView(self._display, coordinator, self._deadline) as view:
 
             def should_continue() -> bool:
                 view.update()

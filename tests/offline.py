@@ -165,6 +165,19 @@ class OfflineSweep:
         return self
 
 
+def sweep_in_process(monkeypatch, *overrides, work=OfflineSweep.train):
+    """From now on `mtsweep.sweep` is an `OfflineSweep`. Returns the list that each is added to."""
+    sweeps = []
+
+    def run(fields):
+        sweeps.append(sweep := OfflineSweep(""))
+        sweep.request = SweepRequest(**fields | {"overrides": [*fields["overrides"], *overrides]})
+        return str(work(sweep).folder.root)
+
+    monkeypatch.setattr("mtsweep.process.run_in_child", run)
+    return sweeps
+
+
 class ManualSweep(OfflineSweep):
     """For tests that call the coordinator themselves. `train` and `mock` keep that one."""
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 import ray.autoscaler
-from offline import OfflineSweep
+from offline import OfflineSweep, sweep_in_process
 from ruamel.yaml import YAML
 from support import REPOSITORY
 
@@ -109,7 +109,8 @@ def test_the_schemas_catch_slips(schema, text):
         jsonschema.validate(read_yaml(text), schema())
 
 
-def test_the_python_examples_run(sweep_file, capsys):
+def test_the_python_examples_run(sweep_file, bert, capsys, monkeypatch):
+    sweep_in_process(monkeypatch, f"trial.encoder={bert}", "trial.epochs=1")
     OfflineSweep(sweep_file("trial: {epochs: 1}"), out="runs/ablation-sample").train()
     for example in examples("python"):
         if "mtsweep.plugin" not in example:  # that one has a test of its own

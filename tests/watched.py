@@ -42,13 +42,7 @@ class Watched:
         return self.process.poll() is None
 
     def family(self, title=""):
-        found = []
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                is_ours = process.environ().get("MARK") == self.mark
-                if is_ours and re.search(title, "".join(process.cmdline()[:1])):
-                    found.append(process)
-        return found
+        return marked(self.mark, title)
 
     def wait_for(self, condition, seconds=300):
         deadline = time.monotonic() + seconds
@@ -69,6 +63,17 @@ class Watched:
         for process in self.family():
             with suppress(psutil.Error):
                 process.kill()
+
+
+def marked(mark, title=""):
+    """The processes whose environment has this MARK."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            is_ours = process.environ().get("MARK") == mark
+            if is_ours and re.search(title, "".join(process.cmdline()[:1])):
+                found.append(process)
+    return found
 
 
 def becomes_true(condition, seconds):

@@ -13,6 +13,7 @@ import webencodings
 from mtmodel.common import hub
 from mtmodel.common.errors import InputError
 from mtmodel.common.storage import Location
+from mtmodel.tables.in_memory import TABLES
 
 MAX_FILE_BYTES = 2 * 2**30  # unpacked
 _CHUNK_BYTES = 2**20
@@ -20,7 +21,7 @@ _CHUNK_BYTES = 2**20
 
 def address_of(file: str, folder: Path) -> str:
     """The same for every spelling of one file."""
-    return file if file.startswith("hf://") else str(Location.of(file, folder))
+    return file if file.startswith("hf://") or file in TABLES else str(Location.of(file, folder))
 
 
 def ending_of(address: str) -> str:

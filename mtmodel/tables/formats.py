@@ -1,12 +1,14 @@
 """A file as a grid, in the format that its name gives."""
 
 import dataclasses
+import io
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
 from mtmodel.common.errors import InputError
 from mtmodel.tables.files import TextFile, ending_of, local_file
 from mtmodel.tables.grid import Grid, Row
+from mtmodel.tables.in_memory import TABLES
 from mtmodel.tables.json_rows import json_grid
 from mtmodel.tables.options import Column, Reading
 from mtmodel.tables.parquet import parquet_grid
@@ -22,6 +24,8 @@ ENDINGS = (*_PARQUET, *_XLSX, *_JSON, ".csv", ".tsv", ".txt")  # any other is re
 
 def whole_grid(reading: Reading, address: str, columns: Sequence[Column]) -> Grid:
     """With its blank rows. The file is held until its rows are read or let go."""
+    if address in TABLES:
+        return parquet_grid(io.BytesIO(TABLES[address]), address, columns)
     ending = ending_of(address)
     if ending in _UNREAD:
         raise InputError(f"{address}: save it as CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")

@@ -14,7 +14,11 @@ ROWS_TO_LOOK_AT = 50  # for a header, or for a separator
 Row = tuple[int, Sequence[Any]]  # the line it starts on, or its number, and its cells
 
 
-class MissingColumn(InputError):
+class BadHeader(InputError):
+    pass
+
+
+class MissingColumn(BadHeader):
     pass
 
 
@@ -71,5 +75,5 @@ def place_of(column: Column, header: Sequence[Any], where: str) -> int:
             "columns go by number from 0."
         )
     if len(places) > 1:
-        raise InputError(f"{where}: two columns are called '{column}'. Rename one.")
+        raise BadHeader(f"{where}: two columns are called '{column}'. Rename one.")
     return places[0]

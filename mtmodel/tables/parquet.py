@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,7 +18,7 @@ from mtmodel.tables.options import Column
 _BATCH_ROWS = 256
 
 
-def parquet_grid(path: Path, address: str, columns: Sequence[Column]) -> Grid:
+def parquet_grid(path: Path | IO[bytes], address: str, columns: Sequence[Column]) -> Grid:
     with _explained(address):
         file = pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
         groups = map(file.metadata.row_group, range(file.num_row_groups))

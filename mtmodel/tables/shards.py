@@ -10,6 +10,7 @@ from mtmodel.common.errors import InputError
 from mtmodel.common.storage import Location
 from mtmodel.tables.files import address_of, ending_of
 from mtmodel.tables.formats import ENDINGS
+from mtmodel.tables.in_memory import TABLES
 
 _WILDCARD = re.compile(r"[*?[]")
 
@@ -17,7 +18,7 @@ _WILDCARD = re.compile(r"[*?[]")
 def find_shards(name: str, folder: Path) -> list[str]:
     """Their addresses, sorted. A name that is neither a folder nor a glob stands for itself."""
     wildcard = _WILDCARD.search(name)
-    if "://" in name and not wildcard and ending_of(name) in ENDINGS:
+    if name in TABLES or ("://" in name and not wildcard and ending_of(name) in ENDINGS):
         return [address_of(name, folder)]  # so that reading one file needs no right to list
     if name.startswith("hf://"):
         found = hub.list_data(name)

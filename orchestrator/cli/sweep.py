@@ -7,17 +7,21 @@ from pathlib import Path
 
 from orchestrator.cli.interrupts import Interrupts
 from orchestrator.cli.output import OutputRedirect
-from orchestrator.launch import SweepRequest, dry_run, launch
+from orchestrator.launch import Outcome, SweepRequest, dry_run, launch
 from orchestrator.run.ranking import winner_of
+from orchestrator.views.terminal.display import LivePanel
 from orchestrator.views.terminal.outcome_view import show_outcome, show_real_data_commands
 
 
-class _Terminal(OutputRedirect):
+class Terminal(OutputRedirect):
     """The first signal stops the sweep between two records. A second skips writing the results."""
 
-    def __init__(self, interrupts: Interrupts) -> None:
+    def __init__(self, interrupts: Interrupts, panel: LivePanel | None = None) -> None:
         super().__init__()
-        self._interrupts = interrupts
+        self._interrupts, self._panel = interrupts, panel
+
+    def live_panel(self) -> LivePanel | None:
+        return self._panel or super().live_panel()
 
     def run_opened(self, log: Path) -> None:
         super().run_opened(log)
@@ -28,6 +32,13 @@ class _Terminal(OutputRedirect):
 
     def interrupts_deferred(self) -> AbstractContextManager[None]:
         return self._interrupts.deferred()
+
+
+def launch_and_show(request: SweepRequest, terminal: Terminal) -> Outcome:
+    outcome = launch(request, terminal)
+    seconds = time.monotonic() - request.started
+    show_outcome(terminal.console, outcome.folder, outcome.history, outcome.notes, seconds)
+    return outcome
 
 
 def run(options: argparse.Namespace) -> int:
@@ -43,15 +54,13 @@ def run(options: argparse.Namespace) -> int:
         command=options.command_line,
         started=options.started,
     )
-    with _Terminal(options.interrupts) as terminal:
+    with Terminal(options.interrupts) as terminal:
         if options.dry_run:
             dry_run(request, terminal)
             return 0
-        outcome = launch(request, terminal)
-        seconds = time.monotonic() - request.started
-        show_outcome(terminal.console, outcome.folder, outcome.history, outcome.notes, seconds)
+        outcome = launch_and_show(request, terminal)
         if outcome.plan.sweep.task_set.is_sample:
-            show_real_data_commands(terminal.console, request.space)
+            show_real_data_commands(terminal.console, options.space)
     if terminal.is_interrupted():
         return 130
     return 1 if outcome.error or winner_of(outcome.history) is None else 0

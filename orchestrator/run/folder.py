@@ -12,6 +12,7 @@ from orchestrator.run.ledger import Ledger
 from orchestrator.run.ranking import rank_configs, winner_of
 from orchestrator.spec.past_run import PastRun, Trained
 from orchestrator.spec.space import Space
+from orchestrator.spec.task_dict import FROM_A_DICT
 from orchestrator.spec.workspace import workspace
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class RunFolder:
         self.leases, self.log = root / "leases", root / "sweep.log"
         self.best, self.report = root / "best", root / "report.html"
         self.reproduce = root / "reproduce"
+        self.task_set = self.reproduce / "tasks.yaml"
         self.features = root / "features"  # frozen encoders' vectors, until the run has finished
 
     def trial(self, trial_id: str) -> TrialFolder:
@@ -111,7 +113,8 @@ def read_past_run(root: Location) -> PastRun | None:
     if (winner := winner_of(history)) is None:
         return PastRun(root, ranked)
     launch, trial = history.launch, history.settings_of(winner)
-    keys = {"tasks": launch.tasks, "score": launch.score, "trial": trial}
+    tasks = str(folder.task_set) if launch.tasks == FROM_A_DICT else launch.tasks
+    keys = {"tasks": tasks, "score": launch.score, "trial": trial}
     has_searched = len(history.configs) > 1 and launch.method != "ablation"
     return PastRun(
         root, ranked, keys, launch.data_dir, launch.seeds[0], has_searched, history.looks

@@ -1,4 +1,4 @@
-"""`reproduce/` in a run folder: all that it takes to train the run again, but for the data."""
+"""`reproduce/` in a run folder: all that it takes to train the run again, but for data files."""
 
 import argparse
 import itertools
@@ -13,11 +13,12 @@ from mtmodel.inference.model_files import PLUGINS
 from orchestrator.plan.plan import Plan
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History
-from orchestrator.spec.document import MAX_BYTES
-from orchestrator.spec.saving import as_yaml, data_folder, sweep_keys, task_set_keys
+from orchestrator.spec.document import MAX_BYTES, as_yaml
+from orchestrator.spec.saving import data_folder, sweep_keys, table_files, task_set_keys
 from orchestrator.spec.space import Values
+from orchestrator.spec.task_set import TaskSet
 
-_SWEEP, _TASKS, _COMMAND = "sweep.yaml", "tasks.yaml", "command.txt"
+_SWEEP, _COMMAND = "sweep.yaml", "command.txt"
 _HEADING = "# Written by mtsweep at each launch. Checksum "
 _MOST_LISTED = MAX_BYTES // 2  # so that the file stays within a sweep file's limits
 
@@ -25,7 +26,8 @@ _MOST_LISTED = MAX_BYTES // 2  # so that the file stays within a sweep file's li
 def save_for_reproducing(folder: RunFolder, plan: Plan, history: History, has_ended: bool) -> None:
     """Once the launch `has_ended`, a search is held to the configurations that it got to."""
     sweep, task_set = plan.sweep, plan.sweep.task_set
-    keys: dict[str, Any] = {"tasks": "sample" if task_set.is_sample else _TASKS} | sweep_keys(sweep)
+    tasks = "sample" if task_set.is_sample else folder.task_set.name
+    keys: dict[str, Any] = {"tasks": tasks} | sweep_keys(sweep)
     if sweep.trial.get("precision", "auto") == "auto":  # other hardware would give other ids
         keys["trial"] = sweep.trial | {"precision": history.launch.auto_precision}
     if has_ended:
@@ -36,8 +38,10 @@ def save_for_reproducing(folder: RunFolder, plan: Plan, history: History, has_en
     points = [config.point for config in history.configs.values()]
     if sweep.space and points:
         keys["search"]["start_from"] = _as_many_as_fit(points)
-    if not task_set.is_sample:
-        _write(folder.reproduce / _TASKS, as_yaml(task_set_keys(task_set)))
+    for table, name in () if has_ended else table_files(task_set).items():
+        (folder.reproduce / name).write_bytes(task_set.tables[table])
+    if not _is_at_hand(task_set, folder):
+        _write(folder.task_set, as_yaml(task_set_keys(task_set)))
     _write(folder.reproduce / _SWEEP, as_yaml(keys))
     _write(folder.reproduce / _COMMAND, _command(folder, plan))
 
@@ -53,6 +57,12 @@ def commands_to_reproduce(folder: RunFolder, history: History) -> list[str]:
     return [*comments, "\n".join(lines[len(comments) :])]  # a quoted path may hold a line break
 
 
+def _is_at_hand(task_set: TaskSet, folder: RunFolder) -> bool:
+    """It is shipped, or it is the run's own copy, whose paths start beside it and must stay so."""
+    is_own = str(task_set.file) == str(folder.task_set) and not task_set.data_dir
+    return task_set.is_sample or is_own
+
+
 def _command(folder: RunFolder, plan: Plan) -> str:
     """Its paths start from the run folder, so it works wherever a copy of that lies."""
 
@@ -61,9 +71,14 @@ def _command(folder: RunFolder, plan: Plan) -> str:
 
     comments = ["# Run this in the run folder, or in a copy of it."]
     command = ["mtsweep", "sweep", inside(folder.reproduce / _SWEEP)]
-    if not plan.sweep.task_set.is_sample and (data := data_folder(plan.sweep.task_set)):
+    task_set = plan.sweep.task_set
+    if not _is_at_hand(task_set, folder) and (data := data_folder(task_set)):
         comments.append("# Give --data-dir the folder that has your copy of the data files.")
         command += ["--data-dir", str(data)]
+    if task_set.tables:
+        comments.append(
+            f"# The tables lie beside {folder.task_set.name}. Other data is not copied."
+        )
     name, encoder = next(iter(plan.encoders.items()))
     is_fixed = len(plan.encoders) == 1 and not plan.sweep.space.choices("encoder")
     if is_fixed and Path(name).is_absolute():

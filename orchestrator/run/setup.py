@@ -10,6 +10,7 @@ from orchestrator.plan.plan import Plan
 from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.records import Launched
+from orchestrator.spec.saving import data_folder
 from orchestrator.spec.trial_keys import DEFAULTS
 
 _LIBRARIES = ("mtsweep", "torch", "transformers", "ray", "optuna")
@@ -26,6 +27,8 @@ def prepare_folder(folder: RunFolder, plan: Plan) -> None:
 
 def launch_record(plan: Plan, command: list[str], auto_precision: str) -> Launched:
     sweep, task_set = plan.sweep, plan.sweep.task_set
+    # A later sweep finds a dict as reproduce/ has it.
+    data_dir = data_folder(task_set) if task_set.is_dict else task_set.data_dir
     data = {
         name: {
             "metric": task.spec.metric_name,
@@ -41,7 +44,7 @@ def launch_record(plan: Plan, command: list[str], auto_precision: str) -> Launch
         command=command,
         versions=_versions(),
         tasks=task_set.reference,
-        data_dir=str(task_set.data_dir) if task_set.data_dir else None,
+        data_dir=str(data_dir) if data_dir else None,
         data=data,
         score=sweep.score,
         terms=dataclasses.asdict(plan.formula)["terms"],

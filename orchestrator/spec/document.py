@@ -1,5 +1,6 @@
 """YAML that remembers where each key was written, so that errors can point there."""
 
+import io
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.representer import SafeRepresenter
 
 from mtmodel.common.errors import InputError, excerpt, suggest
 
@@ -86,6 +88,19 @@ def explain(error: ValidationError) -> list[tuple[str, str]]:
     return explained
 
 
+class _Representer(SafeRepresenter):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def as_yaml(data: object) -> str:
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.Representer, yaml.width = _Representer, 1000
+    yaml.representer.sort_base_mapping_type_on_output = False  # steps and dimensions have an order
+    yaml.dump(data, text)
+    return text.getvalue()
+
+
 def read_document(path: Path) -> Document:
     try:
         with path.open("rb") as file:
@@ -98,12 +113,17 @@ def read_document(path: Path) -> Document:
     return document
 
 
-def parse_document(content: bytes | str, name: str) -> Document:
+def dict_document(data: dict[Any, Any], name: str) -> Document:
+    """By way of YAML, so that it is checked as a file is."""
+    return parse_document(as_yaml(data), name, has_lines=False)
+
+
+def parse_document(content: bytes | str, name: str, has_lines: bool = True) -> Document:
     if len(content) > MAX_BYTES:
         raise InputError(f"{name} is over the limit of {MAX_BYTES:,} bytes. Is it the right file?")
     document = Document(name)
     try:
-        _index_keys(YAML(typ="safe", pure=True).compose(content), document)
+        _index_keys(YAML(typ="safe", pure=True).compose(content), document, has_lines)
         document.raise_problems()
         document.data = YAML(typ="safe", pure=True).load(content)  # YAML 1.2: 1e-5 is a number
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
@@ -116,7 +136,7 @@ def parse_document(content: bytes | str, name: str) -> Document:
     return document
 
 
-def _index_keys(root: Node | None, document: Document) -> None:
+def _index_keys(root: Node | None, document: Document, has_lines: bool) -> None:
     """Note each key's line, and refuse repeats and runaway aliases before anything is built."""
     waiting = [("", root)]
     for count, (prefix, node) in enumerate(waiting):
@@ -126,7 +146,7 @@ def _index_keys(root: Node | None, document: Document) -> None:
             waiting += [(f"{prefix}{index}.", item) for index, item in enumerate(node.value)]
         elif isinstance(node, MappingNode):
             for key_node, value in node.value:
-                where = f"{document.name}:{key_node.start_mark.line + 1}"
+                where = document.name + f":{key_node.start_mark.line + 1}" * has_lines
                 if not isinstance(key_node, ScalarNode):
                     raise InputError(f"{where}: a key must be a plain name or number.")
                 key = f"{prefix}{key_node.value}"

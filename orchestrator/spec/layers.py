@@ -8,7 +8,7 @@ from mtmodel.common.errors import InputError
 from mtmodel.common.storage import Location
 from mtmodel.config.settings import variant_settings
 from orchestrator.spec import shipped
-from orchestrator.spec.document import Document, parse_document, read_document
+from orchestrator.spec.document import Document, dict_document, parse_document, read_document
 from orchestrator.spec.past_run import PastRun, RunReader
 from orchestrator.spec.space_parser import is_range, is_weights
 from orchestrator.spec.workspace import workspace
@@ -18,14 +18,20 @@ TOP_KEYS = ("extends", "tasks", *SECTIONS, "score", "track")
 
 
 class Layers:
-    def __init__(self, file: Path, overrides: Sequence[str], read_run: RunReader) -> None:
+    def __init__(
+        self, source: Path | dict[str, Any], overrides: Sequence[str], read_run: RunReader
+    ) -> None:
         self._read_run = read_run
-        self.document = Document(str(file), {section: {} for section in SECTIONS})
+        name = str(source) if isinstance(source, Path) else "the sweep's dict"
+        self.document = Document(name, {section: {} for section in SECTIONS})
         self.bases: dict[str, Path] = {}  # the folder that each key's relative paths start from
         self.data_dir: Path | None = None  # of a run that is extended
         self.run_of_seed: PastRun | None = None  # if `trial.seed` is that of its winner
         self.pins: set[str] = set()  # the trial keys of --set, which override an arm's
-        self._add_file(file, chain=[])
+        if isinstance(source, Path):
+            self._add_file(source, chain=[])
+        else:
+            self._add_layer(dict_document(source, name), Path(), Path.cwd(), chain=[])
         for override in overrides:
             self._add_override(override)
         self.document.raise_problems()
@@ -38,14 +44,16 @@ class Layers:
     def _add_file(self, file: Path, chain: list[Path]) -> None:
         if file.resolve() in chain:
             raise InputError(f"{chain[-1]}: extends: forms a cycle with {file}. Remove one.")
-        layer = read_document(file)
-        if (parent := layer.data.pop("extends", None)) is not None:
-            self._extend(str(parent), layer.where("extends"), [*chain, file.resolve()])
-        self.document.origins |= layer.origins
-        self._add(layer.data, file.parent)
+        found = file.resolve()
+        self._add_layer(read_document(file), file.parent, found.parent, [*chain, found])
 
-    def _extend(self, parent: str, where: str, chain: list[Path]) -> None:
-        beside = chain[-1].parent
+    def _add_layer(self, layer: Document, base: Path, beside: Path, chain: list[Path]) -> None:
+        if (parent := layer.data.pop("extends", None)) is not None:
+            self._extend(str(parent), layer.where("extends"), beside, chain)
+        self.document.origins |= layer.origins
+        self._add(layer.data, base)
+
+    def _extend(self, parent: str, where: str, beside: Path, chain: list[Path]) -> None:
         try:
             run = self.find_run(parent, beside)
             if run is None:

@@ -1,12 +1,9 @@
 """A validated sweep and its task set, as files that need no other file and no option."""
 
-import io
+import hashlib
 import os
 from pathlib import Path
 from typing import Any
-
-from ruamel.yaml import YAML
-from ruamel.yaml.representer import SafeRepresenter
 
 from mtmodel.tables.options import Reading
 from mtmodel.tasks.keys import SplitFile
@@ -17,19 +14,6 @@ from orchestrator.spec.sweep import Sweep
 from orchestrator.spec.task_set import TaskSet
 
 _SPLITS = ("train", "dev", "test")
-
-
-class _Representer(SafeRepresenter):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-def as_yaml(data: object) -> str:
-    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.Representer, yaml.width = _Representer, 1000
-    yaml.representer.sort_base_mapping_type_on_output = False  # steps and dimensions have an order
-    yaml.dump(data, text)
-    return text.getvalue()
 
 
 def sweep_keys(sweep: Sweep) -> dict[str, Any]:
@@ -54,7 +38,12 @@ def sweep_keys(sweep: Sweep) -> dict[str, Any]:
 
 
 def data_folder(task_set: TaskSet) -> Path | None:
-    """The innermost one that holds all the data files. None if none is on a disk."""
+    """The innermost one that holds all the data files. None if none is on a disk.
+
+    Also None with tables: they are saved beside the task set, so its paths must start there.
+    """
+    if task_set.tables:
+        return None
     specs = task_set.specs.values()
     files = (file for spec in specs for split in _SPLITS for file in getattr(spec, split) or ())
     if not (paths := [path for file in files if (path := _local_path(file, task_set))]):
@@ -63,13 +52,22 @@ def data_folder(task_set: TaskSet) -> Path | None:
     return next(each for each in (common, *common.parents) if each.is_dir())  # not a glob
 
 
+def table_files(task_set: TaskSet) -> dict[str, str]:
+    """The name of a file for each table. With the hash in it, no other file has that name."""
+    return {
+        name: f"table-{hashlib.sha256(content).hexdigest()[:12]}.parquet"
+        for name, content in task_set.tables.items()
+    }
+
+
 def task_set_keys(task_set: TaskSet) -> dict[str, Any]:
-    """Its paths start from `data_folder`."""
-    folder = data_folder(task_set)
+    """Its paths start from `data_folder`, if there is one."""
+    folder, tables = data_folder(task_set), table_files(task_set)
 
     def written(file: SplitFile, spec: TaskSpec) -> object:
         path = _local_path(file, task_set)
-        name = str(path.relative_to(folder)) if path and folder else file.file
+        name = str(path.relative_to(folder) if path and folder else path or file.file)
+        name = tables.get(file.file, name)
         name = f"./{name}" if name.startswith("~") else name
         own = {key: getattr(file, key) for key in Reading.model_fields}
         keys = {key: value for key, value in own.items() if value != getattr(spec, key)}

@@ -18,6 +18,7 @@ from orchestrator.spec.options import DEFAULT_TRIALS, Search, Workers
 from orchestrator.spec.past_run import PastRun, RunReader
 from orchestrator.spec.space import Range, Space, Values
 from orchestrator.spec.space_parser import parse_space
+from orchestrator.spec.task_dict import TaskDict
 from orchestrator.spec.task_set import TaskSet, read_task_set
 from orchestrator.spec.trackers import TRACKERS, setup_problem
 from orchestrator.spec.trial_keys import DEFAULTS, KeyChecker
@@ -85,17 +86,21 @@ class Sweep:
 
 
 def load_sweep(
-    name: str,
+    name: str | dict[str, Any],
     overrides: Sequence[str] = (),
-    tasks: str | None = None,
+    tasks: str | TaskDict | None = None,
     data_dir: Path | None = None,
     plugin_files: Sequence[str] = (),
     read_run: RunReader = lambda folder: None,
 ) -> Sweep:
     """`read_run` opens the runs that `extends` and `search.start_from` name."""
     plugins = load_plugins(plugin_files)
-    file = shipped.find(name, Path(), shipped.SPACES, "search space")
-    layers = Layers(file, overrides, read_run)
+    source = (
+        shipped.find(name, Path(), shipped.SPACES, "search space")
+        if isinstance(name, str)
+        else name
+    )
+    layers = Layers(source, overrides, read_run)
     document, data = layers.document, layers.document.data
     task_set = _task_set(layers, tasks, data_dir)
     checker = KeyChecker(document, list(task_set.specs))
@@ -138,7 +143,7 @@ def load_sweep(
     track = _track(document, data.get("track") or [])
     document.raise_problems()
     return Sweep(
-        file.stem,
+        source.stem if isinstance(source, Path) else "sweep",
         task_set,
         trial,
         space,
@@ -155,7 +160,9 @@ def load_sweep(
     )
 
 
-def _task_set(layers: Layers, option: str | None, data_dir: Path | None) -> TaskSet:
+def _task_set(layers: Layers, option: str | TaskDict | None, data_dir: Path | None) -> TaskSet:
+    if isinstance(option, TaskDict):
+        return read_task_set(option, data_dir)
     if option is not None:
         name, base, where = option, Path(), "--tasks"
     else:

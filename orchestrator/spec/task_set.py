@@ -1,16 +1,18 @@
 """A task set's file."""
 
 import re
-from collections.abc import Container
-from dataclasses import dataclass
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mtmodel.common.errors import InputError, excerpt
+from mtmodel.tables.in_memory import readable
 from mtmodel.tasks.folds import load_with_folds
 from mtmodel.tasks.spec import TaskSpec
 from mtmodel.tasks.task import Task, load_task
 from orchestrator.spec import shipped
-from orchestrator.spec.document import read_document
+from orchestrator.spec.document import dict_document, read_document
+from orchestrator.spec.task_dict import FROM_A_DICT, TaskDict
 
 CHOICE = "choose"  # `init` writes {choose: [a, b]} where it cannot tell
 _TASK_NAME = re.compile(r"[^\W\d][\w-]*")  # it becomes part of dotted keys and column names
@@ -18,9 +20,11 @@ _TASK_NAME = re.compile(r"[^\W\d][\w-]*")  # it becomes part of dotted keys and 
 
 @dataclass(frozen=True)
 class TaskSet:
-    file: Path
+    file: Path  # for a dict, one that would mean the same: in the current folder
     data_dir: Path | None
     specs: dict[str, TaskSpec]
+    is_dict: bool = False
+    tables: Mapping[str, bytes] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -29,6 +33,8 @@ class TaskSet:
     @property
     def reference(self) -> str:
         """What `tasks:` can name it by from any folder."""
+        if self.is_dict:
+            return FROM_A_DICT
         return self.name if self.file.parent == shipped.TASK_SETS else str(self.file)
 
     @property
@@ -42,9 +48,10 @@ class TaskSet:
 
     def load(self, names: Container[str], folds: int = 1) -> dict[str, Task]:
         wanted = [name for name in self.specs if name in names]
-        if folds > 1:
-            return load_with_folds(wanted, self.specs, self.folder, folds)
-        return {name: load_task(name, self.specs, self.folder) for name in wanted}
+        with readable(self.tables):
+            if folds > 1:
+                return load_with_folds(wanted, self.specs, self.folder, folds)
+            return {name: load_task(name, self.specs, self.folder) for name in wanted}
 
 
 def _open_choices(task: object) -> dict[str, object]:
@@ -53,8 +60,12 @@ def _open_choices(task: object) -> dict[str, object]:
     return {key: own[CHOICE] for key, own in mappings.items() if isinstance(own.get(CHOICE), list)}
 
 
-def read_task_set(file: Path, data_dir: Path | None) -> TaskSet:
-    document = read_document(file)
+def read_task_set(source: Path | TaskDict, data_dir: Path | None) -> TaskSet:
+    if isinstance(source, Path):
+        document, file, tables = read_document(source), source.resolve(), None
+    else:
+        document = dict_document(source.tasks, "the tasks' dict")
+        file, tables = Path.cwd() / "tasks.yaml", source.tables
     specs = {}
     for name, value in document.data.items():
         if not isinstance(name, str) or not _TASK_NAME.fullmatch(name):
@@ -74,8 +85,9 @@ def read_task_set(file: Path, data_dir: Path | None) -> TaskSet:
             specs[name] = spec
     document.raise_problems()
     if not specs:
-        raise InputError(f"{file} has no task. Add one with kind, text, label and train.")
-    task_set = TaskSet(file.resolve(), data_dir and data_dir.expanduser().resolve(), specs)
+        raise InputError(f"{document.name} has no task. Add one with kind, text, label and train.")
+    folder = data_dir and data_dir.expanduser().resolve()
+    task_set = TaskSet(file, folder, specs, tables is not None, tables or {})
     if task_set.data_dir and not task_set.data_dir.is_dir():
         raise InputError(
             f"--data-dir {data_dir} is not a folder. Name the one with the data files."

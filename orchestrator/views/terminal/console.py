@@ -1,14 +1,18 @@
 """The console that users' text is written to."""
 
+import io
 import os
 from collections.abc import Iterable
-from typing import IO
+from typing import IO, Any
 
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.segment import Segment
 from rich.text import Text
 
 from mtmodel.common.printable import printable
+
+_NOTEBOOK_WIDTH = 100
+_AS_TEXT: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False}
 
 
 class _Console(Console):
@@ -37,4 +41,16 @@ def say(text: str) -> None:
 def make_console(file: IO[str]) -> Console:
     """Users' text is never markup, and lines are wrapped only on a terminal."""
     width = (os.get_terminal_size(file.fileno()).columns or 80) if file.isatty() else 10_000
-    return _Console(file=file, width=width, markup=False, highlight=False, emoji=False)
+    return _Console(file=file, width=width, **_AS_TEXT)
+
+
+def for_a_notebook(renderable: RenderableType) -> dict[str, str]:
+    """By MIME type."""
+    console = _Console(
+        file=io.StringIO(), width=_NOTEBOOK_WIDTH, record=True, color_system="256", **_AS_TEXT
+    )
+    console.print(renderable)
+    return {
+        "text/plain": console.export_text(clear=False),
+        "text/html": console.export_html(inline_styles=True, code_format="<pre>{code}</pre>"),
+    }

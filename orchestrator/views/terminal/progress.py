@@ -1,9 +1,8 @@
-"""Progress while trials run: live on a terminal, and plain lines elsewhere."""
+"""Progress while trials run: live on a terminal or in a notebook, and plain lines elsewhere."""
 
 import time
 
-from rich.console import Console, Group, RenderableType
-from rich.live import Live
+from rich.console import Group, RenderableType
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
@@ -14,6 +13,7 @@ from orchestrator.schedule.coordinator import Coordinator
 from orchestrator.schedule.forecast import Forecast, ProgressEstimate
 from orchestrator.spec.durations import duration
 from orchestrator.views.formats import counted, number, settings
+from orchestrator.views.terminal.display import Display
 
 _SECONDS_BETWEEN_DRAWS = 0.5
 _SECONDS_BETWEEN_LINES = 30.0
@@ -21,27 +21,22 @@ _MOST_RUNNING_SHOWN = 8
 
 
 class ProgressView:
-    def __init__(self, console: Console, coordinator: Coordinator, deadline: float) -> None:
-        self._console, self._coordinator, self._deadline = console, coordinator, deadline
+    def __init__(self, display: Display, coordinator: Coordinator, deadline: float) -> None:
+        self._console, self._coordinator, self._deadline = display.console, coordinator, deadline
         self._forecast = Forecast(coordinator)
         self._watched: set[str] = set()
         self._started = self._last_line = self._last_draw = time.monotonic()
-        self._live = Live(
-            console=console,
-            auto_refresh=False,
-            transient=True,
-            redirect_stdout=False,  # both already go to the log
-            redirect_stderr=False,
-        )
+        self._live = display.live_panel()
 
     def __enter__(self) -> "ProgressView":
-        if self._console.is_interactive:
+        if self._live:
             self._live.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._announce_ended()
-        self._live.stop()
+        if self._live:
+            self._live.stop()
 
     def update(self) -> None:
         self._announce_ended()
@@ -50,7 +45,7 @@ class ProgressView:
             return
         self._last_draw = now
         estimate = self._forecast.at(now)
-        if self._console.is_interactive:
+        if self._live:
             self._live.update(self._panel(estimate, now), refresh=True)
         elif now - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line = now

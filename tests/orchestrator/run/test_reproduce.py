@@ -17,7 +17,8 @@ from orchestrator.cli import main
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.reproduce import commands_to_reproduce
 from orchestrator.spec import shipped
-from orchestrator.spec.saving import as_yaml, data_folder, sweep_keys, task_set_keys
+from orchestrator.spec.document import as_yaml
+from orchestrator.spec.saving import data_folder, sweep_keys, task_set_keys
 from orchestrator.spec.sweep import load_sweep
 from orchestrator.spec.task_set import read_task_set
 

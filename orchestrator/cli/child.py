@@ -1,0 +1,71 @@
+"""The process that `mtsweep.sweep` starts. mtsweep/process.py is the other end.
+
+It gets the request over a connection, and prints as the command does. It sends back a dict for
+each state of a notebook's live panel, and last the run's folder or an exception to raise.
+"""
+
+import os
+import signal
+import threading
+from multiprocessing.connection import Connection
+from typing import Any
+
+from rich.console import RenderableType
+
+from mtmodel.common.errors import InputError
+from mtmodel.common.printable import printable
+from orchestrator.cli.interrupts import Interrupts
+from orchestrator.views.terminal.console import for_a_notebook
+
+
+def main(descriptor: int) -> None:
+    caller = Connection(descriptor)
+    os.set_inheritable(descriptor, False)
+    fields, is_notebook = caller.recv()
+    threading.Thread(target=_end_with, args=[caller], daemon=True).start()
+    answer: str | BaseException
+    try:
+        with Interrupts() as interrupts:
+            answer = _sweep(fields, interrupts, caller if is_notebook else None)
+    except InputError as error:
+        answer = InputError(printable(str(error)))
+    except OSError as error:
+        answer = RuntimeError(printable(str(error)))
+    except KeyboardInterrupt:
+        answer = KeyboardInterrupt()
+    caller.send(answer)
+
+
+def _end_with(caller: Connection) -> None:
+    """At once, so that a restarted kernel finds the run folder free. The janitor ends Ray."""
+    caller.poll(None)  # it sends nothing more, so this is its end
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
+def _sweep(
+    fields: dict[str, Any], interrupts: Interrupts, notebook: Connection | None
+) -> str | BaseException:
+    from orchestrator.cli.sweep import Terminal, launch_and_show  # slow, so `_end_with` runs first
+    from orchestrator.launch import SweepRequest
+
+    with Terminal(interrupts, _NotebookPanel(notebook) if notebook else None) as terminal:
+        outcome = launch_and_show(SweepRequest(**fields), terminal)
+    if terminal.is_interrupted():
+        return KeyboardInterrupt()
+    if outcome.error:
+        return RuntimeError(printable("\n".join(outcome.notes)))
+    return str(outcome.folder.root)
+
+
+class _NotebookPanel:
+    def __init__(self, notebook: Connection) -> None:
+        self._notebook = notebook
+
+    def start(self) -> None:
+        """It appears with its first content."""
+
+    def update(self, renderable: RenderableType, *, refresh: bool) -> None:
+        self._notebook.send(for_a_notebook(renderable))
+
+    def stop(self) -> None:
+        self._notebook.send({"text/plain": ""})
