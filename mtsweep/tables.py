@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -15,6 +16,7 @@ from mtmodel.tables.options import Column
 from mtmodel.tables.table import cell_text
 
 _CLASS_NAMES = b"huggingface"
+_NESTED = (list, tuple, set, dict, np.ndarray)
 
 
 def is_table(value: object) -> bool:
@@ -31,7 +33,7 @@ def as_parquet(table: Any, wanted: Sequence[Column], name: str) -> bytes:
         columns = list(zip(arrow.column_names, arrow.columns, strict=True))
         notes = {k: v for k, v in (arrow.schema.metadata or {}).items() if k == _CLASS_NAMES}
     arrays = [
-        _array(cells, name)
+        _array(cells, title, name)
         if at in wanted or count_named([title], wanted)
         else pa.nulls(len(cells))
         for at, (title, cells) in enumerate(columns)
@@ -74,11 +76,25 @@ def _pandas_columns(frame: Any, wanted: Sequence[Column], name: str) -> list[tup
     return [*frame.items(), *((e, frame.index.get_level_values(e).to_series()) for e in levels)]
 
 
-def _array(cells: Any, name: str) -> Any:
+def _array(cells: Any, title: object, name: str) -> Any:
     if isinstance(cells, pa.ChunkedArray):
         return cells
+    values = cells.astype(object).where(cells.notna(), None).tolist()
+    filled = {row: each for row, each in enumerate(values, start=1) if each is not None}
+    nested = [row for row, each in filled.items() if isinstance(each, _NESTED)]
+    if 0 < len(nested) < len(filled):
+        odd = min(nested, sorted(filled.keys() - nested), key=len)[0]
+        raise InputError(
+            f"{row_place(name, odd)}: the column '{title}' mixes lists with single values. "
+            "Give all its cells one form."
+        )
     try:
-        return pa.array(cells, from_pandas=True)
-    except (pa.ArrowException, OverflowError, UnicodeError):  # of mixed types, such as 1 and "1"
-        values = enumerate(cells.astype(object).where(cells.notna(), None), start=1)
-        return pa.array([cell_text(each, False, row_place(name, row)) for row, each in values])
+        if nested or len({*map(type, filled.values())}) < 2:
+            return pa.array(cells, from_pandas=True)
+    except (pa.ArrowException, OverflowError, UnicodeError) as error:
+        if nested:
+            raise InputError(
+                f"{name}: the lists of the column '{title}' need items of one type: {error}"
+            ) from error
+    # Such as 1 beside "1", which a file would not tell apart either.
+    return pa.array([cell_text(e, False, row_place(name, row)) for row, e in enumerate(values, 1)])

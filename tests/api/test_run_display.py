@@ -27,7 +27,7 @@ def test_an_ablation_shows_its_verdicts_and_ranking_with_users_text_as_text(swee
 
 
 def test_a_long_ranking_is_cut_and_an_empty_one_says_so(sweep_file):
-    file = sweep_file("space: {lr: {low: 0.1, high: 0.9}}\nsearch: {method: random, trials: 14}")
+    file = sweep_file(f"space: {{lr: {[n / 100 for n in range(1, 15)]}}}\nsearch: {{method: grid}}")
     OfflineSweep(file, "trial.epochs=1").mock(by_lr, trials=0)
     assert repr(mtsweep.load_run("run")) == "Run run\n\nThere is nothing to rank yet."
     OfflineSweep(file, "trial.epochs=1").mock(by_lr)

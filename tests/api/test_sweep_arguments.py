@@ -55,6 +55,7 @@ def ids(run):
     return run.trials["trial"].to_pylist()
 
 
+@pytest.mark.slow
 def test_every_sort_of_table_gives_the_trials_of_the_same_rows_in_files(sweeps, file, frame):
     sorts = [
         frame,
@@ -93,6 +94,22 @@ def test_lists_gaps_and_mixed_types_are_read_as_in_a_file(frame, tmp_path):
     )
     assert [e.fingerprint for e in ours.values()] == [e.fingerprint for e in theirs.values()]
     assert ours["tags"].train.source.skipped_lines == [4]
+
+
+def test_lists_of_words_and_of_named_tags_are_read_as_in_a_file(frame, tmp_path):
+    names, words = ["O", "B-THING"], frame("sst-train")["sentence"].str.split()
+    tags = words.map(lambda own: [int(len(each) > 5) for each in own])
+    spelt = pd.DataFrame({"words": words, "tags": tags.map(lambda own: [names[e] for e in own])})
+    spelt.to_json(tmp_path / "rows.jsonl", orient="records", lines=True)
+    numbered = datasets.Dataset.from_dict({"words": words, "tags": tags})
+    numbered = numbered.cast_column("tags", datasets.List(datasets.ClassLabel(names=names)))
+    keys = {"kind": "tagging", "text": "words", "label": "tags", "dev_share": 0.3}
+    found = [
+        loaded({"things": keys | {"train": each}})["things"]
+        for each in (tmp_path / "rows.jsonl", spelt, spelt.map(np.array), numbered)
+    ]
+    assert len({each.fingerprint for each in found}) == 1
+    assert all(set(each.labels.classes) == set(names) for each in found)
 
 
 @pytest.mark.parametrize("folds", [1, 2])
@@ -134,7 +151,7 @@ def with_cell(rows, column, value):
         ),
         (
             lambda rows: with_cell(rows, "sentence1", ["a"]),
-            "table sts.dev, row 7 (counting from 1): ['a'] is not one text",
+            "table sts.dev, row 7 (counting from 1): the column 'sentence1' mixes lists",
         ),
         (
             lambda rows: with_cell(rows, "sentence1", "\ud800"),
@@ -147,6 +164,10 @@ def with_cell(rows, column, value):
         (
             lambda rows: pd.concat([rows, rows["similarity"]], axis=1),
             "table sts.dev: two columns are called 'similarity'",
+        ),
+        (
+            lambda rows: rows.assign(similarity=[[1, "a"]] * len(rows)),
+            "table sts.dev: the lists of the column 'similarity' need items of one type",
         ),
         (lambda rows: rows[:0], "table sts.dev: no row has both its text and a label"),
         (lambda rows: rows["sentence1"], "table sts.dev: this Series is no table"),

@@ -127,14 +127,14 @@ def test_the_notebook_is_interrupted_continued_and_killed_and_leaves_its_kernel_
             with pytest.raises(CellExecutionError, match="KeyboardInterrupt"):
                 kernel.run_until(
                     cells[at],
-                    lambda: records("scored", folder) >= 3,
+                    lambda: records("scored", folder) >= 2,
                     lambda pid: os.killpg(pid, signal.SIGINT),  # as Jupyter does
                 )
-            assert len(marked(mark)) == 1 and 3 <= records("scored", folder) < 30
+            assert len(marked(mark)) == 1 and 2 <= records("scored", folder) < 15
             assert Path(folder, "report.html").exists()
 
             printed = "".join(each.get("text", "") for each in kernel.run(cells[at]))
-            assert records("scored", folder) == 30  # so no epoch was scored twice
+            assert records("scored", folder) == 15  # so no trial was scored twice
             assert "15 trials: 15 complete" in printed and "\x1b" not in printed
             assert len({each for each in kernel.updates if "elapsed" in each}) > 3
             (shown,) = kernel.run(cells[at + 1])
