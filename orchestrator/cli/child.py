@@ -8,14 +8,18 @@ import os
 import signal
 import threading
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType
 
 from mtmodel.common.errors import InputError
 from mtmodel.common.printable import printable
 from orchestrator.cli.interrupts import Interrupts
+from orchestrator.run.ranking import winner_of
 from orchestrator.views.terminal.console import for_a_notebook
+
+if TYPE_CHECKING:
+    from orchestrator.launch import Outcome
 
 
 def main(descriptor: int) -> None:
@@ -50,10 +54,17 @@ def _sweep(
 
     with Terminal(interrupts, _NotebookPanel(notebook) if notebook else None) as terminal:
         outcome = launch_and_show(SweepRequest(**fields), terminal)
-    if terminal.is_interrupted():
-        return KeyboardInterrupt()
+    return KeyboardInterrupt() if terminal.is_interrupted() else answer_to(outcome)
+
+
+def answer_to(outcome: "Outcome") -> str | RuntimeError:
+    """A program must not go on as if all were well when errors have left it without a result."""
     if outcome.error:
         return RuntimeError(printable("\n".join(outcome.notes)))
+    causes = [each.cause for each in outcome.history.trials.values() if each.status == "failed"]
+    if causes and winner_of(outcome.history) is None:
+        message = f"No trial completed: {causes[-1]}\n{outcome.folder.log} has the traceback."
+        return RuntimeError(printable(message))
     return str(outcome.folder.root)
 
 

@@ -3,9 +3,11 @@
 from html import unescape
 
 from offline import OfflineSweep, by_lr
+from rich.text import Text
 
 import mtsweep
 from orchestrator.views.conclusions import conclusions
+from orchestrator.views.terminal.console import for_a_notebook
 
 NAME = "<img src=x onerror=alert(1)>"
 
@@ -24,6 +26,12 @@ def test_an_ablation_shows_its_verdicts_and_ranking_with_users_text_as_text(swee
         assert expected in text and expected in unescape(page)
     assert text.count(NAME) == unescape(page).count(NAME) == 3 and page.count("<table>") == 2
     assert "<img" not in page and "\x1b" not in text + page
+
+
+def test_the_live_panel_keeps_users_text_as_text():
+    shown = for_a_notebook(Text(f"{NAME}\x1b[2J", style="bold"))
+    assert shown["text/plain"] == f"{NAME}\\x1b[2J\n"
+    assert "<img" not in shown["text/html"] and NAME in unescape(shown["text/html"])
 
 
 def test_a_long_ranking_is_cut_and_an_empty_one_says_so(sweep_file):

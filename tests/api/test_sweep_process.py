@@ -7,6 +7,7 @@ import sys
 import threading
 import uuid
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import nbformat
@@ -14,12 +15,13 @@ import psutil
 import pytest
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
-from offline import OfflineSweep
+from offline import ManualSweep, OfflineSweep
 from support import REPOSITORY, clean_environment
 from watched import Watched, becomes_true, marked, records
 
 import mtsweep
 from orchestrator.cli import main
+from orchestrator.cli.child import answer_to
 
 SCRIPT = """
 import sys
@@ -66,6 +68,17 @@ def test_a_child_that_dies_is_an_error_and_shows_its_output(monkeypatch, capsys)
     with pytest.raises(RuntimeError, match="ended with status 1"):
         mtsweep.sweep("ablation")
     assert capsys.readouterr().out == "last words\n"
+
+
+def test_errors_are_raised_and_a_divergence_is_a_result(sweep_file):
+    sweep = ManualSweep(sweep_file("search: {seeds: 2}"))
+    outcome, coordinator = replace(sweep.outcome, history=sweep.history), sweep.coordinator
+    coordinator.trial_broke(coordinator.next_trial().trial, "diverged", "not finite")
+    assert answer_to(outcome) == str(sweep.folder.root)
+    stopped = answer_to(replace(outcome, error=OSError(), notes=["The disk is full."]))
+    assert repr(stopped) == "RuntimeError('The disk is full.')"
+    coordinator.trial_broke(coordinator.next_trial().trial, "failed", "ValueError: no")
+    assert repr(answer_to(outcome)).startswith("RuntimeError('No trial completed: ValueError: no")
 
 
 @pytest.mark.slow
