@@ -13,7 +13,7 @@ from mtmodel.common.errors import InputError, describe
 from mtmodel.common.storage import is_disk_full
 from orchestrator.engine.cluster import connect
 from orchestrator.plan.definition import Definition, definition_of
-from orchestrator.plan.estimate import disk_need, seconds_needed
+from orchestrator.plan.estimate import disk_need, largest_sizes, seconds_needed
 from orchestrator.plan.plan import Plan, make_plan
 from orchestrator.plan.resources import (
     Allocation,
@@ -161,8 +161,8 @@ def _blaming_the_folder(folder: object) -> Iterator[None]:
 
 
 def _allocate(plan: Plan, nodes: list[Node]) -> Allocation:
-    weight_bytes = max(encoder.size for encoder in plan.encoders.values())
-    return allocate(plan.sweep.workers, nodes, plan.trials, worker_memory(weight_bytes))
+    memory = max(worker_memory(each.encoder, each.trained) for each in largest_sizes(plan))
+    return allocate(plan.sweep.workers, nodes, plan.trials, memory)
 
 
 class _RayExecutor:

@@ -80,6 +80,8 @@ class TrialConfig:
     variants: dict[str, Any] = field(default_factory=dict)  # by VARIANT.SETTING
     folds: int = 1
     dropout_seed: int = 0
+    lora_rank: int = 0
+    lora_alpha: float = 0.0
 
     @property
     def fold(self) -> int:
@@ -137,6 +139,7 @@ def resolve(
     sampling = "joint" if len(draws) == 1 else settings.sampling
     if compares_tasks and not is_alone and not SAMPLERS[sampling].is_joint:
         raise ImpossibleSettings(f"balancing: {settings.balancing} needs sampling: joint.")
+    lora_rank = (settings.lora_rank or 0) if settings.epochs else 0
     config = TrialConfig(
         tasks=configs,
         draws=draws,
@@ -154,6 +157,8 @@ def resolve(
         seed=settings.seed,
         folds=folds,
         dropout_seed=settings.dropout_seed if drops else 0,
+        lora_rank=lora_rank,
+        lora_alpha=settings.lora_alpha if lora_rank else 0.0,
     )
     return replace(config, variants=_variant_values(settings.variants, config))
 
@@ -262,6 +267,11 @@ def _check_trial(
                 f"frozen_layers: {settings.frozen_layers} leaves none of the encoder's "
                 f"{architecture.layers} layers to train. Lower it, or use frozen_epochs."
             )
+    if (settings.lora_rank or 0) > architecture.hidden_size:
+        raise ImpossibleSettings(
+            f"lora_rank: {settings.lora_rank} is more than the encoder's width of "
+            f"{architecture.hidden_size}. Lower it."
+        )
     if settings.max_length > architecture.max_length:
         raise ImpossibleSettings(
             f"max_length: {settings.max_length} is more than the encoder's "

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import torch
 from torch import Tensor
 
 from mtmodel.common.errors import DamagedFile, InputError, describe
@@ -22,9 +23,11 @@ from mtmodel.inference.model_files import (
     small_files,
     write_small_files,
 )
+from mtmodel.nn.encoders.pretrained import Weights
 from mtmodel.nn.encoders.tokenizer import load_tokenizer
 from mtmodel.nn.heads import HeadConfig
-from mtmodel.training.checkpoints import is_damaged, load_tensors, save_tensors
+from mtmodel.nn.lora import is_adapter, merge_adapters
+from mtmodel.training.checkpoints import is_whole, load_tensors, save_tensors
 from mtmodel.training.model import MultiTaskModel
 
 if TYPE_CHECKING:
@@ -46,13 +49,26 @@ def save_tokenizer_and_plugins(
         (folder / PLUGINS / plugin.name).write_bytes(plugin.source)
 
 
+def save_base_weights(file: Location, weights: Weights) -> None:
+    """What the adapters of a LoRA trial are merged into."""
+    if not is_whole(file):
+        save_tensors({name: torch.from_numpy(array) for name, array in weights.items()}, file)
+
+
 def export_model(
-    folder: Location, weights: Location, description: Description, encoder_files: Location
+    folder: Location,
+    weights: Location,
+    description: Description,
+    encoder_files: Location,
+    base_weights: Location,
 ) -> None:
     """An earlier model in the folder stays whole until the new weights are on disk.
 
     The old settings are deleted first and the new ones written last, so they always fit.
     """
+    alpha = description.config.lora_alpha
+    merged = dataclasses.replace(description.config, lora_rank=0, lora_alpha=0.0)
+    description = dataclasses.replace(description, config=merged)
     settings, content = folder / SETTINGS_FILE, description.to_json()
     files = small_files(description, encoder_files)
     is_same_model = settings.exists() and settings.read_bytes() == content
@@ -63,6 +79,10 @@ def export_model(
             for name in list(tensors)
             if name.startswith(_ENCODER) and not name.startswith(_FINAL_NORM)
         }
+        if any(map(is_adapter, encoder)):
+            if not base_weights.exists():
+                raise DamagedFile(base_weights)
+            encoder = merge_adapters(load_tensors(base_weights)[0] | encoder, alpha)
         with (folder / ENCODER_FILE).writing() as path:
             named = description.encoder.to_checkpoint(encoder)
             save_tensors(named, Location.of(path), {"format": "pt"})
@@ -75,8 +95,7 @@ def export_model(
 
 
 def has_whole_weights(folder: Location) -> bool:
-    files = folder / ENCODER_FILE, folder / HEADS_FILE
-    return all(file.exists() and not is_damaged(file) for file in files)
+    return is_whole(folder / ENCODER_FILE) and is_whole(folder / HEADS_FILE)
 
 
 def exported_weights(folder: Location, description: Description) -> dict[str, Tensor]:

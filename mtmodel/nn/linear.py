@@ -10,8 +10,9 @@ from torch.nn import functional
 class Linear(nn.Linear):
     """Whoever changes `weight` in place calls `refresh_copy`."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int, parts: int = 1) -> None:
         super().__init__(inputs, outputs)
+        self.parts = parts  # a checkpoint's matrices that this one stacks
         self.copy: Tensor | None = None  # not a buffer, which DDP would broadcast
         self.register_load_state_dict_post_hook(_drop_copy)
 

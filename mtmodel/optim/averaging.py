@@ -1,7 +1,7 @@
 """An exponential moving average of the weights, which is scored and kept in their place."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Generic, TypeVar
 
 import torch
@@ -19,9 +19,15 @@ def average_share(decay: float, steps: int) -> float:
 class Average(Generic[Model]):
     """A whole model of its own on each worker, so it is the same under every strategy."""
 
-    def __init__(self, trained: Model, moving: Iterable[str]) -> None:
+    def __init__(self, trained: Model, moving: Collection[str]) -> None:
         """`moving` has the objective's names of the parameters that are trained."""
-        self.model = copy.deepcopy(trained).requires_grad_(False)
+        # The others share the trained model's memory. Not its parameters, which ZeRO-3 empties.
+        shared = {
+            id(each): nn.Parameter(each.detach())
+            for name, each in trained.named_parameters(prefix="model")
+            if name not in moving
+        }
+        self.model = copy.deepcopy(trained, shared).requires_grad_(False)
         parameters = dict(self.model.named_parameters(prefix="model"))
         self._moving = {name: parameters[name] for name in moving if name in parameters}
         self._buffers = dict(self.model.named_buffers(prefix="model"))
@@ -40,7 +46,10 @@ class Average(Generic[Model]):
         return {**weights, **self.model.state_dict(prefix=_MODEL), **aside}
 
     def load(self, saved: Mapping[str, Tensor]) -> None:
-        self.model.load_state_dict({name: saved[_MODEL + name] for name in self.model.state_dict()})
+        with torch.no_grad():
+            for name, tensor in (self._moving | self._buffers).items():
+                if name in self._moving or name in saved:  # a buffer need not be saved
+                    tensor.copy_(saved[name])
 
 
 def trained_weights(saved: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -153,6 +153,10 @@ def load_tensors(file: Location) -> tuple[dict[str, Tensor], dict[str, str]]:
         return {name: content.get_tensor(name).clone() for name in names}, content.metadata() or {}
 
 
+def is_whole(file: Location) -> bool:
+    return file.exists() and not is_damaged(file)
+
+
 def is_damaged(file: Location) -> bool:
     """Whether a file of tensors or arrays is there, but cut short or no such file at all."""
     try:

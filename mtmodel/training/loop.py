@@ -97,7 +97,8 @@ class Training:
             raise OSError(f"the workers see different checkpoints in {self.checkpoints.folder}")
         if saved:
             saved = saved.named_for(self.model.architecture)
-            self.objective.load_state_dict(trained_weights(saved.weights))
+            base = self.model.base_weights("model.")
+            self.objective.load_state_dict(base | trained_weights(saved.weights))
         totals = (saved and saved.totals) or EpochTotals(epochs_done + 1)
         with suppress(Stopped):
             for phase, epochs in self.config.phase_epochs():

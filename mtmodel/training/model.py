@@ -14,6 +14,7 @@ from mtmodel.nn.encoders.architecture import Architecture
 from mtmodel.nn.encoders.packing import Packed, packing_for
 from mtmodel.nn.encoders.pretrained import Weights
 from mtmodel.nn.heads import Head
+from mtmodel.nn.lora import adapters_of, add_adapters, is_adapter
 from mtmodel.nn.pooling import POOLINGS
 from mtmodel.nn.sequences import Sequences
 from mtmodel.tasks.kinds import KINDS
@@ -41,6 +42,9 @@ class MultiTaskModel(nn.Module):
         self.head_of: dict[str, Head] = {}
         with torch.random.fork_rng(devices=[]):  # the caller's generator stays as it is
             self.encoder = architecture.build(config.norm == "pre", config.encoder_dropout or 0.0)
+            if config.lora_rank:
+                torch.default_generator.manual_seed(seed_from(config.seed, "lora"))
+                add_adapters(self.encoder, config.lora_rank, config.lora_alpha)
             for name, task in config.tasks.items():
                 # A head starts the same whichever other tasks are trained beside it.
                 torch.default_generator.manual_seed(seed_from(config.seed, "head", name))
@@ -52,7 +56,13 @@ class MultiTaskModel(nn.Module):
 
     def load_encoder(self, weights: Weights, device: torch.device) -> None:
         tensors = {name: torch.tensor(array, device=device) for name, array in weights.items()}
-        self.encoder.load_pretrained(tensors)
+        self.encoder.load_pretrained(tensors | adapters_of(self.encoder))
+
+    def base_weights(self, prefix: str = "") -> dict[str, nn.Parameter]:
+        """Under LoRA, the pre-trained weights: no phase trains them, and no checkpoint has them."""
+        named = self.encoder.named_parameters(f"{prefix}encoder") if self.config.lora_rank else ()
+        # Pre-norm's last norm is new, and so it is trained.
+        return {n: each for n, each in named if not is_adapter(n) and ".final_norm." not in n}
 
     def place(self, device: torch.device, has_fixed_calls: bool = False) -> None:
         """Move to the device. With `has_fixed_calls`, every pass calls the same modules."""

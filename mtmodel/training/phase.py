@@ -88,6 +88,8 @@ class PhaseTrainer:
     def state(self, with_optimizer: bool = True) -> State:
         weights = self.engine.weights()
         weights = self.average.in_place_of(weights) if self.average else weights
+        base = self._model.base_weights("model.")
+        weights = {name: each for name, each in weights.items() if name not in base}
         return State(weights, self.engine.optimizer_state() if with_optimizer else {})
 
     def load(self, saved: State) -> None:

@@ -19,7 +19,10 @@ def rate_multiples(objective: Objective, phase: Phase) -> dict[str, float]:
     balancer, in_balancer = objective.balancer, set(objective.balancer.parameters())
     goes_by_depth = phase.frozen_layers or phase.layer_decay != 1
     depths, multiples = _depths(model) if goes_by_depth else {}, {}
+    base = set(model.base_weights().values())
     for name, parameter in objective.named_parameters():
+        if parameter in base:
+            continue
         depth = depths.get(parameter, model.architecture.layers)
         if balancer.own_lr and parameter in in_balancer:
             multiples[name] = balancer.own_lr / phase.lr

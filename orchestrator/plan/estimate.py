@@ -1,5 +1,6 @@
 """What a sweep will cost in disk space and time, before it starts."""
 
+import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from mtmodel.training.loop import TrialInputs, batch_sampler_of
 from orchestrator.plan.pace import Pace, measure_pace
 from orchestrator.plan.plan import Plan, Resolved
 from orchestrator.plan.resources import Allocation
+from orchestrator.plan.sizes import Sizes, sizes_of
 
 _STATE = 3  # in models: the weights and the optimizer's two moments
 _BYTES_OF_A_PREDICTION = 2
@@ -38,21 +40,33 @@ class DiskNeed:
     most: float
 
 
+def largest_sizes(plan: Plan) -> list[Sizes]:
+    """For each encoder, those of the configuration that trains the most of it."""
+    ordered = sorted(plan.survey.distinct, key=lambda each: each.config.lora_rank or math.inf)
+    return [
+        sizes_of(config, plan.encoders[name].architecture, plan.encoders[name].weights)
+        for name, config in {each.encoder: each.config for each in ordered}.items()
+    ]
+
+
 def disk_need(plan: Plan, concurrent: int) -> DiskNeed:
-    search, model = plan.sweep.search, max(each.size for each in plan.encoders.values())
+    search, sizes = plan.sweep.search, largest_sizes(plan)
+    model, exported = max(each.trained for each in sizes), max(each.encoder for each in sizes)
+    base = sum(each.size for each in plan.lora_encoders.values())
     epochs = max(each.config.epochs for each in plan.survey.distinct)
     state = _STATE + any(each.config.phases[-1].averaging for each in plan.survey.distinct)
     # The best models of it and its configuration, the last state, a later one, and one on its way.
     running = model * (1 + search.folds + 3 * state)
     leaders = search.keep + max(search.keep, search.confirm) * bool(search.confirm)
     leaders = plan.survey.compared if plan.sweep.ablation else leaders
-    kept = model * (min(leaders, plan.configurations) + 2)  # best/, and the next on its way
+    kept = model * min(leaders, plan.configurations)
+    kept += base + 2 * exported  # best/, and the next on its way
     kept += model * (2 + 2 * state) * min(search.keep, plan.trials - 1)  # if trials fail
     rows = sum(len(task.dev) for task in plan.tasks.values()) // search.folds
     predictions = rows * _BYTES_OF_A_PREDICTION * (epochs if search.needs_every_epoch else 1)
     small = plan.most_trials * (predictions + _BYTES_OF_A_TRIALS_RECORDS)
     small += _feature_bytes(plan)
-    least = model * (2 if epochs == 1 else 1 + state)
+    least = base + max(model + exported, model * (1 + state) * (epochs > 1))
     return DiskNeed(least, concurrent * running + kept + small)
 
 
@@ -77,8 +91,8 @@ def seconds_needed(plan: Plan, allocation: Allocation) -> tuple[float, float]:
     trials = []
     for each in _some_configurations(plan):
         inputs, known = plan.trial_inputs[each.encoder], paces[each.encoder]
-        # On a CPU, time goes by the tokens alone.
-        key = _pace_key(each.config) if allocation.gpus else None
+        # On a CPU, time goes by the tokens and by what is trained.
+        key = bool(each.config.lora_rank), _pace_key(each.config) if allocation.gpus else None
         if key not in known and len(known) < _MOST_TIMED:
             with _threads(allocation.cpus):
                 known[key] = measure_pace(each.config, inputs, worker)
@@ -113,9 +127,14 @@ def repays_compiling(plan: Plan, allocation: Allocation) -> bool:
     share = 1 / plan.sweep.search.reduction if plan.sweep.search.prunes else 1
     trials = max(plan.trials * share / allocation.concurrent, 1)
     configs = ((each.encoder, each.config) for each in plan.survey.distinct)
-    forms = len({(name, own.encoder_dropout, own.norm, own.precision) for name, own in configs})
+    forms = len({(name, *_compiled_form(own)) for name, own in configs})
     is_long = statistics.fmean(work) * trials >= forms * _LAYER_STEPS_TO_COMPILE
     return allocation.gpus > 0 and is_long and forms <= _MOST_COMPILED_FORMS
+
+
+def _compiled_form(config: TrialConfig) -> tuple[object, ...]:
+    lora = config.lora_rank, config.lora_alpha
+    return config.encoder_dropout, config.norm, config.precision, lora
 
 
 def _some_configurations(plan: Plan) -> list[Resolved]:
@@ -132,7 +151,7 @@ def trial_seconds(
     config: TrialConfig, inputs: TrialInputs, pace: Pace, allocation: Allocation
 ) -> float:
     sampler, width = batch_sampler_of(config), inputs.architecture.hidden_size
-    model_bytes = sum(array.nbytes for array in inputs.weights.values())
+    model_bytes = sizes_of(config, inputs.architecture, inputs.weights).trained
     seconds = _SECONDS_TO_START_A_TRIAL + model_bytes / _BYTES_WRITTEN_IN_A_SECOND
     tokens = inputs.tokens_for(config)
     for phase, epochs in config.phase_epochs():

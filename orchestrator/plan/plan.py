@@ -20,6 +20,7 @@ from mtmodel.training.loop import TrialInputs
 from orchestrator.plan.encoders import load_encoder
 from orchestrator.plan.label_settings import require_takers
 from orchestrator.plan.resolved import Resolved
+from orchestrator.plan.sizes import require_linear_layers
 from orchestrator.plan.survey import Survey, survey_ablation, survey_space
 from orchestrator.spec.space import Values, label
 from orchestrator.spec.sweep import Sweep
@@ -124,6 +125,15 @@ class Plan:
             return survey_ablation(self.sweep, self._resolve_arm)
         return survey_space(self.sweep, self._resolve_point)
 
+    @property
+    def lora_encoders(self) -> dict[str, Pretrained]:
+        """Those that some trial may train with LoRA. A sample of the space could miss one."""
+        sweep, survey = self.sweep, self.survey
+        is_asked = sweep.trial.get("lora_rank") or "lora_rank" in sweep.space.searched_keys()
+        if is_asked and not survey.is_exhaustive:
+            return self.encoders
+        return {e.encoder: self.encoders[e.encoder] for e in survey.distinct if e.config.lora_rank}
+
     def configurations_at(self, point: Values) -> list[Resolved]:
         """For one of the survey's points."""
         return self._resolve_arm(point) if self.sweep.ablation else [self._resolve_point(point)]
@@ -181,6 +191,8 @@ def make_plan(sweep: Sweep) -> Plan:
     plan = Plan(sweep, tasks, encoders, make_formula(sweep.score, metrics, targets), heads)
     if not plan.survey.distinct:
         raise InputError("\n".join(plan.survey.impossible[:5]))
+    for name, encoder in plan.lora_encoders.items():
+        require_linear_layers(name, encoder.architecture)
     for each in plan.survey.distinct:
         _check_strategy(sweep, each.config)
         if (

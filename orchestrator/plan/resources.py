@@ -55,9 +55,9 @@ def with_room(nodes: Sequence[Node], workers: Workers) -> list[Node]:
     return [*nodes, *[Node(workers.cpus or 1, int(gpus), math.inf)] * (workers.per_trial * trials)]
 
 
-def worker_memory(weight_bytes: int) -> float:
-    """A rough need: weights, gradients, two moments, activations, and Python with torch."""
-    return 7 * weight_bytes + 1e9
+def worker_memory(weight_bytes: int, trained_bytes: int) -> float:
+    """A rough need: weights and activations, gradients and two moments, and Python with torch."""
+    return 4 * weight_bytes + 3 * trained_bytes + 1e9
 
 
 def allocate(workers: Workers, nodes: Sequence[Node], trials: int, memory: float = 1) -> Allocation:

@@ -26,6 +26,7 @@ class RunFolder:
         self.leases, self.log = root / "leases", root / "sweep.log"
         self.best, self.report = root / "best", root / "report.html"
         self.reproduce = root / "reproduce"
+        self.pretrained = root / "pretrained"
         self.features = root / "features"  # frozen encoders' vectors, until the run has finished
 
     def trial(self, trial_id: str) -> TrialFolder:
@@ -37,6 +38,10 @@ class RunFolder:
     def encoder_files(self, encoder_id: str) -> Location:
         """An encoder's tokenizer and the plug-ins, which go into every exported model."""
         return self.root / "encoders" / encoder_id[:12]
+
+    def base_weights(self, encoder_id: str) -> Location:
+        """A pre-trained encoder, of which its LoRA trials hold no copy."""
+        return self.pretrained / f"{encoder_id[:12]}.safetensors"
 
     def feature_store(self, encoder_id: str) -> Location:
         return self.features / encoder_id[:12]
@@ -90,7 +95,7 @@ class RunFolder:
     def claim(self, definition: "Definition") -> None:
         """Call it with the lease held."""
         self.require(definition)
-        for part in (self.root, self.ledger, self.best, self.reproduce):
+        for part in (self.root, self.ledger, self.best, self.reproduce, self.pretrained):
             part.discard_partial_files()
         # An older run gets records of today's format from here on.
         manifest = {"format_version": FORMAT_VERSION, "definition": definition.entries}

@@ -118,5 +118,7 @@ def export_trial(folder: RunFolder, history: History, trial: Trial, target: Loca
         dev = {task: result.dev(task) for task in trial.best.dev}
         origin = description.origin | {"score": result.score, "dev": dev, "folds": folds}
         description = replace(description, origin=origin)
-    encoder_files = folder.encoder_files(description.encoder_id)
-    export_model(target, files.weights_file(trial.best.epoch), description, encoder_files)
+    weights, encoder = files.weights_file(trial.best.epoch), description.encoder_id
+    export_model(
+        target, weights, description, folder.encoder_files(encoder), folder.base_weights(encoder)
+    )

@@ -5,7 +5,7 @@ import importlib.metadata
 from contextlib import suppress
 
 from mtmodel.config.settings import TaskSettings
-from mtmodel.inference.export import save_tokenizer_and_plugins
+from mtmodel.inference.export import save_base_weights, save_tokenizer_and_plugins
 from orchestrator.plan.plan import Plan
 from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder
@@ -22,6 +22,8 @@ def prepare_folder(folder: RunFolder, plan: Plan) -> None:
         save_tokenizer_and_plugins(
             folder.encoder_files(encoder.fingerprint), encoder.tokenizer, plan.sweep.plugins
         )
+    for encoder in plan.lora_encoders.values():
+        save_base_weights(folder.base_weights(encoder.fingerprint), encoder.weights)
 
 
 def launch_record(plan: Plan, command: list[str], auto_precision: str) -> Launched:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from mtmodel.common.storage import Location
-from mtmodel.training.checkpoints import is_damaged
+from mtmodel.training.checkpoints import is_whole
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.ledger import Ledger
 from orchestrator.run.records import Started
@@ -26,16 +26,12 @@ class Takeover:
         files, own = self._source.trial(trial.id), self._folder.trial(trial.id)
         epochs = trial.epochs if self._needs_every_epoch else [trial.best]
         needed = [files.predictions_file(each.epoch) for each in epochs]
-        if not all(map(_is_whole, needed)):
+        if not all(map(is_whole, needed)):
             return False
-        for file in [*needed, *filter(_is_whole, [files.weights_file(trial.best.epoch)])]:
+        for file in [*needed, *filter(is_whole, [files.weights_file(trial.best.epoch)])]:
             with file.reading() as path:
                 (own.folder / file.name).copy_from(path)
         ledger.append(replace(started, epochs_done=0, taken_from=str(self._source.root)))
         for epoch in trial.epochs:
             ledger.append(epoch)
         return True
-
-
-def _is_whole(file: Location) -> bool:
-    return file.exists() and not is_damaged(file)

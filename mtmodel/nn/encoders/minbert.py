@@ -123,7 +123,7 @@ class _Layer(nn.Module):
         super().__init__()
         width = config.width
         self.pre_norm, self.drops_attention_output = pre_norm, config.drops_attention_output
-        self.qkv = Linear(width, 3 * width)
+        self.qkv = Linear(width, 3 * width, parts=3)
         self.attention_out = Linear(width, width)
         self.attention_norm = nn.LayerNorm(width, config.norm_eps)
         self.expand = Linear(width, config.inner_width)
