@@ -134,5 +134,6 @@ BUILT_IN = {
     | {"pair": "concat", "head_layers": 2, "head_activation": "relu", "schedule": "constant"},
     "paced": {"train_tasks": ["sts"], "paced_by": ["sst"], "sampling": "round_robin"}
     | {"averaging": 0.8, "pair": "concat_cosine", "per_task.sts.loss": "mse"},
+    "lora": {"lora_rank": 2, "lora_alpha": 4.0, "averaging": 0.8, "pooling": "pooler"},
     "bf16": {"precision": "bf16", "averaging": 0.8},
 }

@@ -88,6 +88,8 @@ def write_foreign(folder, task_folder, model_type):
     sizes["hidden_dim" if model_type == "distilbert" else "intermediate_size"] = 32
     if model_type == "deberta-v2":
         sizes |= {"relative_attention": True, "pos_att_type": ["p2c", "c2p"]}
+    if model_type == "squeezebert":
+        sizes["embedding_size"] = 16
     if model_type == "electra":
         sizes["embedding_size"] = 8
     if "roberta" in model_type or model_type == "data2vec-text":

@@ -61,8 +61,8 @@ class MultiTaskModel(nn.Module):
     def base_weights(self, prefix: str = "") -> dict[str, nn.Parameter]:
         """Under LoRA, the pre-trained weights: no phase trains them, and no checkpoint has them."""
         named = self.encoder.named_parameters(f"{prefix}encoder") if self.config.lora_rank else ()
-        # Pre-norm's last norm is new, and so it is trained.
-        return {n: each for n, each in named if not is_adapter(n) and ".final_norm." not in n}
+        new = f"{prefix}encoder.final_norm."  # of pre-norm minBERT
+        return {n: each for n, each in named if not is_adapter(n) and not n.startswith(new)}
 
     def place(self, device: torch.device, has_fixed_calls: bool = False) -> None:
         """Move to the device. With `has_fixed_calls`, every pass calls the same modules."""

@@ -24,9 +24,10 @@ ADAMW, YOGI = {"optimizer": "adamw", "lr": 2e-3}, {"optimizer": "yogi", "lr": 5e
 ONE_STEP = {"epochs": 1, "steps_per_epoch": 1, "warmup": 0.0}
 # After one plain step at a rate of 1, a weight has moved by its gradient.
 GRADIENT = ONE_STEP | {"optimizer": "sgd", "lr": 1.0, "weight_decay": 0.0, "clip": None}
-PCGRAD = {"balancing": "pcgrad"}
+PCGRAD, BF16 = {"balancing": "pcgrad"}, {"precision": "bf16"}
 RECIPE = {"head_lr": 5e-3, "layer_decay": 0.5, "frozen_layers": 1, "averaging": 0.8}
 RECIPE |= {"swap_pairs": True, "per_task.sst.loss": "ordinal", "pooling": "cls"}
+LORA = {"lora_rank": 3, "lora_alpha": 12.0, "steps_per_epoch": 3}
 TRIALS = {
     "gradient": GRADIENT,
     "pcgrad gradient": GRADIENT | PCGRAD,
@@ -39,6 +40,8 @@ TRIALS = {
     "frozen first": ADAMW | {"frozen_epochs": 1, "epochs": 1, "per_task.sts.pair": "cosine"},
     "frozen pcgrad": YOGI | PCGRAD | {"frozen_epochs": 1, "epochs": 1, "norm": "pre"},
     "recipe": ADAMW | RECIPE,
+    "lora": ADAMW | LORA | {"frozen_epochs": 1, "averaging": 0.8, "per_task.sst.pooling": "pooler"},
+    "lora pcgrad": SGD | LORA | PCGRAD | {"epochs": 1, "norm": "pre"},
     "a task ablated": SGD | {"train_tasks": ["sst", "sts"], "head_layers": 2},
     "sst alone in a step": ADAMW
     | ONE_STEP
@@ -46,6 +49,7 @@ TRIALS = {
 }
 FRUGAL = {"micro_batch_size": 1, "activation_checkpointing": True}
 FRUGAL_TRIALS = ("gradient", "pcgrad gradient", "annealed uncertainty", "frozen first", "recipe")
+FRUGAL_TRIALS += ("lora",)
 OFFLOAD = {"zero_optimization": {"offload_optimizer": {"device": "cpu"}, "sub_group_size": 2000}}
 ON_THREE = ("gradient", "pcgrad gradient", "shuffled batches adamw")
 FOREIGN = SGD | {"batch_size": 15, "steps_per_epoch": 2, "epochs": 1}
@@ -92,6 +96,13 @@ def two(lab, huggingface_lab, case, alone, tmp_path_factory):
         )
         upper = huggingface_lab.config(BASE | FOREIGN | {"frozen_layers": 1})
         cases["upper", strategy] = Case(upper, execution, trial_inputs=huggingface_lab.trial_inputs)
+        adapted = huggingface_lab.config(BASE | FOREIGN | LORA)
+        cases["huggingface lora", strategy] = Case(
+            adapted, execution, trial_inputs=huggingface_lab.trial_inputs
+        )
+        halfway = alone(case(RESUMED | LORA, stop_after=1)).checkpoints
+        cases["resumed lora", strategy] = case(RESUMED | LORA, strategy, resume=(halfway, 1))
+        cases["bf16 lora", strategy] = case(GRADIENT | LORA | ONE_STEP | BF16, strategy)
         cases["dropout", strategy] = case(ONE_STEP | {"encoder_dropout": 0.5}, strategy)
         cases["overlapped", strategy] = case(
             RESUMED | {"epochs": 4}, strategy, stop_after=2, overlaps=True
@@ -228,6 +239,18 @@ def test_another_kind_of_encoder_trains_the_same_on_two_workers(
     assert_same(
         two["huggingface", strategy], run_alone(case, huggingface_lab.trial_inputs, tmp_path)
     )
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_lora_does_too_and_resumes_and_saves_the_same(two, alone, case, huggingface_lab, strategy):
+    config = huggingface_lab.config(BASE | FOREIGN | LORA)
+    expected = alone(Case(config, trial_inputs=huggingface_lab.trial_inputs))
+    assert_same(two["huggingface lora", strategy], expected)
+    assert_same(two["resumed lora", strategy], alone(case(RESUMED | LORA)))
+    both = two["lora", strategy][0], alone(case(TRIALS["lora"]))
+    assert distance(*(load_tensors(e.checkpoints.weights_file(3))[0] for e in both)) < 1e-5
+    in_fp32 = alone(case(GRADIENT | LORA | ONE_STEP)).weights
+    assert 1e-5 < distance(two["bf16 lora", strategy][0].weights, in_fp32) < 2e-2
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)

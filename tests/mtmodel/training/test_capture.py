@@ -53,6 +53,13 @@ def test_steps_replayed_on_other_batches_equal_the_real_ones(lab, name, micro_ba
     assert_same(captured, plain)
 
 
+def test_lora_is_replayed_on_the_bf16_copies(lab):
+    settings = BUILT_IN["lora"] | BUILT_IN["bf16"] | {"balancing": "pcgrad"}
+    captured, (runner,) = train(lab, settings, True)
+    assert runner.failure is None and runner._recorder.replays >= 8
+    assert_same(captured, train(lab, settings, False)[0])
+
+
 def test_class_weights_need_no_copy_from_the_host(lab, monkeypatch):
     labels = dataclasses.replace(lab.tasks["sst"].labels, weights=(0.5, 1.0, 2.0, 1.0, 0.5))
     monkeypatch.setitem(lab.tasks, "sst", dataclasses.replace(lab.tasks["sst"], labels=labels))
