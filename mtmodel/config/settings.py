@@ -76,7 +76,7 @@ class TrialSettings(_SharedKeys):
     layer_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
     frozen_layers: Annotated[int, Field(ge=0)] = 0
     lora_rank: Annotated[int, Field(ge=0)] | None = None  # as 0: all weights are trained
-    lora_alpha: Positive = 256.0
+    lora_alpha: Positive = 256.0  # high, so that adapters learn at the default lr
     averaging: Share = 0.0
     weight_decay: Annotated[float, Field(ge=0, le=1e30)] = 0.01
     schedule: Annotated[str, AfterValidator(SCHEDULES.check)] = "linear"

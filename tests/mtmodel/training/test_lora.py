@@ -7,7 +7,7 @@ import peft
 import pytest
 import torch
 from replay import gpu_kernels
-from support import CPU, NO_DROPOUT, Lab, distance, pack, weights_of, write_foreign
+from support import CPU, NO_DROPOUT, TINY, Lab, distance, pack, weights_of, write_foreign
 from transformers import AutoModel
 
 from mtmodel.config.execution import Execution
@@ -17,6 +17,7 @@ from mtmodel.nn.lora import adapters_of, is_adapter, merge_adapters
 from mtmodel.training.checkpoints import CheckpointClock, load_tensors
 from mtmodel.training.model import MultiTaskModel
 from mtmodel.training.scoring import outputs_of
+from orchestrator.spec.trial_keys import DEFAULTS
 
 LORA = {"lora_rank": 2, "lora_alpha": 6.0, "steps_per_epoch": 3, "lr": 1e-2, "warmup": 0.0}
 
@@ -199,3 +200,20 @@ def test_the_layers_compile_whole_with_their_adapters(lab, monkeypatch, precisio
         assert distance(steps(True), steps(False)) < (1e-6 if precision == "fp32" else 1e-4)
     finally:
         torch.compiler.reset()
+
+
+@pytest.mark.slow
+def test_at_the_default_rate_the_default_alpha_moves_an_encoder_about_as_far_as_fine_tuning(
+    task_file, tmp_path
+):
+    lab = Lab(task_file, TINY, tmp_path)
+
+    def states(training):
+        return training.model.encoder.eval()(pack(one_pair(lab, training.model)))
+
+    start = states(lab.training({}))
+    full, default, usual = (
+        (states(lab.train({"lr": DEFAULTS["lr"]} | each)) - start).norm().item()
+        for each in ({}, {"lora_rank": 8}, {"lora_rank": 8, "lora_alpha": 16})
+    )
+    assert usual < full / 10 < full / 3 < default < full
