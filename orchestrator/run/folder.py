@@ -28,8 +28,9 @@ class RunFolder:
         self.leases, self.log = root / "leases", root / "sweep.log"
         self.best, self.report = root / "best", root / "report.html"
         self.reproduce = root / "reproduce"
+        self.pretrained = root / "pretrained"
         self.features = root / "features"  # frozen encoders' vectors, until the run has finished
-        self.pretrained = root / "pretrained"  # the phases of `pretrain_tasks`, for as long
+        self.phases = root / "phases"  # those of `pretrain_tasks`, for as long
 
     def trial(self, trial_id: str) -> TrialFolder:
         return TrialFolder(self.root / "trials" / trial_id)
@@ -41,6 +42,10 @@ class RunFolder:
         """An encoder's tokenizer and the plug-ins, which go into every exported model."""
         return self.root / "encoders" / encoder_id[:12]
 
+    def base_weights(self, encoder_id: str) -> Location:
+        """A pre-trained encoder, of which its LoRA trials hold no copy."""
+        return self.pretrained / f"{encoder_id[:12]}.safetensors"
+
     def feature_store(self, encoder_id: str) -> Location:
         return self.features / encoder_id[:12]
 
@@ -48,10 +53,10 @@ class RunFolder:
         return [e for e in self.features.children() if _ID.fullmatch(e.name)]
 
     def pretrained_phase(self, phase_id: str, seed: int) -> Location:
-        return self.pretrained / digest([phase_id, seed])[:12]
+        return self.phases / digest([phase_id, seed])[:12]
 
     def pretrained_phases(self) -> list[TrialFolder]:
-        return [TrialFolder(e) for e in self.pretrained.children() if _ID.fullmatch(e.name)]
+        return [TrialFolder(e) for e in self.phases.children() if _ID.fullmatch(e.name)]
 
     def is_run(self) -> bool:
         return self.manifest.exists()
@@ -99,7 +104,7 @@ class RunFolder:
     def claim(self, definition: "Definition") -> None:
         """Call it with the lease held."""
         self.require(definition)
-        for part in (self.root, self.ledger, self.best, self.reproduce):
+        for part in (self.root, self.ledger, self.best, self.reproduce, self.pretrained):
             part.discard_partial_files()
         # An older run gets records of today's format from here on.
         manifest = {"format_version": FORMAT_VERSION, "definition": definition.entries}

@@ -10,8 +10,10 @@ class Encoder(nn.Module):
     head_width: int | None = None  # set by an encoder that computes on packed tokens
     is_capturable = False  # a CUDA graph can replay it
 
-    def forward(self, packed: Packed, firsts_only: bool = False) -> Tensor:
-        """The last hidden state, [tokens, width], or that of each sequence's first token."""
+    def forward(
+        self, packed: Packed, firsts_only: bool = False, read: Tensor | None = None
+    ) -> Tensor:
+        """The last hidden state of all tokens, of each sequence's first, or of those at `read`."""
         raise NotImplementedError
 
     def pool(self, first_states: Tensor) -> Tensor:

@@ -30,7 +30,9 @@ class HuggingFaceEncoder(Encoder):
         self._takes_segments = takes_segments
         self._padding = config.get("pad_token_id") or 0
 
-    def forward(self, packed: Packed, firsts_only: bool = False) -> Tensor:
+    def forward(
+        self, packed: Packed, firsts_only: bool = False, read: Tensor | None = None
+    ) -> Tensor:
         groups = packed.groups
         assert groups
         sizes = [mask.numel() for mask in groups.key_masks]
@@ -45,7 +47,8 @@ class HuggingFaceEncoder(Encoder):
                 inputs["token_type_ids"] = segments[group].view_as(mask)
             output = self.inner(**inputs, attention_mask=mask.long(), return_dict=True)
             states.append(output.last_hidden_state.flatten(0, 1))
-        slots = groups.slot_of_token[packed.offsets[:-1]] if firsts_only else groups.slot_of_token
+        read = packed.offsets[:-1] if firsts_only else read
+        slots = groups.slot_of_token if read is None else groups.slot_of_token[read]
         return torch.cat(states).index_select(0, slots)
 
     def pool(self, first_states: Tensor) -> Tensor:
