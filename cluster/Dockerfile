@@ -15,7 +15,7 @@ COPY mtsweep /opt/mtsweep/mtsweep
 COPY orchestrator /opt/mtsweep/orchestrator
 COPY search_spaces /opt/mtsweep/search_spaces
 RUN pip install --no-cache-dir --constraint /opt/mtsweep/constraints.txt \
-    "/opt/mtsweep[deepspeed,dashboards]"
+    "/opt/mtsweep[cagrad,deepspeed,dashboards]"
 
 # The launcher mounts its token at $HOME/.ray/auth_token, and takes /root if ENV has no HOME.
 # Only uid 1000, the host's `ubuntu`, can read the token. Docker would make the folder as root.

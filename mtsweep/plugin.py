@@ -3,7 +3,8 @@
 from mtmodel.common.registry import Settings
 from mtmodel.nn.losses import LOSSES, BinaryCrossEntropy, CrossEntropy, Loss, SquaredError
 from mtmodel.nn.pooling import POOLINGS, Pooling
-from mtmodel.optim.balancing import BALANCERS, Balancer
+from mtmodel.optim.balancers import BALANCERS
+from mtmodel.optim.balancing import Balancer
 from mtmodel.optim.optimizers import OPTIMIZERS
 
 __all__ = [

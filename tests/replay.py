@@ -121,13 +121,16 @@ def flash_attention_on_a_cpu():
         yield
 
 
-# Between them: every built-in variant, and every key that changes what a step runs.
+ON_THE_HOST = ("upgrad", "cagrad", "mgda")  # balancers that are never captured
+# Between them: every other built-in variant, and every key that changes what a step runs.
 BUILT_IN = {
     "defaults": {},
     "idle heads": {"sampling": "round_robin", "optimizer": "yogi", "pooling": "pooler"},
     "uncertainty": {"sampling": "annealed", "balancing": "uncertainty", "optimizer": "sgd"}
     | {"pair": "cosine", "head_layers": 2, "head_activation": "tanh", "per_task.para.loss": "bce"},
     "pcgrad": {"balancing": "pcgrad", "pair": "enhanced", "pooling": "max", "clip": 0.05},
+    "famo": {"balancing": "famo", "per_task.sst.weight": 2.0},
+    "gradnorm": {"balancing": "gradnorm", "per_task.sst.weight": 2.0},
     "recipe": {"rdrop": 1.0, "averaging": 0.8, "swap_pairs": True, "pooling": "cls"}
     | {"per_task.sst.loss": "ordinal", "layer_decay": 0.5, "head_lr": 3e-2, "norm": "pre"},
     "frozen": {"frozen_epochs": 3, "frozen_layers": 1, "sampling": "proportional", "clip": None}

@@ -18,7 +18,7 @@ from mtmodel.nn.heads import HeadConfig
 from mtmodel.nn.losses import LOSSES
 from mtmodel.nn.pairs import pair_type
 from mtmodel.nn.pooling import POOLINGS
-from mtmodel.optim.balancing import BALANCERS
+from mtmodel.optim.balancers import BALANCERS
 from mtmodel.tasks.sampling import SAMPLERS
 from mtmodel.tasks.splitting import fold_of
 from mtmodel.tasks.task import Task
@@ -132,8 +132,9 @@ def resolve(
         for name in sorted({*names, *(settings.paced_by or ())})
     }
     drops = encoder_drops or any(task.dropout for task in configs.values())
-    is_alone = len(names) == 1  # one task needs no PCGrad
-    compares_tasks = BALANCERS[settings.balancing].compares_gradients
+    is_alone = len(names) == 1  # one task has none to be compared with
+    balancer = BALANCERS[settings.balancing]
+    compares_tasks = balancer.compares_gradients or balancer.compares_losses
     sampling = "joint" if len(draws) == 1 else settings.sampling
     if compares_tasks and not is_alone and not SAMPLERS[sampling].is_joint:
         raise ImpossibleSettings(f"balancing: {settings.balancing} needs sampling: joint.")

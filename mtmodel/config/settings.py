@@ -10,7 +10,7 @@ from mtmodel.nn.heads import ACTIVATIONS
 from mtmodel.nn.losses import LOSSES
 from mtmodel.nn.pairs import PAIRS
 from mtmodel.nn.pooling import POOLINGS
-from mtmodel.optim.balancing import BALANCERS
+from mtmodel.optim.balancers import BALANCERS
 from mtmodel.optim.optimizers import OPTIMIZERS
 from mtmodel.optim.schedules import SCHEDULES
 from mtmodel.tasks.sampling import SAMPLERS

@@ -87,7 +87,11 @@ class Engine:
         """This worker's gradient of the loss, by parameter. It does not touch `.grad`."""
         found = torch.autograd.grad(loss, list(self._parameters.values()), allow_unused=True)
         named = zip(self._parameters, found, strict=True)
-        return {name: each.to_dense().contiguous() for name, each in named if each is not None}
+        return {
+            name: each if each.is_sparse and self._word_gradient else each.to_dense().contiguous()
+            for name, each in named
+            if each is not None
+        }
 
     def set_gradients(self, gradient: Mapping[str, Tensor]) -> None:
         for name, tensor in gradient.items():

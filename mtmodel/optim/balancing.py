@@ -1,28 +1,32 @@
 """From the tasks' losses, or their gradients, to one gradient.
 
-A balancer is a function of tensors. It never sees the model, and waits for no value.
+A balancer is a function of tensors. It never sees the model. The built-in ones are in `balancers/`.
 """
 
 import itertools
-import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated
 
 import numpy as np
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
-from mtmodel.common.registry import Registry, Settings
+from mtmodel.common.registry import Registry
+from mtmodel.optim.word_gradient import keep_used_rows, with_rows
 
 _ELEMENTS_IN_A_DOT = 2**23  # a longer sum in fp32 would lose its small terms on a CPU
-_LOWEST_LOG_VARIANCE = -math.log(100)
 
 
 class Balancer(nn.Module):
     """The base class is the joint loss: the sum over the tasks in the step."""
 
     compares_gradients = False  # if so, each task gets a pass of its own, and `weigh` is called
+    compares_losses = False  # if so, `before_step` is called; with one pass, `after_step` too
+    # If not, `weigh` gets the dot products of unweighted gradients. A method that evens them out
+    # would otherwise cancel a task's `weight`, or reverse it.
+    sees_task_weights = True
+    needs_host = False  # it waits for a value, so no CUDA graph can replay it
+    extra: tuple[str, str] | None = None  # a module that it needs, and mtsweep's extra that has it
+    step_weights: Tensor | None = None  # for the notes: those of the losses in this step
     own_lr: float | None = None  # the peak rate of its parameters, if not the heads'
 
     def __init__(self, tasks: Sequence[str]) -> None:
@@ -31,6 +35,12 @@ class Balancer(nn.Module):
 
     def forward(self, losses: Mapping[str, Tensor]) -> Tensor:
         return torch.stack(list(losses.values())).sum()
+
+    def before_step(self, losses: Mapping[str, Tensor]) -> None:
+        """Each task's loss on the rows of all workers, without its `weight`."""
+
+    def after_step(self, losses: Mapping[str, Tensor]) -> None:
+        """The same rows' losses after the update."""
 
     def draw(self, tasks: int, random: np.random.Generator) -> np.ndarray | None:
         """A step's random choices, made on the host."""
@@ -44,57 +54,15 @@ class Balancer(nn.Module):
 BALANCERS: Registry[type[Balancer]] = Registry(sum=Balancer)
 
 
-class UncertaintySettings(Settings):
-    # Adam moves a parameter by about its rate in a step, and an s has to move by 1 or more.
-    lr: Annotated[float, Field(gt=0, le=1)] | None = 0.025
-
-
-@BALANCERS.register("uncertainty", settings=UncertaintySettings, revision=1)
-class Uncertainty(Balancer):
-    """Kendall et al. (2018): the sum of exp(-s) loss + s, with a learnt s for each task."""
-
-    def __init__(self, tasks: Sequence[str], settings: UncertaintySettings) -> None:
-        super().__init__(tasks)
-        self.own_lr = settings.lr
-        # One parameter for each task, so that the optimizer leaves an idle task's alone.
-        for number in range(len(tasks)):
-            self.register_parameter(f"log_variance_{number}", nn.Parameter(torch.zeros(1)))
-
-    def forward(self, losses: Mapping[str, Tensor]) -> Tensor:
-        s = torch.cat([getattr(self, f"log_variance_{self.tasks.index(task)}") for task in losses])
-        # Without the bound, the weight of a task whose loss has reached 0 would grow for ever.
-        penalties = s.clamp(min=_LOWEST_LOG_VARIANCE)
-        return (torch.exp(-s) * torch.stack(list(losses.values())) + penalties).sum()
-
-
-@BALANCERS.register("pcgrad")
-class PCGrad(Balancer):
-    """Yu et al. (2020): each task's gradient loses what opposes the others', in a random order."""
-
-    compares_gradients = True
-
-    def draw(self, tasks: int, random: np.random.Generator) -> np.ndarray:
-        return np.array([random.permutation(tasks) for _ in range(tasks)])
-
-    def weigh(self, gram: Tensor, draws: Tensor | None) -> Tensor:
-        """A projected gradient is a mix of the original ones, so their dot products are enough."""
-        assert draws is not None
-        identity = torch.eye(len(gram), dtype=gram.dtype, device=gram.device)
-        mixes = identity
-        for others in draws.T:  # for each task, the one that it is projected against next
-            dots, sizes = (mixes * gram[others]).sum(dim=1), gram.diagonal()[others]
-            opposed = torch.where((dots < 0) & (sizes > 0), dots / sizes, 0)
-            mixes = mixes - opposed[:, None] * identity[others] * (1 - identity)
-        return mixes.sum(dim=0)
-
-
 def combine(
     gradients: Sequence[dict[str, Tensor]], weigh: Callable[[Tensor], Tensor]
-) -> tuple[dict[str, Tensor], Tensor]:
-    """The weighted sum of the tasks' gradients, and their Gram matrix. It empties `gradients`.
+) -> tuple[dict[str, Tensor], Tensor, Tensor]:
+    """The weighted sum of the tasks' gradients, the weights and the Gram matrix.
 
     A parameter that one task alone uses, such as its head's, keeps that task's gradient.
+    This empties `gradients`.
     """
+    sparse = keep_used_rows(gradients)
     by_users: dict[tuple[int, ...], dict[str, torch.Size]] = {}
     for name, size in {name: t.shape for each in gradients for name, t in each.items()}.items():
         users = tuple(task for task, own in enumerate(gradients) if name in own)
@@ -123,7 +91,8 @@ def combine(
         sizes = by_users[first, *others]
         parts = total.split([size.numel() for size in sizes.values()])
         combined |= {name: part.view(sizes[name]) for name, part in zip(sizes, parts, strict=True)}
-    return combined, gram
+    combined |= {name: with_rows(combined[name], *own) for name, own in sparse.items()}
+    return combined, weights, gram
 
 
 def conflict_notes(tasks: Sequence[str], gram: np.ndarray) -> dict[str, float]:

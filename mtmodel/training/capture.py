@@ -17,6 +17,7 @@ from mtmodel.common.errors import describe
 from mtmodel.common.transfer import as_bytes, shape_of, to_device, views_of
 from mtmodel.config.settings import VARIANTS
 from mtmodel.distributed import GroupWorker, Worker
+from mtmodel.optim.balancers import BALANCERS
 from mtmodel.training.batches import Batch
 from mtmodel.training.model import MultiTaskModel
 from mtmodel.training.step import Step
@@ -195,6 +196,8 @@ def why_uncaptured(model: MultiTaskModel, worker: Worker) -> str | None:
         return "it has activation_checkpointing"
     if not model.encoder.is_capturable:
         return "its encoder runs on transformers' own code"
+    if BALANCERS[model.config.balancing].needs_host:
+        return f"balancing: {model.config.balancing} finds its weights on the host"
     for key, name in model.config.variants_used():
         if not VARIANTS[key].is_capturable(name):
             return f"{key}: {name} is a plug-in that is not registered with capturable=True"

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from mtmodel.common.transfer import Array
-from mtmodel.optim.balancing import BALANCERS, Balancer
+from mtmodel.optim.balancers import BALANCERS
+from mtmodel.optim.balancing import Balancer
 from mtmodel.training.model import EncoderInput, MultiTaskModel
 
 

@@ -30,9 +30,12 @@ class StepResult:
     def read(values: np.ndarray, tasks: Sequence[str]) -> "StepResult":
         """From the vector that a step returns."""
         count = len(tasks)
-        losses, gram = values[1 : 1 + count].tolist(), values[1 + count :]
-        notes = conflict_notes(tasks, gram.reshape(count, count)) if len(gram) else {}
-        return StepResult(bool(values[0]), dict(zip(tasks, losses, strict=True)), notes)
+        losses, weights, gram = np.split(values[1:], [count, 2 * count])
+        notes = {f"weight/{task}": float(each) for task, each in zip(tasks, weights, strict=False)}
+        if len(gram):
+            # A frozen encoder leaves no gradient to weigh.
+            notes = notes | conflict_notes(tasks, gram.reshape(count, count)) if gram.any() else {}
+        return StepResult(bool(values[0]), dict(zip(tasks, losses.tolist(), strict=True)), notes)
 
 
 class Step:
@@ -46,6 +49,11 @@ class Step:
         self._objective, self.engine = objective, engine
         self._average, self._worker = average, worker
         model = objective.model
+        self._trains_encoder = any(each.requires_grad for each in model.encoder.parameters())
+        self._task_weights = {
+            name: torch.tensor(task.weight, dtype=torch.float64, device=worker.device)
+            for name, task in model.config.tasks.items()
+        }
         self._takes_tensor_rate = OPTIMIZERS.is_capturable(model.config.optimizer)
         # Other people's code may use an operation that has no repeatable kernel.
         self._is_built_in = model.encoder.is_capturable and not any(
@@ -62,17 +70,57 @@ class Step:
             return torch.cat([each.double().flatten() for each in results])
 
     def _train(self, batch: Batch) -> list[Tensor]:
-        balancer, gram = self._objective.balancer, []
-        if balancer.compares_gradients:
-            gradients, task_losses = zip(*map(self._task_gradient, batch.gradients), strict=True)
-            combined, products = combine(gradients, lambda gram: balancer.weigh(gram, batch.draws))
-            self.engine.set_gradients(combined)
-            losses, gram = torch.cat(task_losses), [products]
-        else:
-            losses = self._backward(batch.gradients[0])
+        balancer = self._objective.balancer
         tasks = [task for first, *_ in batch.gradients for task in first.tasks]
         rate = batch.rate if self._takes_tensor_rate else float(batch.rate)
-        return [self.engine.update(rate, tasks), losses, *gram]
+        if balancer.compares_gradients:
+            results = self._combine_gradients(batch, tasks)
+            return [self.engine.update(rate, tasks), *results]
+        (micro_batches,) = batch.gradients
+        measures = balancer.compares_losses and self._trains_encoder
+        if measures:
+            balancer.before_step(self._measure(micro_batches))
+        losses = self._backward(micro_batches)
+        is_finite = self.engine.update(rate, tasks)
+        if measures:
+            balancer.after_step(self._measure(micro_batches))
+        weights, balancer.step_weights = balancer.step_weights, None
+        return [is_finite, losses] if weights is None else [is_finite, losses, weights]
+
+    def _combine_gradients(self, batch: Batch, tasks: Sequence[str]) -> list[Tensor]:
+        """Leave the gradient on the parameters. Return the losses, weights and Gram matrix."""
+        balancer = self._objective.balancer
+        gradients, task_losses = zip(*map(self._task_gradient, batch.gradients), strict=True)
+        losses = torch.cat(task_losses)
+        if balancer.compares_losses:
+            balancer.before_step(self._over_workers(tasks, losses))
+
+        def weigh(gram: Tensor) -> Tensor:
+            if not balancer.sees_task_weights:
+                scales = torch.stack([self._task_weights[task] for task in tasks])
+                gram = gram / scales.outer(scales)
+            return balancer.weigh(gram, batch.draws)
+
+        combined, weights, gram = combine(gradients, weigh)
+        self.engine.set_gradients(combined)
+        return [losses, weights, gram]
+
+    @torch.no_grad()
+    def _measure(self, micro_batches: Sequence[MicroBatch]) -> dict[str, Tensor]:
+        """The losses without dropout, whose noise would drown what one step changes."""
+        modes = {module: module.training for module in self._objective.modules()}
+        self._objective.eval()
+        try:
+            found = [torch.stack([*self._objective(each)[1].values()]) for each in micro_batches]
+        finally:  # a trial goes on after a failed capture
+            for module, mode in modes.items():
+                module.training = mode
+        return self._over_workers([*micro_batches[0].tasks], torch.stack(found).mean(dim=0))
+
+    def _over_workers(self, tasks: Sequence[str], losses: Tensor) -> dict[str, Tensor]:
+        whole = losses.clone()
+        self._worker.average([whole])
+        return dict(zip(tasks, whole, strict=True))
 
     def _backward(self, micro_batches: Sequence[MicroBatch]) -> Tensor:
         """Leave the gradient on the parameters, and return each task's loss."""

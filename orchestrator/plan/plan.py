@@ -1,6 +1,7 @@
 """A sweep with its data and encoders at hand: every point of the space can now be resolved."""
 
 import hashlib
+import importlib.util
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,7 @@ from mtmodel.config.identity import NUMERICS_VERSION, identity_of, revisions_of
 from mtmodel.config.resolved import TrialConfig, resolve
 from mtmodel.inference.description import Columns, Description
 from mtmodel.nn.encoders.pretrained import Pretrained
-from mtmodel.optim.balancing import BALANCERS
+from mtmodel.optim.balancers import BALANCERS
 from mtmodel.tasks.task import Task, require_usable, tokenise
 from mtmodel.training.kept_heads import TrainedHeads
 from mtmodel.training.loop import TrialInputs
@@ -183,6 +184,7 @@ def make_plan(sweep: Sweep) -> Plan:
         raise InputError("\n".join(plan.survey.impossible[:5]))
     for each in plan.survey.distinct:
         _check_strategy(sweep, each.config)
+        _check_installed(each.config.balancing)
         if (
             sweep.execution.activation_checkpointing
             and not encoders[each.encoder].architecture.can_recompute
@@ -210,6 +212,15 @@ def _check_strategy(sweep: Sweep, config: TrialConfig) -> None:
             f"balancing: {config.balancing} needs each task's whole gradient, which "
             f"workers.strategy: {sweep.execution.strategy} never has. Use zero2."
         )
+
+
+def _check_installed(balancing: str) -> None:
+    if needed := BALANCERS[balancing].extra:
+        module, extra = needed
+        if importlib.util.find_spec(module) is None:
+            raise InputError(
+                f"balancing: {balancing} needs {module}. Install mtsweep's {extra} extra."
+            )
 
 
 def _check_comparable(sweep: Sweep, always_trained: set[str]) -> None:

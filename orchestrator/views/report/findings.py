@@ -49,7 +49,7 @@ def rows_seen(named: list[tuple[str, ConfigResult]], history: History) -> TextTa
 
 
 def conflicts(ranking: list[ConfigResult]) -> dict[str, dict[str, list[float]]]:
-    """Of the best configuration with PCGrad: each pair of tasks' conflict and cosine by epoch."""
+    """Each pair of tasks' conflict and cosine by epoch, in the best configuration with any."""
     for result in ranking:
         trials = [trial for trial in result.config.trials.values() if trial.best]
         found: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))

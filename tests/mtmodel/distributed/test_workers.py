@@ -10,6 +10,7 @@ from support import CPU, NO_DROPOUT, distance
 
 from mtmodel.config.execution import Execution
 from mtmodel.distributed import Worker
+from mtmodel.optim.balancers import BALANCERS
 from mtmodel.training.checkpoints import load_tensors
 
 pytestmark = pytest.mark.slow
@@ -25,6 +26,7 @@ ONE_STEP = {"epochs": 1, "steps_per_epoch": 1, "warmup": 0.0}
 # After one plain step at a rate of 1, a weight has moved by its gradient.
 GRADIENT = ONE_STEP | {"optimizer": "sgd", "lr": 1.0, "weight_decay": 0.0, "clip": None}
 PCGRAD = {"balancing": "pcgrad"}
+STATEFUL = ("famo", "gradnorm")
 RECIPE = {"head_lr": 5e-3, "layer_decay": 0.5, "frozen_layers": 1, "averaging": 0.8}
 RECIPE |= {"swap_pairs": True, "per_task.sst.loss": "ordinal", "pooling": "cls"}
 TRIALS = {
@@ -43,9 +45,14 @@ TRIALS = {
     "sst alone in a step": ADAMW
     | ONE_STEP
     | {"sampling": "round_robin", "train_tasks": ["sst", "sts"]},
+    **{
+        name: SGD | {"balancing": name, "per_task.sst.weight": 2.0, "steps_per_epoch": 3}
+        for name in ("upgrad", "cagrad", "mgda", *STATEFUL)
+    },
 }
 FRUGAL = {"micro_batch_size": 1, "activation_checkpointing": True}
 FRUGAL_TRIALS = ("gradient", "pcgrad gradient", "annealed uncertainty", "frozen first", "recipe")
+FRUGAL_TRIALS += STATEFUL
 OFFLOAD = {"zero_optimization": {"offload_optimizer": {"device": "cpu"}, "sub_group_size": 2000}}
 ON_THREE = ("gradient", "pcgrad gradient", "shuffled batches adamw")
 FOREIGN = SGD | {"batch_size": 15, "steps_per_epoch": 2, "epochs": 1}
@@ -58,7 +65,8 @@ def combinations(trials):
         (trial, strategy)
         for trial in trials
         for strategy in STRATEGIES
-        if (strategy, TRIALS[trial].get("balancing")) != ("zero3", "pcgrad")
+        if strategy != "zero3"
+        or not BALANCERS[TRIALS[trial].get("balancing", "sum")].compares_gradients
     ]
 
 
@@ -80,6 +88,9 @@ def two(lab, huggingface_lab, case, alone, tmp_path_factory):
     cases = {key: case(TRIALS[key[0]], key[1]) for key in combinations(TRIALS)}
     for trial, strategy in combinations(FRUGAL_TRIALS):
         cases[trial, strategy, "frugal"] = case(TRIALS[trial], strategy, FRUGAL)
+    for trial, strategy in combinations(STATEFUL):
+        halfway = alone(case(TRIALS[trial], stop_after=1)).checkpoints
+        cases[trial, strategy, "resumed"] = case(TRIALS[trial], strategy, resume=(halfway, 1))
     for strategy in STRATEGIES:
         halfway = alone(case(RESUMED, stop_after=1)).checkpoints
         cases["resumed", strategy] = case(RESUMED, strategy, resume=(halfway, 1))
@@ -124,6 +135,7 @@ def assert_same(ranks, expected):
         assert ours.examples == theirs.examples
         assert ours.dev == pytest.approx(theirs.dev, abs=1e-5)
         assert ours.loss == pytest.approx(theirs.loss, abs=1e-5)
+        assert ours.notes == pytest.approx(theirs.notes, abs=1e-4)
 
 
 @pytest.mark.parametrize(("trial", "strategy"), combinations(TRIALS))
@@ -211,6 +223,11 @@ def test_a_checkpoint_goes_on_under_any_strategy_and_worker_count(two, alone, ca
     assert_same(two["resumed", strategy], unbroken)
     halfway = two["stopped", strategy][0].checkpoints
     assert_same([alone(dataclasses.replace(case(RESUMED), resume=(halfway, 1)))], unbroken)
+
+
+@pytest.mark.parametrize(("trial", "strategy"), combinations(STATEFUL))
+def test_a_balancers_state_goes_on_under_any_strategy(two, alone, case, trial, strategy):
+    assert_same(two[trial, strategy, "resumed"], alone(case(TRIALS[trial])))
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)

@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import pytest
 import torch
-from replay import BUILT_IN, CpuGraphs, gpu_kernels
+from replay import BUILT_IN, ON_THE_HOST, CpuGraphs, gpu_kernels
 from support import CPU, distance, weights_of
 
 from mtmodel.config.execution import Execution
@@ -38,7 +38,8 @@ def assert_same(first, second):
 def test_the_cases_cover_every_built_in_variant(lab):
     used = {each for case in BUILT_IN.values() for each in lab.config(case).variants_used()}
     assert {(key, name) for key, names in VARIANTS.items() for name in names} - used == {
-        ("head_activation", "gelu")
+        ("head_activation", "gelu"),
+        *(("balancing", name) for name in ON_THE_HOST),
     }
 
 
@@ -69,11 +70,12 @@ class StaleGraphs(CpuGraphs):
         return lambda: (torch.manual_seed(0), replay()), result
 
 
-def test_a_wrong_replay_is_noticed_undone_and_logged(lab, caplog):
-    captured, (runner,) = train(lab, BUILT_IN["bf16"], True, StaleGraphs)
+@pytest.mark.parametrize("name", ["bf16", "famo", "gradnorm"])
+def test_a_wrong_replay_is_noticed_undone_and_logged(lab, caplog, name):
+    captured, (runner,) = train(lab, BUILT_IN[name], True, StaleGraphs)
     assert runner._recorder.replays == 1
     assert "without CUDA graphs: its first replay differed" in caplog.text
-    assert_same(captured, train(lab, BUILT_IN["bf16"], False)[0])
+    assert_same(captured, train(lab, BUILT_IN[name], False)[0])
 
 
 def test_a_trial_whose_graphs_would_not_fit_runs_uncaptured(lab, caplog):
@@ -150,6 +152,8 @@ def test_what_cannot_be_captured_is_named(lab, huggingface_lab, roberta_lab):
     assert "activation_checkpointing" in why_uncaptured(lab.training({}).model, frugal)
     assert "transformers' own" in why_uncaptured(huggingface_lab.training({}).model, Worker(CPU))
     assert why_uncaptured(roberta_lab.training({}).model, Worker(CPU)) is None
+    for name in ON_THE_HOST:
+        assert name in why_uncaptured(lab.training({"balancing": name}).model, Worker(CPU))
 
 
 @pytest.mark.parametrize("optimizer", ["adamw", "yogi", "sgd"])

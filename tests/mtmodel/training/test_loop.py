@@ -13,6 +13,7 @@ from mtmodel.config.execution import Execution
 from mtmodel.config.settings import TaskSettings, TrialSettings
 from mtmodel.distributed import Worker
 from mtmodel.nn.encoders.bert_family import checkpoint_names
+from mtmodel.optim.balancers import BALANCERS
 from mtmodel.training.reports import Diverged
 from mtmodel.training.scoring import outputs_of
 
@@ -163,7 +164,7 @@ def test_impossible_settings_name_the_cause(lab, settings, message):
         lab.config(settings)
 
 
-@pytest.mark.parametrize("balancing", ["sum", "uncertainty", "pcgrad"])
+@pytest.mark.parametrize("balancing", ["sum", "uncertainty", "pcgrad", "mgda", "famo", "gradnorm"])
 def test_the_frozen_phase_trains_heads_alone_with_the_encoder_in_eval_mode(lab, balancing):
     settings = {"frozen_epochs": 2, "pooling": "pooler", "per_task.sts.pair": "cosine"}
     settings["balancing"] = balancing
@@ -253,12 +254,12 @@ def test_pcgrad_reports_how_often_each_pair_of_tasks_conflicts(lab):
     pairs = ["para/sst", "para/sts", "sst/sts"]
     assert set(report.notes) == {
         f"{kind}/{pair}" for kind in ("conflict", "cosine") for pair in pairs
-    }
+    } | {f"weight/{task}" for task in ROWS}
     assert 0 < sum(report.notes[f"conflict/{pair}"] for pair in pairs) < 3
     assert lab.train({}).observer.reports[0].notes == {}
 
 
-@pytest.mark.parametrize("balancing", ["sum", "pcgrad"])
+@pytest.mark.parametrize("balancing", BALANCERS)
 def test_divergence_is_raised_before_the_weights_are_spoilt(lab, balancing):
     settings = PLAIN_SGD | {"lr": 1e20, "clip": None, "per_task.sts.loss": "mse"}
     training = lab.training(settings | {"balancing": balancing})

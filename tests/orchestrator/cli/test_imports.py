@@ -45,6 +45,7 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(sweep_file):
     ):
         assert expected in done.stdout
     assert (done.returncode, "ray" in modules, Path("runs").exists()) == (0, False, False)
+    assert "torchjd" not in modules
 
 
 def test_results_reads_a_run_without_torch_or_ray(sweep_file):

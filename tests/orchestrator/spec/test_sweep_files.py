@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from mtmodel.common.errors import InputError
@@ -193,6 +195,13 @@ def test_a_file_from_a_windows_editor(sweep_file, encoding):
 def test_deepspeed_settings_that_contradict_the_trial_are_refused(load, workers, message):
     with pytest.raises(InputError, match=message):
         make_plan(load(f"space: {{balancing: [sum, pcgrad]}}\nworkers: {workers}"))
+
+
+def test_a_balancer_without_its_extra_is_refused(load, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cvxpy", None)
+    make_plan(load("space: {balancing: [upgrad, mgda]}"))
+    with pytest.raises(InputError, match=r"cagrad needs cvxpy\. Install mtsweep's cagrad extra"):
+        make_plan(load("space: {balancing: [sum, cagrad]}"))
 
 
 def test_a_deepspeed_file_written_for_transformers_passes(load, tmp_path):
