@@ -300,8 +300,11 @@ def test_pcgrad_holds_about_one_gradient_more_for_each_task_and_no_more_later(la
         return torch.tensor([each.nbytes() for each in changes]).cumsum(0).max().item()
 
     gradient = sum(array.nbytes for array in lab.encoder.weights.values())
-    assert 0 < peak("pcgrad", 3) - peak("sum", 3) < 3.5 * gradient
-    assert peak("pcgrad", 30) < peak("pcgrad", 3) + 0.5 * gradient
+    with patch("mtmodel.nn.encoders.minbert.MinBert.word_embeddings", lambda _: None):  # as a GPU
+        dense = peak("pcgrad", 3)
+        assert 0 < dense - peak("sum", 3) < 3.5 * gradient
+        assert peak("pcgrad", 30) < dense + 0.5 * gradient
+    assert peak("pcgrad", 3) < dense  # a CPU keeps only the words' rows that are used
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
