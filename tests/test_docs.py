@@ -100,7 +100,7 @@ def test_every_yaml_example_and_shipped_file_loads_and_fits_its_schema(tmp_path)
         (sweep_schema, "trial: {per_task.sts.weight: heavy}"),
         (sweep_schema, "space: {optimizer: {sgd: {lr: [fast]}}}"),
         (sweep_schema, "search: {time: 8}"),
-        (task_set_schema, "a: {kind: ranking, text: t, label: l, train: f}"),
+        (task_set_schema, "a: {kind: parsing, text: t, label: l, train: f}"),
         (task_set_schema, "a: {kind: regression, text: t, label: l}"),
     ],
 )

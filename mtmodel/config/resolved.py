@@ -40,7 +40,7 @@ _NO_EFFECT = {"pooling": None, "head_layers": 1, "dropout": None, "swap_pairs": 
 @dataclass(frozen=True)
 class TaskConfig(HeadConfig):
     kind: str
-    metric: str  # empty if the task is not scored
+    metric: str  # empty in the phase of `pretrain_tasks`, which is not scored
     batch_size: int
     weight: float
     swap_pairs: bool

@@ -24,7 +24,7 @@ def model_card(description: Description) -> str:
             kind,
             scale,
             task.metric,
-            f"{origin['dev'][name]:.4f}" if task.metric else "",
+            f"{origin['dev'][name]:.4f}",
             f"{standing.dev[name].baseline:.4f}" if name in standing.dev else "",
         ]
         rows.append(f"| {' | '.join(map(markdown_text, cells))} |")

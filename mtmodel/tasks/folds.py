@@ -103,7 +103,7 @@ def _deal(sizes: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
 def _checked(task: Task, folds: np.ndarray, blocks: np.ndarray, count: int) -> Task:
     dev = dataclasses.replace(task.dev, blocks=blocks)
     parts = [dev.targets[folds == each] for each in range(count)]
-    is_scored = task.metric and not dev.validation_error()
+    is_scored = not dev.validation_error()
     if not all(map(len, parts)) or (is_scored and any(map(task.kind.why_unscorable, parts))):
         raise InputError(
             f"{dev.source.name}: too few different texts, groups or labels for {count} folds, as "

@@ -61,7 +61,7 @@ class Reader:
 class Kind:
     """Targets are an array with one entry for each row; an entry may have any shape."""
 
-    metrics: ClassVar[Mapping[str, Metric]] = {}  # the first is the default; none: not scored
+    metrics: ClassVar[Mapping[str, Metric]]  # the first is the default
     shown_if_chosen: ClassVar[Sequence[str]] = ()  # metrics that do not suit every such task
     keys: ClassVar[Sequence[str]] = ()  # task keys that other kinds may lack
     label_columns: ClassVar[range] = range(1, 2)  # how many `label` may name

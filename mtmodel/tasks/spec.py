@@ -58,14 +58,13 @@ class TaskSpec(TaskKeys):
     @classmethod
     def _suits_the_kind(cls, value: str | None, info: ValidationInfo) -> str | None:
         if (kind := _kind_in(info)) and value and value not in kind.metrics:
-            names = ", ".join(kind.metrics) or "none"
+            names = ", ".join(kind.metrics)
             raise ValueError(f"does not suit {info.data['kind']}. Use {names}.")
         return value
 
     @property
     def metric_name(self) -> str:
-        """Empty for a task that is not scored."""
-        return self.metric or next(iter(KINDS[self.kind].metrics), "")
+        return self.metric or next(iter(KINDS[self.kind].metrics))
 
 
 def _kind_in(info: ValidationInfo) -> Kind | None:

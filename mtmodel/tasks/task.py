@@ -99,9 +99,8 @@ class Task:
         return KINDS[self.spec.kind]
 
     @property
-    def metric(self) -> Metric | None:
-        """None for a task that is not scored."""
-        return self.kind.metrics.get(self.spec.metric_name)
+    def metric(self) -> Metric:
+        return self.kind.metrics[self.spec.metric_name]
 
     @property
     def is_pair(self) -> bool:
@@ -146,8 +145,7 @@ class Task:
     @property
     def needs_folds(self) -> bool:
         """Whether its dev rows are too few to choose among configurations."""
-        is_scored = bool(self.metric) and not self.kind.is_auxiliary
-        return is_scored and self.folds is None and len(self.dev) < FEW_DEV_ROWS
+        return not self.kind.is_auxiliary and self.folds is None and len(self.dev) < FEW_DEV_ROWS
 
     def absent_classes(self, split: Split) -> list[str]:
         """Those of the train rows that no row of this split has."""
@@ -161,8 +159,6 @@ class Task:
         return int(has_input_in(self.test.hashes, self.dev.hashes).sum())
 
     def validation_errors(self) -> list[str]:
-        if not self.metric:
-            return []
         errors = [
             found + _UNLABELLED_TEST * (split is self.test)
             for split in self.splits.values()

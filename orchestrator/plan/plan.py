@@ -133,7 +133,6 @@ class Plan:
         return {
             name: DevSet(task.metric, task.dev.targets, task.dev.blocks, task.folds)
             for name, task in self.tasks.items()
-            if task.metric
         }
 
     @cached_property
@@ -195,11 +194,7 @@ def make_plan(sweep: Sweep) -> Plan:
     require_takers(sweep, tasks)
     if sweep.ablation and sweep.ablation.tests_arms and not any(e.test for e in tasks.values()):
         raise InputError("ablation.test: no task has a `test` file. Give one, or remove this key.")
-    metrics = {
-        name: task.spec.metric_name
-        for name, task in tasks.items()
-        if name in scored and task.metric
-    }
+    metrics = {name: task.spec.metric_name for name, task in tasks.items() if name in scored}
     if isinstance(sweep.score, str):
         metrics = {k: v for k, v in metrics.items() if not tasks[k].kind.is_auxiliary} or metrics
     targets = {name: task.dev.targets for name, task in tasks.items()}

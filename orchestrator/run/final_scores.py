@@ -45,11 +45,11 @@ def score_model(model_folder: Location, ledger: Ledger, plan: Plan, trial: Trial
 
 def _test_splits(plan: Plan, config: Config) -> dict[str, Split]:
     tasks = {name: plan.tasks[name] for name in plan.sweep.tasks_of(config.settings)}
-    return {name: task.test for name, task in tasks.items() if task.test and task.metric}
+    return {name: task.test for name, task in tasks.items() if task.test}
 
 
 def _test_facts(task: Task) -> SplitFacts:
-    assert task.test and task.metric
+    assert task.test
     baseline = task.metric.baseline(task.test.targets)
     absent = task.absent_classes(task.test)
     return SplitFacts(len(task.test), baseline, task.test.overlap, task.test_rows_in_dev(), absent)

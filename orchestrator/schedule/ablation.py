@@ -115,7 +115,7 @@ class AblationQueue(TrialQueue):
         except ImpossibleSettings as error:  # together with the arms carried so far
             return not_run(error)
         trained = [self._plan.sweep.tasks_of(own[0].settings) for own in candidates]
-        tasks = [t for t in trained[0] if t in trained[1] and self._plan.tasks[t].metric]
+        tasks = [t for t in trained[0] if t in trained[1]]
         formula = self._plan.formula.over(tasks)
         if not formula.terms:
             return not_run("it shares no scored task with its base")
