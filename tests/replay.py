@@ -121,18 +121,28 @@ def flash_attention_on_a_cpu():
         yield
 
 
-# Between them: every built-in variant, and every key that changes what a step runs.
+ON_THE_HOST = ("upgrad", "cagrad", "mgda")  # balancers that are never captured
+# Between them: every other built-in variant, and every key that changes what a step runs.
 BUILT_IN = {
     "defaults": {},
     "idle heads": {"sampling": "round_robin", "optimizer": "yogi", "pooling": "pooler"},
     "uncertainty": {"sampling": "annealed", "balancing": "uncertainty", "optimizer": "sgd"}
     | {"pair": "cosine", "head_layers": 2, "head_activation": "tanh", "per_task.para.loss": "bce"},
     "pcgrad": {"balancing": "pcgrad", "pair": "enhanced", "pooling": "max", "clip": 0.05},
+    "famo": {"balancing": "famo", "per_task.sst.weight": 2.0},
+    "gradnorm": {"balancing": "gradnorm", "per_task.sst.weight": 2.0},
     "recipe": {"rdrop": 1.0, "averaging": 0.8, "swap_pairs": True, "pooling": "cls"}
     | {"per_task.sst.loss": "ordinal", "layer_decay": 0.5, "head_lr": 3e-2, "norm": "pre"},
     "frozen": {"frozen_epochs": 3, "frozen_layers": 1, "sampling": "proportional", "clip": None}
     | {"pair": "concat", "head_layers": 2, "head_activation": "relu", "schedule": "constant"},
     "paced": {"train_tasks": ["sts"], "paced_by": ["sst"], "sampling": "round_robin"}
     | {"averaging": 0.8, "pair": "concat_cosine", "per_task.sts.loss": "mse"},
+    "lora": {"lora_rank": 2, "lora_alpha": 4.0, "averaging": 0.8, "pooling": "pooler"},
     "bf16": {"precision": "bf16", "averaging": 0.8},
+}
+# The same for the task kinds of every_kind.py.
+OF_KINDS = {
+    "all kinds": {"class_weights": "balanced", "max_length": 12},
+    "lists": {"per_task.answers.loss": "listwise", "listwise.negatives": 2, "rdrop": 1.0},
+    "in batch": {"pair": "cosine", "precision": "bf16", "sampling": "round_robin"},
 }

@@ -19,19 +19,28 @@ from mtmodel.nn.heads import HeadConfig
 from mtmodel.nn.losses import LOSSES, Loss
 from mtmodel.nn.pairs import pair_type
 from mtmodel.nn.pooling import pooling_type
-from mtmodel.optim.balancing import BALANCERS
+from mtmodel.optim.balancers import BALANCERS
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.sampling import SAMPLERS
 from mtmodel.tasks.splitting import fold_of
 from mtmodel.tasks.task import Task
 
+# The phase of `pretrain_tasks` leaves these at their defaults, so that more trials share it.
+_AFTER_PRETRAINING = {
+    "paced_by",
+    "frozen_epochs",
+    "head_lr",
+    "layer_decay",
+    "frozen_layers",
+    "averaging",
+}
 _NO_EFFECT = {"pooling": None, "head_layers": 1, "dropout": None, "swap_pairs": False}
 
 
 @dataclass(frozen=True)
 class TaskConfig(HeadConfig):
     kind: str
-    metric: str  # empty if the task is not scored
+    metric: str  # empty in the phase of `pretrain_tasks`, which is not scored
     batch_size: int
     weight: float
     swap_pairs: bool
@@ -89,6 +98,8 @@ class TrialConfig:
     folds: int = 1
     dropout_seed: int = 0
     pretraining: "TrialConfig | None" = None  # a trial whose last weights this one starts from
+    lora_rank: int = 0
+    lora_alpha: float = 0.0
 
     @property
     def fold(self) -> int:
@@ -146,11 +157,14 @@ def resolve(
         for name in sorted({*names, *(settings.paced_by or ())})
     }
     drops = encoder_drops or any(task.dropout for task in configs.values())
-    is_alone = len(names) == 1  # one task needs no PCGrad
-    compares_tasks = BALANCERS[settings.balancing].compares_gradients
+    is_alone = len(names) == 1  # one task has none to be compared with
+    balancer = BALANCERS[settings.balancing]
+    compares_tasks = balancer.compares_gradients or balancer.compares_losses
     sampling = "joint" if len(draws) == 1 else settings.sampling
     if compares_tasks and not is_alone and not SAMPLERS[sampling].is_joint:
         raise ImpossibleSettings(f"balancing: {settings.balancing} needs sampling: joint.")
+    has_first_phase = settings.pretrain_tasks and settings.pretrain_epochs
+    lora_rank = (settings.lora_rank or 0) if settings.epochs or has_first_phase else 0
     config = TrialConfig(
         tasks=configs,
         draws=draws,
@@ -168,9 +182,11 @@ def resolve(
         seed=settings.seed,
         folds=folds,
         dropout_seed=settings.dropout_seed if drops else 0,
+        lora_rank=lora_rank,
+        lora_alpha=settings.lora_alpha if lora_rank else 0.0,
     )
     config = replace(config, variants=_variant_values(settings.variants, config))
-    if not (settings.pretrain_tasks and settings.pretrain_epochs):
+    if not has_first_phase:
         return config
     phase = resolve(_pretraining(settings), tasks, architecture, auto_precision, folds)
     unscored = {name: replace(task, metric="") for name, task in phase.tasks.items()}
@@ -178,24 +194,10 @@ def resolve(
 
 
 def _pretraining(settings: TrialSettings) -> TrialSettings:
-    """Without what is for fine-tuning alone, so that trials may differ in that and share it."""
-    apart = (
-        "pretrain_tasks",
-        "paced_by",
-        "frozen_epochs",
-        "head_lr",
-        "layer_decay",
-        "frozen_layers",
-        "averaging",
-    )
-    own = {
-        "train_tasks": settings.pretrain_tasks,
-        "epochs": settings.pretrain_epochs,
-        "lr": settings.pretrain_lr,
-    }
-    return settings.model_copy(
-        update={key: TrialSettings.model_fields[key].default for key in apart} | own
-    )
+    own = {key: TrialSettings.model_fields[key].default for key in _AFTER_PRETRAINING}
+    own |= {"train_tasks": settings.pretrain_tasks, "pretrain_tasks": None}
+    own |= {"epochs": settings.pretrain_epochs, "lr": settings.pretrain_lr}
+    return settings.model_copy(update=own)
 
 
 def _draw(name: str, task: Task, config: TaskConfig, variants: VariantValues) -> Draw:
@@ -314,6 +316,11 @@ def _check_trial(
                 f"frozen_layers: {settings.frozen_layers} leaves none of the encoder's "
                 f"{architecture.layers} layers to train. Lower it, or use frozen_epochs."
             )
+    if (settings.lora_rank or 0) > architecture.hidden_size:
+        raise ImpossibleSettings(
+            f"lora_rank: {settings.lora_rank} is more than the encoder's width of "
+            f"{architecture.hidden_size}. Lower it."
+        )
     if settings.max_length > architecture.max_length:
         raise ImpossibleSettings(
             f"max_length: {settings.max_length} is more than the encoder's "

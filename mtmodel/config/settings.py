@@ -11,7 +11,7 @@ from mtmodel.nn.heads import ACTIVATIONS
 from mtmodel.nn.losses import LOSSES
 from mtmodel.nn.pairs import PAIRS
 from mtmodel.nn.pooling import POOLINGS
-from mtmodel.optim.balancing import BALANCERS
+from mtmodel.optim.balancers import BALANCERS
 from mtmodel.optim.optimizers import OPTIMIZERS
 from mtmodel.optim.schedules import SCHEDULES
 from mtmodel.tasks.sampling import SAMPLERS
@@ -79,6 +79,8 @@ class TrialSettings(_SharedKeys):
     head_lr: Positive | None = None  # lr
     layer_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
     frozen_layers: Annotated[int, Field(ge=0)] = 0
+    lora_rank: Annotated[int, Field(ge=0)] | None = None  # as 0: all weights are trained
+    lora_alpha: Positive = 256.0  # high, so that adapters learn at the default lr
     averaging: Share = 0.0
     weight_decay: Annotated[float, Field(ge=0, le=1e30)] = 0.01
     schedule: Annotated[str, AfterValidator(SCHEDULES.check)] = "linear"

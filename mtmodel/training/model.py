@@ -15,6 +15,7 @@ from mtmodel.nn.encoders.architecture import Architecture
 from mtmodel.nn.encoders.packing import Packed, packing_for
 from mtmodel.nn.encoders.pretrained import Weights
 from mtmodel.nn.heads import Head
+from mtmodel.nn.lora import adapters_of, add_adapters, is_adapter
 from mtmodel.nn.pooling import POOLINGS
 from mtmodel.nn.sequences import Sequences
 from mtmodel.tasks.kinds import KINDS
@@ -43,6 +44,9 @@ class MultiTaskModel(nn.Module):
         self.head_of: dict[str, Head] = {}
         with torch.random.fork_rng(devices=[]):  # the caller's generator stays as it is
             self.encoder = architecture.build(config.norm == "pre", config.encoder_dropout or 0.0)
+            if config.lora_rank:
+                torch.default_generator.manual_seed(seed_from(config.seed, "lora"))
+                add_adapters(self.encoder, config.lora_rank, config.lora_alpha)
             for name, task in config.tasks.items():
                 # A head starts the same whichever other tasks are trained beside it.
                 torch.default_generator.manual_seed(seed_from(config.seed, "head", name))
@@ -57,7 +61,13 @@ class MultiTaskModel(nn.Module):
 
     def load_encoder(self, weights: Weights, device: torch.device) -> None:
         tensors = {name: torch.tensor(array, device=device) for name, array in weights.items()}
-        self.encoder.load_pretrained(tensors)
+        self.encoder.load_pretrained(tensors | adapters_of(self.encoder))
+
+    def base_weights(self, prefix: str = "") -> dict[str, nn.Parameter]:
+        """Under LoRA, the pre-trained weights: no phase trains them, and no checkpoint has them."""
+        named = self.encoder.named_parameters(f"{prefix}encoder") if self.config.lora_rank else ()
+        new = f"{prefix}encoder.final_norm."  # of pre-norm minBERT
+        return {n: each for n, each in named if not is_adapter(n) and not n.startswith(new)}
 
     def load_lm_head(self, weights: Weights) -> None:
         tensors = {name: torch.tensor(array) for name, array in weights.items()}
@@ -110,11 +120,14 @@ class MultiTaskModel(nn.Module):
 
     def forward(self, inputs: EncoderInput) -> dict[str, Tensor]:
         """For each task, a vector of each sequence or read token, from one pass of the encoder."""
+        reads = {task: span.read for task, span in inputs.spans.items() if span.read is not None}
+        sizes = [*map(len, reads.values())]
+        if len(reads) == len(inputs.spans) and sum(sizes) < len(inputs.packed.ids):
+            hidden = self._encoded(inputs.packed, False, torch.cat([*reads.values()]))
+            return dict(zip(reads, hidden.split(sizes), strict=True))
         poolings = {task: self.head_of[task].pooling for task in inputs.spans}
         firsts_only = all(pooling.reads_first_only for pooling in poolings.values())
-        # Heads stay in fp32: they cost little, and bf16 would round a similarity to two digits.
-        with torch.autocast(self.device.type, torch.bfloat16, self.is_bf16):
-            hidden = self.encoder(inputs.packed, firsts_only).float()
+        hidden = self._encoded(inputs.packed, firsts_only)
         lengths = inputs.packed.offsets.diff()
         lengths = torch.ones_like(lengths) if firsts_only else lengths
         pooled, of_all = {}, dict[object, Tensor]()
@@ -132,3 +145,8 @@ class MultiTaskModel(nn.Module):
                 of_all[key] = pooling(hidden, lengths, self.encoder)
             pooled[task] = of_all[key][own]
         return pooled
+
+    def _encoded(self, packed: Packed, firsts_only: bool, read: Tensor | None = None) -> Tensor:
+        # Heads stay in fp32: they cost little, and bf16 would round a similarity to two digits.
+        with torch.autocast(self.device.type, torch.bfloat16, self.is_bf16):
+            return self.encoder(packed, firsts_only, read).float()

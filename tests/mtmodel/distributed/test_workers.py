@@ -10,6 +10,7 @@ from support import CPU, NO_DROPOUT, distance
 
 from mtmodel.config.execution import Execution
 from mtmodel.distributed import Worker
+from mtmodel.optim.balancers import BALANCERS
 from mtmodel.training.checkpoints import load_tensors
 
 pytestmark = pytest.mark.slow
@@ -24,9 +25,11 @@ ADAMW, YOGI = {"optimizer": "adamw", "lr": 2e-3}, {"optimizer": "yogi", "lr": 5e
 ONE_STEP = {"epochs": 1, "steps_per_epoch": 1, "warmup": 0.0}
 # After one plain step at a rate of 1, a weight has moved by its gradient.
 GRADIENT = ONE_STEP | {"optimizer": "sgd", "lr": 1.0, "weight_decay": 0.0, "clip": None}
-PCGRAD = {"balancing": "pcgrad"}
+PCGRAD, BF16 = {"balancing": "pcgrad"}, {"precision": "bf16"}
+STATEFUL = ("famo", "gradnorm")
 RECIPE = {"head_lr": 5e-3, "layer_decay": 0.5, "frozen_layers": 1, "averaging": 0.8}
 RECIPE |= {"swap_pairs": True, "per_task.sst.loss": "ordinal", "pooling": "cls"}
+LORA = {"lora_rank": 3, "lora_alpha": 12.0, "steps_per_epoch": 3}
 TRIALS = {
     "gradient": GRADIENT,
     "pcgrad gradient": GRADIENT | PCGRAD,
@@ -39,18 +42,31 @@ TRIALS = {
     "frozen first": ADAMW | {"frozen_epochs": 1, "epochs": 1, "per_task.sts.pair": "cosine"},
     "frozen pcgrad": YOGI | PCGRAD | {"frozen_epochs": 1, "epochs": 1, "norm": "pre"},
     "recipe": ADAMW | RECIPE,
+    "lora": ADAMW | LORA | {"frozen_epochs": 1, "averaging": 0.8, "per_task.sst.pooling": "pooler"},
+    "lora pcgrad": SGD | LORA | PCGRAD | {"epochs": 1, "norm": "pre"},
     "a task ablated": SGD | {"train_tasks": ["sst", "sts"], "head_layers": 2},
     "sst alone in a step": ADAMW
     | ONE_STEP
     | {"sampling": "round_robin", "train_tasks": ["sst", "sts"]},
+    **{
+        name: SGD | {"balancing": name, "per_task.sst.weight": 2.0, "steps_per_epoch": 3}
+        for name in ("upgrad", "cagrad", "mgda", *STATEFUL)
+    },
 }
 FRUGAL = {"micro_batch_size": 1, "activation_checkpointing": True}
 FRUGAL_TRIALS = ("gradient", "pcgrad gradient", "annealed uncertainty", "frozen first", "recipe")
+FRUGAL_TRIALS += ("lora", *STATEFUL)
 OFFLOAD = {"zero_optimization": {"offload_optimizer": {"device": "cpu"}, "sub_group_size": 2000}}
 ON_THREE = ("gradient", "pcgrad gradient", "shuffled batches adamw")
 FOREIGN = SGD | {"batch_size": 15, "steps_per_epoch": 2, "epochs": 1}
 RESUMED = ADAMW | {"sampling": "round_robin", "balancing": "uncertainty", "steps_per_epoch": 2}
 RESUMED |= {"averaging": 0.8}
+FEW_STEPS = ADAMW | {"epochs": 1, "steps_per_epoch": 3, "max_length": 12}
+OF_KINDS = {
+    "lists": FEW_STEPS | {"per_task.answers.loss": "listwise", "listwise.negatives": 2},
+    "in batch, after a phase": FEW_STEPS
+    | {"pair": "cosine", "pretrain_tasks": ["text"], "pretrain_lr": 2e-3},
+}
 
 
 def combinations(trials):
@@ -58,7 +74,8 @@ def combinations(trials):
         (trial, strategy)
         for trial in trials
         for strategy in STRATEGIES
-        if (strategy, TRIALS[trial].get("balancing")) != ("zero3", "pcgrad")
+        if strategy != "zero3"
+        or not BALANCERS[TRIALS[trial].get("balancing", "sum")].compares_gradients
     ]
 
 
@@ -76,11 +93,24 @@ def alone(lab, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def two(lab, huggingface_lab, case, alone, tmp_path_factory):
+def of_kinds(kinds_lab):
+    def make(name, strategy="ddp", **options):
+        config = kinds_lab.config(BASE | OF_KINDS[name])
+        return Case(config, Execution(strategy, **options), trial_inputs=kinds_lab.trial_inputs)
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def two(lab, huggingface_lab, of_kinds, case, alone, tmp_path_factory):
     cases = {key: case(TRIALS[key[0]], key[1]) for key in combinations(TRIALS)}
     for trial, strategy in combinations(FRUGAL_TRIALS):
         cases[trial, strategy, "frugal"] = case(TRIALS[trial], strategy, FRUGAL)
+    for trial, strategy in combinations(STATEFUL):
+        halfway = alone(case(TRIALS[trial], stop_after=1)).checkpoints
+        cases[trial, strategy, "resumed"] = case(TRIALS[trial], strategy, resume=(halfway, 1))
     for strategy in STRATEGIES:
+        cases |= {(name, strategy): of_kinds(name, strategy) for name in OF_KINDS}
         halfway = alone(case(RESUMED, stop_after=1)).checkpoints
         cases["resumed", strategy] = case(RESUMED, strategy, resume=(halfway, 1))
         cases["stopped", strategy] = case(RESUMED, strategy, stop_after=1)
@@ -92,6 +122,13 @@ def two(lab, huggingface_lab, case, alone, tmp_path_factory):
         )
         upper = huggingface_lab.config(BASE | FOREIGN | {"frozen_layers": 1})
         cases["upper", strategy] = Case(upper, execution, trial_inputs=huggingface_lab.trial_inputs)
+        adapted = huggingface_lab.config(BASE | FOREIGN | LORA)
+        cases["huggingface lora", strategy] = Case(
+            adapted, execution, trial_inputs=huggingface_lab.trial_inputs
+        )
+        halfway = alone(case(RESUMED | LORA, stop_after=1)).checkpoints
+        cases["resumed lora", strategy] = case(RESUMED | LORA, strategy, resume=(halfway, 1))
+        cases["bf16 lora", strategy] = case(GRADIENT | LORA | ONE_STEP | BF16, strategy)
         cases["dropout", strategy] = case(ONE_STEP | {"encoder_dropout": 0.5}, strategy)
         cases["overlapped", strategy] = case(
             RESUMED | {"epochs": 4}, strategy, stop_after=2, overlaps=True
@@ -124,11 +161,18 @@ def assert_same(ranks, expected):
         assert ours.examples == theirs.examples
         assert ours.dev == pytest.approx(theirs.dev, abs=1e-5)
         assert ours.loss == pytest.approx(theirs.loss, abs=1e-5)
+        assert ours.notes == pytest.approx(theirs.notes, abs=1e-4)
 
 
 @pytest.mark.parametrize(("trial", "strategy"), combinations(TRIALS))
 def test_two_workers_equal_one(two, alone, case, trial, strategy):
     assert_same(two[trial, strategy], alone(case(TRIALS[trial])))
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("name", OF_KINDS)
+def test_two_workers_equal_one_on_tokens_and_lists(two, alone, of_kinds, name, strategy):
+    assert_same(two[name, strategy], alone(of_kinds(name)))
 
 
 @pytest.mark.parametrize(("trial", "strategy"), combinations(ON_THREE))
@@ -213,6 +257,11 @@ def test_a_checkpoint_goes_on_under_any_strategy_and_worker_count(two, alone, ca
     assert_same([alone(dataclasses.replace(case(RESUMED), resume=(halfway, 1)))], unbroken)
 
 
+@pytest.mark.parametrize(("trial", "strategy"), combinations(STATEFUL))
+def test_a_balancers_state_goes_on_under_any_strategy(two, alone, case, trial, strategy):
+    assert_same(two[trial, strategy, "resumed"], alone(case(TRIALS[trial])))
+
+
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_a_checkpoint_from_within_an_epoch_does_too(two, alone, case, strategy):
     saved = two["cut short", strategy][0].checkpoints
@@ -228,6 +277,18 @@ def test_another_kind_of_encoder_trains_the_same_on_two_workers(
     assert_same(
         two["huggingface", strategy], run_alone(case, huggingface_lab.trial_inputs, tmp_path)
     )
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_lora_does_too_and_resumes_and_saves_the_same(two, alone, case, huggingface_lab, strategy):
+    config = huggingface_lab.config(BASE | FOREIGN | LORA)
+    expected = alone(Case(config, trial_inputs=huggingface_lab.trial_inputs))
+    assert_same(two["huggingface lora", strategy], expected)
+    assert_same(two["resumed lora", strategy], alone(case(RESUMED | LORA)))
+    both = two["lora", strategy][0], alone(case(TRIALS["lora"]))
+    assert distance(*(load_tensors(e.checkpoints.weights_file(3))[0] for e in both)) < 1e-5
+    in_fp32 = alone(case(GRADIENT | LORA | ONE_STEP)).weights
+    assert 1e-5 < distance(two["bf16 lora", strategy][0].weights, in_fp32) < 2e-2
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
@@ -283,8 +344,11 @@ def test_pcgrad_holds_about_one_gradient_more_for_each_task_and_no_more_later(la
         return torch.tensor([each.nbytes() for each in changes]).cumsum(0).max().item()
 
     gradient = sum(array.nbytes for array in lab.encoder.weights.values())
-    assert 0 < peak("pcgrad", 3) - peak("sum", 3) < 3.5 * gradient
-    assert peak("pcgrad", 30) < peak("pcgrad", 3) + 0.5 * gradient
+    with patch("mtmodel.nn.encoders.minbert.MinBert.word_embeddings", lambda _: None):  # as a GPU
+        dense = peak("pcgrad", 3)
+        assert 0 < dense - peak("sum", 3) < 3.5 * gradient
+        assert peak("pcgrad", 30) < dense + 0.5 * gradient
+    assert peak("pcgrad", 3) < dense  # a CPU keeps only the words' rows that are used
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
