@@ -105,9 +105,9 @@ def seconds_needed(plan: Plan, allocation: Allocation) -> tuple[float, float]:
         trials.append(trial_seconds(each.config, inputs, pace, allocation))
         if phase := each.config.pretraining:
             if phase.tasks.keys() - each.config.tasks.keys():  # their tokens may cost far more
-                key = tuple(phase.tasks)
+                own = key, *phase.tasks
                 with _threads(allocation.cpus):
-                    pace = known[key] = known.get(key) or measure_pace(phase, inputs, worker)
+                    pace = known[own] = known.get(own) or measure_pace(phase, inputs, worker)
             trials[-1] += trial_seconds(phase, inputs, pace, allocation) / _sharers(plan, each)
     needs_train = allocation.needs_train(plan.sweep.execution)
     start = _SECONDS_TO_START_RAY + _SECONDS_TO_START_WORKERS * needs_train

@@ -34,7 +34,12 @@ def task_set_schema() -> Schema:
     }
     keys["label"] = _one_or_more(_COLUMN)
     keys["positive"] = {"type": ["string", "number", "boolean", "null"]}
-    task = _closed(keys) | {"required": ["kind", "text", "label", "train"]}
+    unlabelled = [name for name, kind in KINDS.items() if 0 in kind.label_columns]
+    task = _closed(keys) | {
+        "required": ["kind", "train"],
+        "if": {"properties": {"kind": {"enum": unlabelled}}},
+        "else": {"required": ["text", "label"]},
+    }
     return {"$schema": _DRAFT, "title": "mtsweep task set", **_mapping_of(task)}
 
 
