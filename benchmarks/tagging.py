@@ -4,7 +4,7 @@
 
 The task set needs tagging tasks with a test file. Both sides get the same encoder, epochs, batches
 and optimizer, score dev after each epoch, and score test at the best one. They take turns in this
-process. On one thread the time is the process's own, which other work on the machine leaves alone.
+process. The time is the process's CPU time, on one thread.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import statistics
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -67,8 +68,8 @@ def ours(task: Task, settings: dict, scratch: str) -> tuple[float, float]:
     return scores.dev[best], task.metric(found.values, test.targets)
 
 
-def theirs(task: Task, settings: dict, scratch: str) -> tuple[float, float]:
-    """Trainer at its fastest: batches of similar length, a fused optimizer, and no checkpoints."""
+def theirs(task: Task, settings: dict, scratch: str, at_its_best: bool) -> tuple[float, float]:
+    """It writes no checkpoints. At its best, its batches have sentences of similar length."""
     transformers.set_seed(settings["seed"])
     tokenizer = transformers.AutoTokenizer.from_pretrained(settings["encoder"])
     tags = [*dict.fromkeys([*task.labels.classes, *task.dev.unseen, *task.test.unseen])]
@@ -76,7 +77,7 @@ def theirs(task: Task, settings: dict, scratch: str) -> tuple[float, float]:
         settings["encoder"], num_labels=len(tags)
     )
 
-    def rows(split, is_sorted=True) -> list[dict]:
+    def rows(split, is_sorted=at_its_best) -> list[dict]:
         batch = tokenizer(
             [*map(words_of, split.texts[0])], is_split_into_words=True, truncation=True
         )
@@ -112,12 +113,11 @@ def theirs(task: Task, settings: dict, scratch: str) -> tuple[float, float]:
             scratch,
             num_train_epochs=settings["epochs"],
             per_device_train_batch_size=settings["batch_size"],
-            per_device_eval_batch_size=64,
+            per_device_eval_batch_size=64 if at_its_best else 8,
             learning_rate=settings["lr"],
             warmup_steps=DEFAULTS["warmup"],
             weight_decay=DEFAULTS["weight_decay"],
-            train_sampling_strategy="group_by_length",
-            optim="adamw_torch_fused",
+            train_sampling_strategy="group_by_length" if at_its_best else "random",
             eval_strategy="epoch",
             save_strategy="no",
             seed=settings["seed"],
@@ -136,6 +136,13 @@ def theirs(task: Task, settings: dict, scratch: str) -> tuple[float, float]:
     return best, trainer.evaluate(rows(task.test))["eval_score"]
 
 
+SIDES = {
+    "mtsweep": ours,
+    "Trainer": partial(theirs, at_its_best=False),
+    "Trainer at its best": partial(theirs, at_its_best=True),
+}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", type=Path)
@@ -151,20 +158,20 @@ def main() -> None:
     task_set = read_task_set(options.tasks, options.data_dir)
     names = [name for name, spec in task_set.specs.items() if spec.kind == "tagging" and spec.test]
     for name, task in task_set.load(names).items():
-        results = {ours: [], theirs: []}
+        results = {side: [] for side in SIDES}
         for seed in range(options.seeds):
             for side, own in results.items():
                 with tempfile.TemporaryDirectory() as scratch:
                     started = time.process_time()
-                    scores = side(task, settings | {"seed": seed}, scratch)
+                    scores = SIDES[side](task, settings | {"seed": seed}, scratch)
                     own.append((*scores, time.process_time() - started))
-                print(name, side.__name__, seed, *(f"{each:.4f}" for each in own[-1]), flush=True)
+                print(name, side, seed, *(f"{each:.4f}" for each in own[-1]), flush=True)
         for side, own in results.items():
             parts = zip(("dev", "test", "seconds"), zip(*own, strict=True), strict=True)
             figures = (
                 f"{k} {statistics.fmean(v):.4f} (sd {np.std(v, ddof=1):.4f})" for k, v in parts
             )
-            print(f"{name}, {side.__name__}:", ", ".join(figures), flush=True)
+            print(f"{name}, {side}:", ", ".join(figures), flush=True)
 
 
 if __name__ == "__main__":

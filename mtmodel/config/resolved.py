@@ -55,7 +55,7 @@ class TaskConfig(HeadConfig):
 class Draw:
     """A task as the sampler sees it."""
 
-    rows: int  # that examples start from
+    rows: int  # examples, which for most kinds are rows
     batch_size: int
     held_out: tuple[int, ...] = ()  # of those rows, in each fold
 
@@ -153,7 +153,7 @@ def resolve(
         _fine_tuning(settings, configs, architecture),
     )
     draws = {
-        name: _draw(name, tasks[name], config_of(name), settings.variants)
+        name: _draw(name, tasks[name], config_of(name), settings)
         for name in sorted({*names, *(settings.paced_by or ())})
     }
     drops = encoder_drops or any(task.dropout for task in configs.values())
@@ -200,8 +200,9 @@ def _pretraining(settings: TrialSettings) -> TrialSettings:
     return settings.model_copy(update=own)
 
 
-def _draw(name: str, task: Task, config: TaskConfig, variants: VariantValues) -> Draw:
-    rows, held_out = task.examples_in(task.kind.examples(config.make_loss(variants)))
+def _draw(name: str, task: Task, config: TaskConfig, settings: TrialSettings) -> Draw:
+    examples = task.kind.examples(config.make_loss(settings.variants))
+    rows, held_out = task.examples_in(examples, settings.max_length)
     if rows <= max(held_out, default=0):
         raise ImpossibleSettings(
             f"task {name} cannot have loss: {config.loss}: no query of its train rows has "

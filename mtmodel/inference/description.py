@@ -12,6 +12,7 @@ from mtmodel.config.resolved import TrialConfig
 from mtmodel.inference.standing import Standing
 from mtmodel.nn.encoders.architecture import Architecture
 from mtmodel.tables.options import Column
+from mtmodel.tables.words import SPACED
 from mtmodel.tasks.rows import RowKey
 from mtmodel.tasks.task import Task
 
@@ -30,12 +31,14 @@ class Columns:
     skip_labels: list[str] = field(default_factory=list)
     group: Column | None = None  # if the task's metric needs it
     tag_names: list[str] | None = None
+    is_spaced: bool = False  # a cell of text has its words parted by spaces already
 
     @staticmethod
     def of(task: Task) -> "Columns":
         spec, width = task.spec, task.train.source.width
         labels = spec.label, spec.id, spec.label_separator, width, spec.skip_labels
-        return Columns(spec.text, *labels, RowKey.for_scoring(spec).group, spec.tag_names)
+        group, is_spaced = RowKey.for_scoring(spec).group, SPACED in task.train.source.dialect
+        return Columns(spec.text, *labels, group, spec.tag_names, is_spaced)
 
 
 @dataclass(frozen=True)

@@ -38,8 +38,8 @@ def model_card(description: Description) -> str:
     )
     settings = json.dumps(origin["settings"], indent=2).replace("\n", "\n    ")
     table = "\n".join(rows)
-    is_cut = any(task.pooling for task in config.tasks.values())
-    long_texts = "Texts are cut" if is_cut else "A long text goes on in a new window"
+    whole = ", ".join(name for name, task in config.tasks.items() if not task.pooling)
+    but = f", but not for {markdown_text(whole)}" * bool(whole)
     warnings = "".join(f"**{markdown_text(each)}**\n\n" for each in standing.warnings("this model"))
     notes = "".join(f"{markdown_text(each)}\n\n" for each in standing.notes("This model"))
     if config.pretraining:
@@ -67,7 +67,8 @@ Fine-tuned with mtsweep from {markdown_text(origin["encoder"])}: trial {origin["
 
 {notes}\
 The settings, the seed and the epoch were chosen on these dev rows, so new data will score a little
-lower. {long_texts} at {config.max_length} tokens. The licences of the encoder and of the training
+lower. Texts are cut at {config.max_length} tokens{but}. The licences of the encoder and of the \
+training
 data apply, and so do their biases.
 
 ## Use

@@ -1,6 +1,7 @@
 """Files with a word on each line, as grids: a row is a sentence, and a cell a list of its words."""
 
 import itertools
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,7 @@ CONLLU_COLUMNS = ("FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "D
 
 _LINES_TO_LOOK_AT = 300
 _MOST = 0.9  # of those lines
-_FEWEST_WORDS = 5  # for equal counts of spaces to be no accident
+_LONGEST_WORD = 12  # in characters, of most words; a line of Chinese has no space either
 _DOCUMENT = "-DOCSTART-"
 _COMMENT = re.compile(r"#\s*(id\s|[\w.: -]+=)")
 _SENTENCE_ID = re.compile(r"#\s*sent_id\s*=\s*(.*)")
@@ -31,7 +32,7 @@ class WordLines:
     skip_lines: int
     separator: str | None  # None for any number of spaces
     sample: list[list[str]]  # the cells of its first words
-    has_blank_line: bool
+    sentences: int  # among those
 
     @staticmethod
     def of(text: TextFile, reading: Reading) -> "WordLines":
@@ -42,7 +43,8 @@ class WordLines:
         is_tabbed = sum("\t" in line.strip() for line in words) > len(words) / 2
         separator = reading.separator or ("\t" if is_tabbed else None)
         sample = [_cells(line, separator) for line in words]
-        return WordLines(text, start, separator, sample, not all(map(str.strip, first)))
+        runs = itertools.groupby(bool(line.strip()) and _DOCUMENT not in line for line in first)
+        return WordLines(text, start, separator, sample, sum(is_filled for is_filled, _ in runs))
 
     @property
     def width(self) -> int:
@@ -56,12 +58,14 @@ class WordLines:
     @property
     def is_conll(self) -> bool:
         """As against a text on each line, or a table of them."""
-        least, width = _MOST * len(self.sample), self.width
+        if not 1 < self.sentences <= len(self.sample) / 2:
+            return False
         if self.separator:
-            return sum(" " not in "".join(cells) for cells in self.sample) > least
-        is_even = sum(len(cells) == width for cells in self.sample) > least
-        has_enough = len(self.sample) >= (3 if self.has_blank_line else _FEWEST_WORDS)
-        return is_even and (has_enough or width == 1)
+            is_word = [" " not in "".join(cells) for cells in self.sample]
+        else:
+            width, longest = self.width, _LONGEST_WORD if self.width == 1 else math.inf
+            is_word = [len(cells) == width and len(cells[0]) <= longest for cells in self.sample]
+        return sum(is_word) > _MOST * len(is_word)
 
     def grid(self) -> Grid:
         if self.is_conllu:

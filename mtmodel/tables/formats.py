@@ -22,7 +22,9 @@ _XLSX = (".xlsx", ".xlsm")
 _JSON = (".json", ".jsonl", ".ndjson")
 _UNREAD = (".xls", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".zst", ".arrow", ".pkl")
 _TABLES = (".csv", ".tsv")
-ENDINGS = (*_PARQUET, *_XLSX, *_JSON, *_TABLES, ".txt")  # any other is read as CSV too
+# Any other is read as CSV too.
+ENDINGS = (*_PARQUET, *_XLSX, *_JSON, *_TABLES, *CONLL_ENDINGS, ".txt")
+PLAIN_COLUMN = "text"  # what the lines of a plain file go by, beside 0
 
 
 def whole_grid(
@@ -63,20 +65,26 @@ def _has_word_lines(
 ) -> bool:
     if ending_of(text.address) in CONLL_ENDINGS:
         return True
-    if layout != "words" or (ending_of(text.address) == ".csv" and not reading.separator):
+    if layout == "rows" or (ending_of(text.address) == ".csv" and not reading.separator):
         return False
     lines = WordLines.of(text, reading)
-    return lines.is_conllu or (isinstance(columns[0], int) and lines.is_conll)
+    return lines.is_conllu or (lines.is_conll and not _is_header(text, columns))
 
 
 def _is_plain(text: TextFile, reading: Reading, columns: Sequence[Column], layout: Layout) -> bool:
     """Whether each line is one text, with whatever tabs, commas and quotes it has."""
-    if layout == "rows" or len(columns) != 1 or reading.separator:
+    if layout == "rows" or len(columns) > 1 or reading.separator:
         return False
-    if ending_of(text.address) in _TABLES or layout == "lines":
-        return ending_of(text.address) not in _TABLES and columns[0] == 0
-    first = next(text.lines(), "").replace(",", "\t").split("\t")
-    return columns[0] == 0 or not (count_named(first, columns) or "\t" in next(text.lines(), ""))
+    if ending_of(text.address) in _TABLES or _is_header(text, columns):
+        return False
+    # A tagger reads such a file whatever its train file called the words.
+    is_any_column = layout == "words" and "\t" not in next(text.lines(), "")
+    return is_any_column or columns[0] in (0, PLAIN_COLUMN)
+
+
+def _is_header(text: TextFile, columns: Sequence[Column]) -> bool:
+    cells = next(text.lines(), "").replace(",", "\t").split("\t")
+    return isinstance(columns[0], str) and bool(count_named(cells, columns))
 
 
 def _holding(stack: ExitStack, rows: Iterator[Row]) -> Iterator[Row]:

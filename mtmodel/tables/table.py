@@ -26,12 +26,12 @@ from mtmodel.tables.grid import (
 )
 from mtmodel.tables.options import Column, DataFile, Layout
 from mtmodel.tables.shifts import RowLayout, refuse_shifted_labels
+from mtmodel.tables.words import are_words, listed_words
 from mtmodel.tables.xlsx import ErrorValue
 
 CHUNK_ROWS = 2**15  # a text that repeats within a chunk is encoded once
 CHUNK_CHARACTERS = 2**21
 _LINES_LISTED = 6
-_MOST_WITH_SPACES = 0.2  # of the items in a list of words
 
 
 @dataclass(frozen=True)
@@ -190,12 +190,15 @@ class _Reader:
         table.lines.append(line)
         for column, place in self.places.items():
             cell = cells[place]
-            text, are_words = cell, column == self._words
+            text, keeps_lists = cell, column == self._words or column in self._labels
             if not self.grid.separator:
-                keeps_lists = are_words or column in self._labels
                 text = cell_text(cell, keeps_lists, f"{self._address}:{line}")
-            is_exact = are_words and type(cell) is str and text.strip()  # offsets refer to it
-            table.columns[column].append(cell if is_exact else text.strip())
+            text = text.strip()
+            if column == self._words and type(cell) is str and text:
+                text = cell  # as it is, since a span's offsets refer to it
+            elif text[:1] == "[" and not keeps_lists and are_words(words := listed_words(text)):
+                text = " ".join(words or ()).strip()  # pandas writes a list so
+            table.columns[column].append(text)
 
     def remarks(self) -> list[str]:
         return [f"{remark} (line {listed(lines)})" for remark, lines in self._passed_over.items()]
@@ -232,13 +235,6 @@ def _repeats(cells: Sequence[Any], header: Sequence[Any]) -> bool:
     return all(plain(cell).casefold() == plain(name).casefold() for cell, name in pairs)
 
 
-def _are_words(items: list[Any]) -> bool:
-    """A list of longer texts could be a pair or a dialogue, which joining would hide."""
-    if not all(type(each) is str for each in items):
-        return False
-    return sum(" " in each.strip() for each in items) <= _MOST_WITH_SPACES * len(items)
-
-
 def cell_text(cell: object, is_label: bool, where: str) -> str:
     if cell is None or cell != cell:  # pandas writes a missing value as NaN
         return ""
@@ -249,7 +245,7 @@ def cell_text(cell: object, is_label: bool, where: str) -> str:
     if isinstance(cell, dict) and is_label:
         marks = {name: cell_text(each, False, where) for name, each in cell.items()}
         return json.dumps(marks, ensure_ascii=False)
-    if isinstance(cell, list) and _are_words(cell):
+    if isinstance(cell, list) and are_words(cell):
         cell = " ".join(cell)
     if isinstance(cell, list | tuple | dict | bytes):
         raise InputError(f"{where}: {excerpt(cell)} is not one text or number. Flatten the column.")

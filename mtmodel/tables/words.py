@@ -8,6 +8,7 @@ from contextlib import suppress
 from mtmodel.tables.literals import parse_literal
 
 _QUOTED_LIST = re.compile(r"""(\w+\()?\[\s*(['"\]]|np\.)""")
+SPACED = ", spaces between words"  # ends the dialect of a table with no lists of them
 _INNER_SPACE = "\N{NO-BREAK SPACE}"
 
 
@@ -17,6 +18,13 @@ def listed_words(cell: str) -> list[str] | None:
         with suppress(ValueError):
             return items_of(cell)
     return None
+
+
+def are_words(items: Sequence[object] | None) -> bool:
+    """A list of longer texts could be a pair or a dialogue, which joining would hide."""
+    if items is None or not all(type(each) is str for each in items):
+        return False
+    return len(items) < 2 or any(" " not in str(each).strip() for each in items)
 
 
 def items_of(cell: str) -> list[str]:

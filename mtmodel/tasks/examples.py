@@ -1,6 +1,6 @@
 """What a task trains on: from the numbers that a step draws to inputs and targets, on the host."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -47,6 +47,11 @@ class Examples:
     def is_drawn(targets: np.ndarray) -> np.ndarray:
         """For each row, whether an example starts from it."""
         return np.ones(len(targets), dtype=bool)
+
+    @classmethod
+    def per_row(cls, targets: np.ndarray, texts: Sequence[str], max_length: int) -> np.ndarray:
+        """How many examples each row gives. It goes into ids, so it needs no tokenizer."""
+        return cls.is_drawn(targets)
 
     def tokens(self) -> np.ndarray:
         """About how many the encoder gets in one pass of each example."""

@@ -87,6 +87,7 @@ def _links(task: Task) -> tuple[np.ndarray, np.ndarray]:
     texts, always = rows.hashes[[0, -1]], np.ones((2, len(rows)), dtype=bool)
     is_by_text = task.is_pair and task.is_pooled and task.spec.group is None
     ties = tying_texts(texts) if is_by_text else ~always
+    ties[0] |= task.kind.scores_groups  # a query, whatever groups it is in
     return np.vstack([rows.keys, rows.hashes.sum(axis=0), texts]), np.vstack([always, ties])
 
 

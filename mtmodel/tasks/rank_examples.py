@@ -5,12 +5,16 @@ and a -1 for each that is left out.
 """
 
 from functools import cached_property
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from mtmodel.nn.sequences import Sequences
 from mtmodel.tasks.examples import Drawn, Examples, ExampleSettings, Inputs
 from mtmodel.tasks.tokens import TokenSplit
+
+if TYPE_CHECKING:
+    from mtmodel.nn.ranking import Listwise
 
 
 class Pointwise(Examples):
@@ -34,7 +38,7 @@ class Lists(Examples):
     def __init__(self, split: TokenSplit, settings: ExampleSettings) -> None:
         super().__init__(split, settings)
         self._order, self._starts, self._counts = _worse_rows(split.targets)
-        self._negatives = min(vars(settings.loss)["negatives"], int(self._counts.max()))
+        self._negatives = min(cast("Listwise", settings.loss).negatives, int(self._counts.max()))
 
     @staticmethod
     def is_drawn(targets: np.ndarray) -> np.ndarray:

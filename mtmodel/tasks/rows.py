@@ -66,13 +66,15 @@ class LabelledRows:
     labels: LabelCells
     hashes: np.ndarray  # of each text
     keys: np.ndarray  # 64-bit hashes, equal for rows that belong together
+    groups: np.ndarray  # the keys before shared texts joined any
     source: Source
 
     def where(self, is_kept: np.ndarray, source: Source) -> "LabelledRows":
         kept = is_kept.tolist()
         texts = [list(itertools.compress(column, kept)) for column in self.texts]
         labels = self.labels.where(kept)
-        return LabelledRows(texts, labels, self.hashes[:, is_kept], self.keys[is_kept], source)
+        hashes = self.hashes[:, is_kept], self.keys[is_kept], self.groups[is_kept]
+        return LabelledRows(texts, labels, *hashes, source)
 
     def followed_by(self, other: "LabelledRows") -> "LabelledRows":
         first, second = self.source, other.source
@@ -88,6 +90,7 @@ class LabelledRows:
             LabelCells.joined(source.name, [self.labels, other.labels]),
             np.hstack([self.hashes, other.hashes]),
             np.hstack([self.keys, other.keys]),
+            np.hstack([self.groups, other.groups]),
             source,
         )
 
@@ -114,7 +117,7 @@ def read_all_rows(
     hashes, keys = text_hashes(texts), np.concatenate([_keys(table, key) for table in tables])
     is_own = [*map(list, key.links)] == spec.text
     links = hashes if is_own else text_hashes([column(text) for text in key.links])
-    return LabelledRows(texts, labels, hashes, keys, source), links
+    return LabelledRows(texts, labels, hashes, keys, keys, source), links
 
 
 def usable_rows(rows: LabelledRows) -> LabelledRows:

@@ -40,7 +40,8 @@ class TaskSpec(TaskKeys):
     def _has_the_kinds_columns(cls, value: list[Any], info: ValidationInfo) -> list[Any]:
         if (kind := _kind_in(info)) and len(value) not in kind.label_columns:
             if not value:
-                raise ValueError("is missing. Add it.")
+                hint = ", with a 1 in each row of relevant pairs" * kind.scores_groups
+                raise ValueError(f"is missing. Add it{hint}.")
             raise ValueError(
                 f"has too many columns: `kind: {info.data['kind']}` takes {kind.label_columns[-1]}."
             )

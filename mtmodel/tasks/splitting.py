@@ -11,6 +11,7 @@ from mtmodel.common.errors import InputError
 from mtmodel.tables.grid import plain
 from mtmodel.tables.shards import find_shards
 from mtmodel.tasks.keys import SplitFile, selection_key
+from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.overlap import has_input_in, hash_of
 from mtmodel.tasks.rows import LabelledRows, RowKey, usable_rows
 from mtmodel.tasks.spec import TaskSpec
@@ -146,14 +147,17 @@ def shared_key(name: str, specs: Mapping[str, TaskSpec], folder: Path) -> RowKey
     every = {folded: column for each in texts for folded, column in each.items()}
     common = [column for folded, column in every.items() if all(folded in each for each in texts)]
     key = RowKey(tuple(common or every.values()), next(iter(groups.values()), None))
-    if groups or all(len(spec.text) == 1 for spec in sharing.values()):
+    links = {tuple(map(_folded, text)): (*text,) for s in sharing.values() for text in s.text}
+    if key.group is not None:  # a query stays on one side under several groups too
+        queries = ((*s.text[0],) for s in sharing.values() if KINDS[s.kind].scores_groups)
+        links = {tuple(map(_folded, text)): text for text in ((key.group,), *queries)}
+    if len(links) == 1 or all(len(spec.text) == 1 for spec in sharing.values()):
         return key
     if not own.dev and len({_rows_of(spec.train, folder) for spec in sharing.values()}) > 1:
         raise InputError(
             f"{tasks} but not all its rows, so pairs with a shared text cannot be split alike. "
             "Give them the same `train`, or a `group`, or a `dev` file each."
         )
-    links = {tuple(map(_folded, text)): (*text,) for s in sharing.values() for text in s.text}
     return dataclasses.replace(key, links=tuple(links.values()))
 
 

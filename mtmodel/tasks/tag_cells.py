@@ -7,7 +7,7 @@ from mtmodel.common.errors import InputError, excerpt
 from mtmodel.tables.cells import Cell, LabelCells, class_key
 from mtmodel.tables.options import Column
 from mtmodel.tables.table import Table
-from mtmodel.tables.words import as_sentence, items_of, listed_words
+from mtmodel.tables.words import SPACED, as_sentence, items_of, listed_words
 
 _NOT_LABELLED = ("", "-100")  # the second is transformers' mark
 _MOST_CELLS = 2**29  # sentences times the words of the longest, as the targets are one array
@@ -16,9 +16,10 @@ _FEW_ROWS = 20
 
 def with_sentences(table: Table, column: Column) -> Table:
     """Each cell of words as one text, however the file lists them."""
-    listed = ((cell, listed_words(cell)) for cell in table.columns[column])
+    listed = [(cell, listed_words(cell)) for cell in table.columns[column]]
     texts = [as_sentence(cell.split() if words is None else words) for cell, words in listed]
-    return replace(table, columns=table.columns | {column: texts})
+    dialect = table.dialect + SPACED * all(words is None for _, words in listed)
+    return replace(table, columns=table.columns | {column: texts}, dialect=dialect)
 
 
 def tag_cells(
@@ -46,7 +47,8 @@ def tag_cells(
             known[tag] = "" if {class_key(tag), class_key(name or "")} & keys else name or ""
         own = tuple(map(known.__getitem__, tags))
         cells.append(own if any(own) else None)
-    labels = replace(LabelCells.of(table, cells), declared=tuple(names))
+    declared = dict.fromkeys([*names, *filter(None, known.values())] if names else ())
+    labels = replace(LabelCells.of(table, cells), declared=tuple(declared))
     if len(cells) > _FEW_ROWS and all(len(cell) == 1 for cell in cells if cell) and any(cells):
         raise InputError(
             f"{table.name}: every sentence has one word. Give each row a list of words and a list "

@@ -42,6 +42,9 @@ _MOST_OVERLAP = 0.05  # of a dev or test file's rows
 _UNLABELLED_TEST = " If the file is not labelled, remove `test`, and give it to `mtsweep predict`."
 _MOST_UNSEEN = 0.1  # of a split's rows; more is a slip in the files, not a rare class
 
+# How many examples the train rows give, and how many of those each fold keeps out of training.
+ExampleCounts = tuple[int, tuple[int, ...]]
+
 
 @dataclass(frozen=True)
 class Split:
@@ -114,19 +117,19 @@ class Task:
     @property
     def held_out(self) -> tuple[int, ...]:
         """How many of the train rows each fold keeps out of training."""
-        return self.examples_in(Examples)[1]
+        return self.examples_in(Examples, 0)[1]
 
-    def examples_in(self, examples: type[Examples]) -> tuple[int, tuple[int, ...]]:
-        """How many the train rows give, and how many of those each fold keeps out of training."""
-        if examples not in self._example_counts:
-            is_drawn, held_out = examples.is_drawn(self.train.targets), []
+    def examples_in(self, examples: type[Examples], max_length: int) -> ExampleCounts:
+        if (key := (examples, max_length)) not in self._example_counts:
+            counts = examples.per_row(self.train.targets, self.train.texts[0], max_length)
+            held_out = []
             if self.is_pooled and self.folds is not None:
-                held_out = np.bincount(self.folds, is_drawn).astype(int).tolist()
-            self._example_counts[examples] = int(is_drawn.sum()), tuple(held_out)
-        return self._example_counts[examples]
+                held_out = np.bincount(self.folds, counts).astype(int).tolist()
+            self._example_counts[key] = int(counts.sum()), tuple(held_out)
+        return self._example_counts[key]
 
     @cached_property
-    def _example_counts(self) -> dict[type[Examples], tuple[int, tuple[int, ...]]]:
+    def _example_counts(self) -> dict[object, ExampleCounts]:
         return {}
 
     @cached_property
@@ -225,7 +228,7 @@ def load_task(
 
 def as_split(rows: LabelledRows, spec: TaskSpec, labels: Labels) -> Split:
     # With the first text, as two files may well give one number to different groups.
-    kind, groups = KINDS[spec.kind], rows.keys + np.uint64(2) * rows.hashes[0]
+    kind, groups = KINDS[spec.kind], rows.groups + np.uint64(2) * rows.hashes[0]
     targets, unseen = kind.targets(spec, labels, rows.labels, groups)
     files, lines, blocks = rows.labels.files, np.array(rows.labels.lines), blocks_of(rows.keys)
     return Split(

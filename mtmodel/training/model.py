@@ -21,6 +21,8 @@ from mtmodel.nn.sequences import Sequences
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.tokens import TokenSplit
 
+_WINDOW_MULTIPLE = 8
+
 
 class Span(NamedTuple):
     """A task's part of a pass through the encoder."""
@@ -103,8 +105,17 @@ class MultiTaskModel(nn.Module):
     ) -> list[EncoderInput]:
         """Pack on the host. All passes get one shape, if that is faster on the device."""
         packing = self.packing.coarser() if is_coarse else self.packing
-        packed = packing.pack([Sequences.join(list(each.values())) for each in passes])
+        # Last, as their counts of windows vary, and would move the others' sequences.
+        passes = [dict(sorted(e.items(), key=lambda e: e[1].is_read is not None)) for e in passes]
+        packed = packing.pack([self._joined([*each.values()]) for each in passes])
         return [EncoderInput(*both) for both in zip(packed, map(self._spans, passes), strict=True)]
+
+    def _joined(self, parts: list[Sequences]) -> Sequences:
+        """On a GPU, with fillers that round a count of windows up, so that shapes stay few."""
+        if parts[-1].is_read is None or self.packing.attention == "length_groups":
+            return Sequences.join(parts)
+        zeros = np.zeros(-sum(len(each.lengths) for each in parts) % _WINDOW_MULTIPLE, np.int64)
+        return Sequences.join([*parts, Sequences(zeros, zeros, zeros + 1)])
 
     def _spans(self, texts: Mapping[str, Sequences]) -> dict[str, Span]:
         spans, sequences, tokens = {}, range(0), range(0)
@@ -112,7 +123,7 @@ class MultiTaskModel(nn.Module):
             sequences = range(sequences.stop, sequences.stop + len(own.lengths))
             tokens = range(tokens.stop, tokens.stop + len(own.ids))
             if own.is_read is not None:
-                spans[task] = Span(sequences, None, tokens.start + np.flatnonzero(own.is_read))
+                spans[task] = Span(range(0), None, tokens.start + np.flatnonzero(own.is_read))
             else:
                 pools_any = POOLINGS.is_capturable(self.config.tasks[task].pooling or "")
                 spans[task] = Span(sequences, None if pools_any else tokens)

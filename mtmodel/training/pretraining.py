@@ -5,7 +5,9 @@ import gc
 from mtmodel.config.resolved import TrialConfig
 from mtmodel.training.checkpoints import Checkpoints, load_tensors
 from mtmodel.training.loop import Training, TrialInputs
-from mtmodel.training.reports import EpochReport
+from mtmodel.training.reports import Diverged, EpochReport
+
+IN_THE_PHASE = "in the phase of pretrain_tasks, "
 
 
 def start_pretrained(training: Training, inputs: TrialInputs, checkpoints: Checkpoints) -> None:
@@ -17,7 +19,10 @@ def start_pretrained(training: Training, inputs: TrialInputs, checkpoints: Check
         return
     done = worker.gather(_epochs_done(phase, checkpoints) if is_first else 0)[0]
     if done < phase.epochs:
-        Training(phase, inputs, worker, checkpoints, _KeepsLast(checkpoints)).run(done)
+        try:
+            Training(phase, inputs, worker, checkpoints, _KeepsLast(checkpoints)).run(done)
+        except Diverged as error:
+            raise Diverged(f"{IN_THE_PHASE}{error}") from error
         gc.collect()  # DDP and DeepSpeed hold its model in reference cycles
     names = {"encoder.": "encoder."} | {
         f"heads.{at}.": f"heads.{list(config.tasks).index(task)}."

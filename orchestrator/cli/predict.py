@@ -14,7 +14,7 @@ from typing import Any
 from mtmodel.common.errors import InputError, listed
 from mtmodel.inference.predictor import Predictor
 from mtmodel.tables.files import address_of
-from mtmodel.tables.grid import MissingColumn
+from mtmodel.tables.grid import PLAIN_TEXT, MissingColumn
 from mtmodel.tables.options import Column, Layout
 from mtmodel.tables.table import Table, read_chunks
 from mtmodel.tables.words import listed_words
@@ -117,7 +117,11 @@ class _Task:
     ) -> list[Prediction | None]:
         texts: list[list[Any]] = [table.joined(columns) for columns in self.text]
         if layout == "words":
-            texts = [[*map(self._from_words, column)] for column in texts]
+            trained = self._model.description.columns[self.name]
+            is_spaced = (
+                trained.is_spaced and trained.text == self.text and table.dialect != PLAIN_TEXT
+            )
+            texts = [[self._from_words(cell, is_spaced) for cell in column] for column in texts]
         rows = list(zip(*texts, strict=True))
         empty = [line for line, texts in zip(table.lines, rows, strict=True) if not all(texts)]
         self._empty += len(empty)
@@ -133,9 +137,9 @@ class _Task:
         self.rows_done = end
         return [next(found) if all(texts) else None for texts in rows]
 
-    def _from_words(self, cell: str) -> str | list[str]:
+    def _from_words(self, cell: str, is_spaced: bool) -> str | list[str]:
         if (words := listed_words(cell)) is None:
-            return cell
+            return cell.split() if is_spaced else cell
         return words if self.kind.layout == "words" else " ".join(words)
 
     def remarks(self) -> Iterator[str]:

@@ -223,7 +223,8 @@ def make_plan(sweep: Sweep) -> Plan:
 
 def _check_unseen(tasks: dict[str, Task], heads: dict[str, TrainedHeads]) -> None:
     for encoder, own in heads.items():
-        for name in (name for name in own.config.tasks if name in tasks and tasks[name].is_pooled):
+        trained = (name for stage in own.config.stages for name in stage.tasks)
+        for name in (name for name in trained if name in tasks and tasks[name].is_pooled):
             raise InputError(
                 f"search.folds: {encoder} was trained on a task {name}, so the folds could score "
                 "it on its own train rows. Remove search.folds, or use a pre-trained encoder."

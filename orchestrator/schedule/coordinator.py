@@ -88,7 +88,11 @@ class Coordinator:
             if earlier and earlier.status == "complete":
                 self._repeated[earlier.config] = due
             if is_repeat or not (self._takeover and self._takeover.take(started, self._ledger)):
-                return self._start(started, resolved, earlier)
+                assignment = self._start(started, resolved, earlier)
+                if (cause := self._phases.divergence(resolved)) is None:
+                    return assignment
+                self.trial_broke(started.trial, "diverged", cause)
+                continue
             self._first_trials = None
             self._after_record(self.history.trials[started.trial])
         return None
@@ -182,7 +186,7 @@ class Coordinator:
         if trial.status != "running":
             self.running.pop(trial.id, None)
             self.waiting.discard(trial.id)
-            self._phases.trial_ended(trial.id, trial.status == "failed")
+            self._phases.trial_ended(trial)
             self.queue.trial_ended()
             self._release_losers()
 

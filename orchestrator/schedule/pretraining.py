@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 
 from mtmodel.training.checkpoints import Checkpoints
+from mtmodel.training.pretraining import IN_THE_PHASE
 from orchestrator.plan.plan import Plan
 from orchestrator.plan.resolved import Resolved
 from orchestrator.run.folder import RunFolder
+from orchestrator.run.history import Trial
 from orchestrator.spec.space import Values
 
 
@@ -15,6 +17,7 @@ class PretrainedPhases:
         self._plan, self._folder, self._running = plan, folder, running
         self._trainers: dict[Checkpoints, str] = {}
         self._users: dict[str, Checkpoints] = {}  # of the phases that no later trial will need
+        self._divergences: dict[Checkpoints, str] = {}  # with their causes
         for phase in folder.pretrained_phases():
             phase.folder.discard_partial_files()
 
@@ -22,6 +25,11 @@ class PretrainedPhases:
         """Whether another trial is training this one's phase, so that it has to wait."""
         phase = self._of(trial)
         return phase in self._trainers and self._running.get(self._trainers[phase]) == 0
+
+    def divergence(self, trial: Resolved) -> str | None:
+        """Why its phase diverged for another trial, if it did."""
+        phase = self._of(trial)
+        return self._divergences.get(phase) if phase else None
 
     def assign(self, trial: Resolved, settings: Values) -> Checkpoints | None:
         phase, config = self._of(trial), trial.config.pretraining
@@ -32,10 +40,13 @@ class PretrainedPhases:
                 self._users[trial.trial_id] = phase
         return phase
 
-    def trial_ended(self, trial_id: str, has_failed: bool) -> None:
+    def trial_ended(self, trial: Trial) -> None:
         """A failed trial is tried again, and then goes on with its phase."""
-        phase = self._users.pop(trial_id, None)
-        if phase and not has_failed and phase not in self._users.values():
+        if trial.status == "diverged" and (trial.cause or "").startswith(IN_THE_PHASE):
+            trained = (phase for phase, trainer in self._trainers.items() if trainer == trial.id)
+            self._divergences |= dict.fromkeys(trained, trial.cause or "")
+        phase = self._users.pop(trial.id, None)
+        if phase and trial.status != "failed" and phase not in self._users.values():
             phase.delete()
 
     def _of(self, trial: Resolved) -> Checkpoints | None:

@@ -17,5 +17,6 @@ pos:
   test: ud-partut/en_partut-ud-test.conllu
 tweets:
   kind: mlm
+  text: 0
   train: wnut17/wnut17train.conll
   dev: wnut17/emerging.dev.conll

@@ -127,6 +127,15 @@ def test_several_tasks_read_one_list_of_words(run, command):
     assert row["prediction.names"] == mtsweep.load_model(run).predict("names", [words])[0].label
 
 
+def test_predict_parts_words_as_the_train_file_did(sweep, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("a.csv").write_text("text,tags\n" + "".join(f"bo U.S. {at},B-X O O\n" for at in range(60)))
+    Path("tasks.yaml").write_text("names: {kind: tagging, text: text, label: tags, train: a.csv}")
+    OfflineSweep(sweep, "tasks=tasks.yaml", "trial.epochs=1").train()
+    assert main(["predict", "run", "a.csv", "-o", "out.jsonl"]) == 0
+    assert json_lines()[0]["words"] == ["bo", "U.S.", "0"]
+
+
 def test_predictions_in_python(run):
     model = mtsweep.load_model(run)
     assert [each.label for each in model.predict("names", ["", [], " "])] == [[], [], []]

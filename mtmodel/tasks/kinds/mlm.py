@@ -9,6 +9,7 @@ import numpy as np
 
 from mtmodel.nn.labels import Labels
 from mtmodel.tables.cells import LabelCells
+from mtmodel.tables.formats import PLAIN_COLUMN
 from mtmodel.tables.table import Table
 from mtmodel.tasks.examples import Examples
 from mtmodel.tasks.keys import TaskKeys
@@ -45,7 +46,7 @@ class Mlm(Kind):
     is_auxiliary = True
 
     def default_keys(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        return {"text": 0}
+        return {"text": PLAIN_COLUMN}
 
     def read_labels(self, spec: TaskKeys, table: Table) -> LabelCells:
         texts = table.joined(spec.text[0])
@@ -65,7 +66,7 @@ class Mlm(Kind):
     def tokenise(
         self, texts: list[list[str]], tokenizer: "PreTrainedTokenizerFast", targets: np.ndarray
     ) -> TokenSplit:
-        return MaskedSplit.of(*with_hidden_words(texts[0], tokenizer), targets, tokenizer)
+        return MaskedSplit.of(texts[0], *with_hidden_words(texts[0], tokenizer), targets, tokenizer)
 
     def head(self) -> type["Head"]:
         from mtmodel.nn.masked_lm import MaskedLmHead
@@ -97,8 +98,11 @@ class Mlm(Kind):
         """The likeliest token for each mask that is written out in a text."""
         tokenizer = reader.tokenizer
         mask_id = mask_id_of(tokenizer)
-        column = token_column([_MASK.sub(tokenizer.mask_token, e) for e in given[0]], tokenizer)
-        split = MaskedSplit.of(column, column.ids == mask_id, np.zeros(len(given[0])), tokenizer)
+        texts = [_MASK.sub(tokenizer.mask_token, each) for each in given[0]]
+        column = token_column(texts, tokenizer)
+        split = MaskedSplit.of(
+            texts, column, column.ids == mask_id, np.zeros(len(texts)), tokenizer
+        )
         ids = reader.outputs(split)[:, 0].long().numpy()
         return [Prediction(own, {}) for own in _spelt(ids, split)]
 

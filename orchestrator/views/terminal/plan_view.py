@@ -1,5 +1,6 @@
 """The plan, as printed before every sweep and by --dry-run."""
 
+import itertools
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from rich.table import Table
 from mtmodel.nn.encoders.tokenizer import lowers_a_cased_vocabulary
 from mtmodel.nn.pairs import pair_type
 from mtmodel.tasks.thresholds import has_rows_to_fit
+from mtmodel.training.loop import batch_sampler_of
 from orchestrator.engine.cluster import Cluster
 from orchestrator.plan.label_settings import passed_over
 from orchestrator.plan.plan import Plan
@@ -51,6 +53,7 @@ def show_plan(
         "defaults": [settings(unset)] if verbose else [],
         "space": [f"{short_key(key)}: {text}" for key, text in sweep.space.describe().items()],
         "steps": list(_steps(plan)),
+        "first": list(_first_phases(plan)),
         "heads": list(_heads(plan)),
         "search": [_search(plan)],
         "score": [str(plan.formula)],
@@ -113,6 +116,16 @@ def _unused_gpus(allocation: Allocation) -> Iterator[str]:
     if allocation.gpu_problem:
         outcome = "Not every GPU is used" if allocation.gpus else "Training is on the CPU"
         yield f"{outcome}: {allocation.gpu_problem}."
+
+
+def _first_phases(plan: Plan) -> Iterator[str]:
+    phases = {each.pretraining_id: each.config.pretraining for each in plan.survey.distinct}
+    lines = []
+    for phase in itertools.islice(filter(None, phases.values()), _MOST_LISTED):
+        examples = batch_sampler_of(phase).examples(range(1, phase.epochs + 1))
+        parts = (f"{counted(count, 'example')} of {task}" for task, count in examples.items())
+        lines.append(", ".join(parts) + " (cut by steps_per_epoch)" * bool(phase.steps_per_epoch))
+    yield from dict.fromkeys(lines)
 
 
 def _heads(plan: Plan) -> Iterator[str]:

@@ -47,6 +47,12 @@ def findings(
         if absent := task.absent_classes(split):
             yield absent_note(part, absent)
         yield from _overlap_notes(tasks, name, split)
+    elif task.is_pooled:  # tasks with a file in common have the same folds
+        files = set(split.files)
+        apart = {other: own for other, own in tasks.items() if files.isdisjoint(own.train.files)}
+        yield from _overlap_notes(apart, name, split)
+    if split is task.test and (count := task.test_rows_in_dev()):
+        yield f"also in the dev rows, which choose the winner: {counted(count, 'row')}"
     if part == "dev" and task.needs_folds:
         yield (
             f"on {counted(len(split), 'row')}, luck can pick a winner and flatter its score; "
@@ -88,5 +94,3 @@ def _overlap_notes(tasks: Mapping[str, Task], name: str, split: Split) -> Iterat
             yield f"also in {where}: {counted(count, 'row')}"
         if partly := int(has_text_in(split.hashes, task.train.hashes).sum()) - whole:
             yield f"a text is also in {where}: {counted(partly, 'row')}"
-    if split is tasks[name].test and (count := tasks[name].test_rows_in_dev()):
-        yield f"also in the dev rows, which choose the winner: {counted(count, 'row')}"

@@ -9,7 +9,11 @@ import pytest
 from every_kind import conll, sentence
 
 from mtmodel.common.errors import InputError
+from mtmodel.tables.options import DataFile
+from mtmodel.tables.table import read_chunks
 from mtmodel.tables.words import words_of
+from mtmodel.tasks.spec import TaskSpec
+from mtmodel.tasks.task import load_task
 
 ODD = [("#tag", "O"), ('"', "O"), ("_", "B-PER"), ("#", "O"), ("NA", "O"), ("a,b", "O")]
 SENTENCES = [ODD, ODD[3:], *(sentence(np.random.default_rng(seed)) for seed in range(30))]
@@ -135,10 +139,49 @@ def test_plain_and_numbered_tags_are_scored_by_accuracy(tagged):
     )
 
 
-def test_other_kinds_take_a_list_of_words_as_one_text(load):
-    rows = [{"text": own, "label": at % 2} for at, own in enumerate(WORDS)]
-    task = load("\n".join(map(json.dumps, rows)), "a.jsonl")
+def test_tasks_on_one_column_of_lists_in_csv_share_its_split(tmp_path):
+    rows = (f"{quoted(w)},{quoted(t)},{len(w) % 2}\n" for w, t in zip(WORDS, TAGS, strict=True))
+    (tmp_path / "a.csv").write_text("words,tags,intent\n" + "".join(rows))
+    keys = {"text": "words", "train": "a.csv", "dev_share": 0.3}
+    specs = {
+        "slots": TaskSpec(kind="tagging", label="tags", **keys),
+        "intent": TaskSpec(kind="classification", label="intent", **keys),
+    }
+    slots, intent = (load_task(name, specs, tmp_path) for name in specs)
+    assert slots.dev.texts == intent.dev.texts and slots.train.texts == intent.train.texts
+
+
+@pytest.mark.parametrize("form", ["CoNLL-2003", "CoNLL-U", "JSON Lines", "pandas' lists"])
+def test_masked_lm_reads_the_words_alone_and_guesses_no_column(load, form):
+    name, content, keys = FORMS[form]
+    task = load(content, name, kind="mlm", text=keys.get("text", 0), label=None)
     assert task.train.texts[0] == [*map(" ".join, WORDS)]
+    with pytest.raises(InputError, match="no column 'text'"):
+        load(content, name, kind="mlm", text=None, label=None)
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["我住在北京", "他去了上海", "你好"],
+        ["new york", "cheap flights"] * 3 + [""],
+        ["a b", "", "c d", "", "e f"],
+    ],
+)
+def test_short_raw_texts_are_not_taken_for_one_sentence(tmp_path, texts):
+    (tmp_path / "a.txt").write_text("\n".join(texts) + "\n")
+    (table,) = read_chunks(DataFile(file="a.txt"), tmp_path, [0], layout="words")
+    assert table.columns[0] == texts
+
+
+def test_tags_that_tag_names_leaves_out_are_classes_too(tagged):
+    assert {*tagged(CLEAN, tag_names=["O", "B-PER"]).labels.classes} == {*NAMES}
+
+
+def test_other_kinds_take_a_list_of_words_as_one_text(load):
+    rows = [{"text": own, "label": at % 2} for at, own in enumerate([["100 000", "euros"], *WORDS])]
+    task = load("\n".join(map(json.dumps, rows)), "a.jsonl")
+    assert task.train.texts[0] == ["100 000 euros", *map(" ".join, WORDS)]
 
 
 def test_a_plain_file_has_a_text_on_each_line_whatever_its_commas_and_quotes(load):

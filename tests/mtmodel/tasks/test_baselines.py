@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from mtmodel.tasks.kinds import KINDS
+from mtmodel.tasks.tags import NO_WORD, TagSet
 
 LABELS = 4
 
@@ -26,7 +27,21 @@ def numbers(random, rows, _):
     return targets, [*targets, targets.mean(), *np.linspace(-1, targets.max(), 50)]
 
 
+def tags(random, rows, _):
+    """Each sentence has an O, so that no one tag for all its words gets a span right."""
+    codes = TagSet.of(["O", "I-a", "I-b"]).codes
+    targets = random.choice(codes, (rows, 3))
+    targets[:, :2] = codes[1], codes[0]
+    targets[:, 2] = np.where(random.random(rows) < 0.3, NO_WORD, targets[:, 2])
+    return targets, codes[:, None].repeat(3, axis=1)
+
+
+def lists(random, rows, _):
+    return random.integers(3, size=(rows, 2)).astype(float), [-1.0, 0.0, 2.0]
+
+
 DRAWS = {"classification": classes, "multilabel": label_sets, "regression": numbers}
+DRAWS |= {"tagging": tags, "ranking": lists, "mlm": classes}
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,9 @@ THEIRS = {
         "accuracy": metrics.accuracy_score,
     },
 }
-CASES = [(kind, name) for kind in KINDS for name in KINDS[kind].metrics]
+THEIRS["mlm"] = {"accuracy": metrics.accuracy_score}
+ELSEWHERE = ("ranking", "tagging")  # test_ranking.py and test_tags.py
+CASES = [(kind, name) for kind in KINDS if kind not in ELSEWHERE for name in KINDS[kind].metrics]
 
 
 def draw(kind, name):

@@ -53,10 +53,13 @@ def test_right_answers_that_come_first_earn_a_constant_nothing():
     assert MAP.baseline(targets) == MRR.baseline(targets) == pytest.approx((1 + 1 / 2 + 1 / 3) / 3)
 
 
+@pytest.mark.parametrize("group", [None, "id"])
 @pytest.mark.parametrize("folds", [1, 3])
-def test_a_query_stays_on_one_side(tmp_path, folds):
-    (tmp_path / "a.csv").write_text(answers(np.random.default_rng(0), 90))
-    specs = {"task": TaskSpec(**KEYS, train="a.csv")}
+def test_a_query_stays_on_one_side_under_two_ids_too(tmp_path, folds, group):
+    header, *rows = answers(np.random.default_rng(0), 90).splitlines()
+    rows = [f"{copy} {row.split(',')[0]},{row}" for copy in "ab" for row in rows]
+    (tmp_path / "a.csv").write_text("\n".join([f"id,{header}", *rows]))
+    specs = {"task": TaskSpec(**KEYS, train="a.csv", group=group)}
     if folds > 1:
         task = load_with_folds(["task"], specs, tmp_path, folds)["task"]
         sides = zip(task.dev.texts[0], task.folds.tolist(), task.dev.blocks.tolist(), strict=True)
@@ -64,6 +67,7 @@ def test_a_query_stays_on_one_side(tmp_path, folds):
         task = load_task("task", specs, tmp_path)
         sides = ((text, name) for name, own in task.splits.items() for text in own.texts[0])
     assert len({*sides}) == 90 and len(task.dev) > 10
+    assert len({*task.dev.targets[:, 1]}) == len({*task.dev.texts[0]}) * (2 if group else 1)
 
 
 def test_two_files_may_give_one_number_to_different_queries(tmp_path):

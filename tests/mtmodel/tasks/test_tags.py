@@ -33,6 +33,10 @@ def test_scores_equal_seqevals_on_ill_formed_tags_too(prefixes):
     assert SPAN_F1(values, targets) == pytest.approx(metrics.f1_score(true, found), abs=1e-12)
     assert WORD_ACCURACY(values, targets) == pytest.approx(metrics.accuracy_score(true, found))
     assert abs(SPAN_F1(values, targets) - WORD_ACCURACY(values, targets)) > 0.01
+    is_kept = np.arange(300) % 7 > 0
+    for metric in (SPAN_F1, WORD_ACCURACY):
+        sums = metric.sums(values, targets, np.arange(300) % 7, 7)
+        assert metric.value(sums[1:].sum(axis=0)) == metric(values[is_kept], targets[is_kept])
     parts = tag_breakdown(TagSet.of(tags), values, targets, np.arange(300) % 7)
     report = metrics.classification_report(true, found, output_dict=True)
     for name, hits, predicted, count in zip(

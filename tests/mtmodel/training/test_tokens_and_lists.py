@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 import torch
 from every_kind import VOCABULARY, write_masked_lm
+from replay import gpu_kernels
 from support import CPU, NO_DROPOUT, Lab, distance, weights_of, write_foreign
 from torch.nn import functional
 from transformers import AutoModel, AutoModelForMaskedLM, BertForTokenClassification
 
 from mtmodel.common.errors import ImpossibleSettings, InputError
+from mtmodel.common.transfer import shape_of
 from mtmodel.config.execution import Execution
 from mtmodel.distributed import Worker
 from mtmodel.nn.encoders.pretrained import load_pretrained
@@ -126,6 +128,7 @@ def test_a_long_text_is_trained_on_to_its_end(kinds_lab):
     kind, words = kinds_lab.tasks["text"].kind, VOCABULARY[MASK + 14 :]
     split = kind.tokenise([[" ".join(words)]], kinds_lab.encoder.tokenizer, np.zeros(1))
     examples = examples_of(kinds_lab.config({"max_length": 8}), "text", split)
+    assert len(examples.rows) == 2  # of 18 tokens
     inputs, targets = examples.draw(0, np.zeros(2000, int)).part(np.arange(2000))
     assert {*inputs.lengths} == {8} and {VOCABULARY[at] for at in targets} == {*words}
 
@@ -133,7 +136,7 @@ def test_a_long_text_is_trained_on_to_its_end(kinds_lab):
 def test_scoring_hides_one_whole_word_of_each_text(kinds_lab):
     kind = kinds_lab.tasks["text"].kind
     split = kind.tokenise(
-        [["Springfield .", ". carlson", "\u200d"]], kinds_lab.encoder.tokenizer, np.zeros(3)
+        [["Springfield .", ". carlson\u0301", "\u200d"]], kinds_lab.encoder.tokenizer, np.zeros(3)
     )
     inputs = split.sequences(np.arange(3), False, 128)
     assert " ".join(VOCABULARY[at] for at in inputs.ids) == (
@@ -252,6 +255,18 @@ def test_micro_batches_and_a_resume_change_nothing(kinds_lab, settings):
 def test_they_combine_with_other_techniques(kinds_lab, settings):
     first, *_, last = kinds_lab.train(settings | {"epochs": 3, "lr": 1e-2}).observer.reports
     assert all(last.loss[task] < first.loss[task] for task in ("names", "text", "answers"))
+
+
+def test_windows_add_few_shapes_on_a_gpu(kinds_lab):
+    with gpu_kernels():
+        training = kinds_lab.begun(
+            {"max_length": 10, "epochs": 20, "train_tasks": ["mood", "names"]}
+        )
+    steps = training.sampler.steps(range(1, 21))
+    full = (step for step in steps if len(training.rows_of(step)["names"]) == 8)
+    assert (
+        len({shape_of(training.trainer.batch(step, training.rows_of(step))) for step in full}) <= 4
+    )
 
 
 def test_keys_that_have_no_effect_change_no_config(kinds_lab):

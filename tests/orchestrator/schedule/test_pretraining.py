@@ -9,6 +9,7 @@ import mtsweep
 from mtmodel.common.storage import Location
 from mtmodel.training import pretraining
 from mtmodel.training.phase import PhaseTrainer
+from orchestrator.views.terminal.plan_view import _notes
 
 FIRST = "trial: {pretrain_tasks: [para], pretrain_lr: 1e-2, epochs: 1, steps_per_epoch: 3}\n"
 RATES = "space: {lr: [0.01, 0.02, 0.03]}\nsearch: {pruner: none}"
@@ -51,6 +52,30 @@ def test_one_that_no_other_trial_needs_is_deleted_at_once(sweep_file, phases):
     space = "space: {dropout: {low: 0.1, high: 0.5}}\nsearch: {trials: 3, method: random}"
     OfflineSweep(sweep_file(FIRST + space)).train(epochs=2)
     assert len(phases()) == 3 and len([*Path("run/phases").iterdir()]) == 1
+
+
+def test_a_phase_that_diverges_is_tried_once(sweep_file, phases):
+    done = OfflineSweep(sweep_file(FIRST + RATES), "trial.pretrain_lr=1e30").train()
+    causes = [trial.cause for trial in done.history.trials.values() if trial.status == "diverged"]
+    assert len(phases()) == 1 and len(causes) == 3 and "pretrain_tasks" in causes[2]
+
+
+def test_folds_do_not_score_a_model_on_the_rows_of_its_phase(sweep_file):
+    OfflineSweep(sweep_file(FIRST)).train()
+    again = "trial.encoder=run/best", "trial.train_tasks=[para]", "search.folds=2"
+    with pytest.raises(mtsweep.InputError, match="was trained on a task para"):
+        ManualSweep(sweep_file(), *again, out="again")
+
+
+def test_the_plan_counts_a_phases_rows_that_folds_will_score(sweep_file, task_file):
+    Path("copy.tsv").write_text((task_file.parent / "sample/sst-dev.tsv").read_text())
+    text = task_file.read_text().replace("sample/", f"{task_file.parent}/sample/")
+    Path("tasks.yaml").write_text(text + "first: {kind: mlm, text: sentence, train: copy.tsv}")
+    file = sweep_file("tasks: tasks.yaml\ntrial: {pretrain_tasks: [first]}\nsearch: {folds: 2}")
+    assert any(
+        note.startswith("sst") and "also in the train rows of first: 41 rows" in note
+        for note in _notes(ManualSweep(file).plan)
+    )
 
 
 def test_a_trial_waits_while_another_trains_its_phase(sweep_file):
