@@ -26,6 +26,7 @@ from mtmodel.tables.grid import (
 )
 from mtmodel.tables.options import Column, DataFile, Layout
 from mtmodel.tables.shifts import RowLayout, refuse_shifted_labels
+from mtmodel.tables.words import listed_words
 from mtmodel.tables.xlsx import ErrorValue
 
 CHUNK_ROWS = 2**15  # a text that repeats within a chunk is encoded once
@@ -191,9 +192,11 @@ class _Reader:
         for column, place in self.places.items():
             cell = cells[place]
             text, are_words = cell, column == self._words
+            keeps_lists = are_words or column in self._labels
             if not self.grid.separator:
-                keeps_lists = are_words or column in self._labels
                 text = cell_text(cell, keeps_lists, f"{self._address}:{line}")
+            if not keeps_lists and text.endswith("]") and (words := listed_words(text)):
+                text = " ".join(words) if _are_words(words) else text  # as pandas prints a list
             is_exact = are_words and type(cell) is str and text.strip()  # offsets refer to it
             table.columns[column].append(cell if is_exact else text.strip())
 
