@@ -12,10 +12,12 @@ from typing import Any
 
 from mtmodel.common.errors import InputError
 from mtmodel.tables.cells import NUMBER, is_missing_value
-from mtmodel.tables.grid import ROWS_TO_LOOK_AT, count_filled, plain
+from mtmodel.tables.formats import whole_grid
+from mtmodel.tables.grid import PLAIN_TEXT, ROWS_TO_LOOK_AT, count_filled, plain
 from mtmodel.tables.options import Column, DataFile
 from mtmodel.tables.table import cell_text, open_grid
 from orchestrator.cli.draft import names
+from orchestrator.cli.draft.layouts import find_layout
 
 _SAMPLED = 2000  # cells from all over a column, for what is slow to measure
 _MOSTLY = 0.9
@@ -104,7 +106,15 @@ def read_columns(shards: Sequence[str], reading: Mapping[str, Any]) -> list[Prof
 
 
 def _read_shard(address: str, reading: Mapping[str, Any]) -> list[Profile]:
-    grid = open_grid(DataFile.model_validate({"file": address, **reading}), address, [])
+    file = DataFile.model_validate({"file": address, **reading})
+    layout = find_layout(address, reading)
+    if layout == "rows":
+        grid = open_grid(file, address, [])
+    else:
+        grid = whole_grid(file, address, [0], layout=layout)
+    if grid.dialect == PLAIN_TEXT:
+        lines = (line.strip() for _, (line,) in itertools.islice(grid.rows, 1, None))
+        return [Profile(0, [*filter(None, lines)])]
     as_text = str.strip if grid.separator else _as_text
     rows = [(*map(as_text, cells),) for _, cells in grid.rows]
     if len(rows) < 3:
@@ -113,9 +123,10 @@ def _read_shard(address: str, reading: Mapping[str, Any]) -> list[Profile]:
     header = () if at is None else rows[at]
     if at is not None:
         rows = [row for row in rows[at + 1 :] if row != header]
+    is_named = at is not None and (layout == "rows" or any(header))  # CoNLL's header is blank
     return [
         Profile(
-            place if at is None else plain(header[place]),
+            plain(header[place]) if is_named else place,
             [row[place] if place < len(row) else "" for row in rows],
             grid.class_names.get(place, ()),
         )

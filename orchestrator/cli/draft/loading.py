@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from mtmodel.common.errors import InputError
 from mtmodel.tasks.folds import load_with_folds
+from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.spec import TaskSpec
 from mtmodel.tasks.task import Task, load_task, require_usable
 from orchestrator.cli.draft.keys import Draft
@@ -29,6 +30,10 @@ class Loaded:
     folder: Path
     refusal: str | None = None  # of a sweep with no folds
 
+    @property
+    def is_auxiliary(self) -> bool:
+        return any(KINDS[spec.kind].is_auxiliary for spec in self.specs)
+
     def takes_folds(self, count: int) -> bool:
         """Whether they are known to work, however the user settles the choices."""
         usable = [task for task in self.tasks if not task.validation_errors()] or self.tasks
@@ -38,7 +43,7 @@ class Loaded:
                 require_usable(found.values())
         except InputError:
             return False
-        return bool(usable)
+        return bool(usable) or self.is_auxiliary  # any corpus too large to load can be cut
 
 
 def load_draft(draft: Draft, folder: Path, rows: int) -> Loaded:

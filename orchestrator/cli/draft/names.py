@@ -5,6 +5,7 @@ import re
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
     ("dev", "development", "val", "valid", "validation", "eval", "trial"), "dev"
 )
+FILE_SPLITS = SPLITS | {"testa": "dev", "testb": "test"}  # CoNLL-2002's and CoNLL-2003's
 
 
 def _any_word(words: str) -> re.Pattern[str]:
@@ -40,9 +41,20 @@ CONFIDENCE = _any_word(
 # About a row, or derived from it: neither what a model reads nor what it learns.
 ASIDE = _last_word(
     "date time timestamp created at timezone location url link path user username author "
-    "annotator rater worker count length len split fold note explanation rationale parse token"
+    "annotator rater worker count length len split fold note explanation rationale parse token "
+    "qid pid docid docno"
 )
 COPY = _any_word("clean cleaned processed preprocessed normalized selected translated masked")
+WORDS = _last_word("token word form")
+TAGS = _any_word("tag label ner pos upos xpos chunk slot entity entities bio iob")
+NO_TAGS = _any_word("head lemma mask offset space whitespace start end")
+QUERY = _last_word("query question qtext")
+QUERY_ID = re.compile(r"^(q|query|question|topic) ?id$")
+SEARCH = _last_word("query")
+RELEVANCE = _any_word("relevance relevancy relevant rel qrel")
+NO_RANKING = _any_word(
+    "premise hypothesis entailment stance sentiment polarity emotion class category intent"
+)
 NAMELESS = re.compile(r"^(unnamed \d+|index level \d+)$")
 
 

@@ -1,10 +1,16 @@
 """A first search and a first ablation that suit the tasks. docs/init.md has the rules."""
 
 import functools
+import math
+import statistics
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
+from mtmodel.config.settings import TrialSettings
 from mtmodel.tasks.folds import PLENTY
+from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.task import FEW_DEV_ROWS, Task
 from orchestrator.cli.draft.keys import in_flow
 from orchestrator.cli.draft.loading import Loaded
@@ -13,6 +19,9 @@ _MANY_FOLDS, _FEW_FOLDS = 5, 3
 _MOST_ARMS_OF_A_STEP = 3
 _UNEVEN = 1.5  # the largest class's rows over the smallest's
 _FEWEST_TO_WEIGH = 10  # rows of a class; `balanced` gives it as much weight as any other
+_EPOCHS, _MOST_EPOCHS = 4, 20
+_TAGGING_STEPS = 800  # with far fewer, BERT-Tiny tags every word O
+_RANKING_LOSSES = ("bce", "listwise")
 
 _SEARCH = """\
 # mtsweep sweep sweep.yaml --out run --dry-run    prints the plan, with its time and disk space
@@ -21,17 +30,18 @@ tasks: tasks.yaml
 
 trial:
   encoder: google/bert_uncased_L-2_H-128_A-2   # BERT-Tiny, for a first look on a laptop
-  epochs: 4
-  lr: 3e-4   # about 5e-5 suits an encoder of BERT-base's size
-
+  epochs: {epochs}
+  lr: {lr}   # about 5e-5 suits an encoder of BERT-base's size
+{pretraining}
 space:
-  pooling: [cls, mean]
-  lr: {low: 5e-5, high: 1e-3, log: true}
+{space}
 
 search:
   method: tpe
   trials: 8
 """
+_PRETRAINING = "  pretrain_tasks: {}   # masked LM, before the other tasks and not in the score\n"
+_GRACE = "  grace: {}   # before that epoch, a tagger may find no span yet\n"
 _SEARCH_FOLDS = """\
   # On as few dev rows as {name} has, luck picks the winner and flatters its score. Folds score
   # every train and dev row once, and cost {folds} trials for each configuration in place of 1.
@@ -76,22 +86,38 @@ Arms = dict[str, dict[str, Any]]
 class Starters:
     def __init__(self, tasks: Mapping[str, Loaded], is_quick: bool) -> None:
         """`is_quick` keeps folds out of the search."""
-        self._tasks = tasks
+        self._corpora = [name for name, each in tasks.items() if each.is_auxiliary]
+        self._tasks = scored = {name: own for name, own in tasks.items() if not own.is_auxiliary}
         self._take_folds = functools.cache(
             lambda count: all(each.takes_folds(count) for each in tasks.values())
         )
-        small = (name for name, each in tasks.items() if any(t.needs_folds for t in each.tasks))
+        small = (name for name, each in scored.items() if any(map(_needs_folds, each.tasks)))
         self._small = None if is_quick else next(small, None)
         # Beyond this, a fold has enough rows for ASHA, and trials are too long to do without it.
-        self._is_tiny = sum(map(_rows, tasks.values())) < _FEW_FOLDS * FEW_DEV_ROWS
+        self._is_tiny = sum(map(_rows, scored.values())) < _FEW_FOLDS * FEW_DEV_ROWS
         counts = [_MANY_FOLDS] * self._is_tiny + [_FEW_FOLDS]
         self.search_folds = self._first_possible(counts if self._small else ())
 
     def search(self) -> str:
+        tags = bool(self._of_kind("tagging"))
+        epochs = self._tagging_epochs() if tags else _EPOCHS
+        lr, low, high = ("5e-4", "2e-4", "2e-3") if tags else ("3e-4", "5e-5", "1e-3")
+        space = ["pooling: [cls, mean]"] * self._pools()
+        space += [f"lr: {{low: {low}, high: {high}, log: true}}"]
+        losses = in_flow([*_RANKING_LOSSES])
+        space += [f"per_task.{name}.loss: {losses}" for name in self._of_kind("ranking")]
+        search = _SEARCH.format(
+            epochs=epochs,
+            lr=lr,
+            pretraining=_PRETRAINING.format(in_flow(self._corpora)) * bool(self._corpora),
+            space="\n".join(f"  {line}" for line in space),
+        )
+        if tags and not (self.search_folds and self._is_tiny):
+            search += _GRACE.format(epochs // 2)
         if not self.search_folds:
-            return _SEARCH + (_NO_FOLDS.format(name=self._small) if self._small else "")
+            return search + (_NO_FOLDS.format(name=self._small) if self._small else "")
         folds = _SEARCH_FOLDS.format(name=self._small, folds=self.search_folds)
-        return _SEARCH + folds + _NO_PRUNING * self._is_tiny
+        return search + folds + _NO_PRUNING * self._is_tiny
 
     def ablation(self) -> str:
         """Folds cost an ablation few more trials, so they are on wherever they add dev rows."""
@@ -106,17 +132,36 @@ class Starters:
     def _first_possible(self, counts: Iterable[int]) -> int | None:
         return next(filter(self._take_folds, counts), None)
 
+    def _of_kind(self, kind: str) -> list[str]:
+        tasks = self._tasks.items()
+        return [name for name, each in tasks if {spec.kind for spec in each.specs} == {kind}]
+
+    def _pools(self) -> bool:
+        kinds = [KINDS[spec.kind] for each in self._tasks.values() for spec in each.specs]
+        return not kinds or any("pooling" not in kind.ignores for kind in kinds)
+
+    def _tagging_epochs(self) -> int:
+        """An epoch has as many steps as the average task has batches."""
+        rows = [
+            len(each.tasks[0].train) if each.tasks else math.inf for each in self._tasks.values()
+        ]
+        epochs = math.ceil(_TAGGING_STEPS * TrialSettings().batch_size / statistics.fmean(rows))
+        return min(max(epochs, _EPOCHS), _MOST_EPOCHS)
+
     def _steps(self) -> dict[str, Arms]:
         tasks = self._tasks
         has_pairs = any(len(spec.text) == 2 for each in tasks.values() for spec in each.specs)
         smallest = sorted(tasks, key=lambda name: _rows(tasks[name]) or float("inf"))
         alone = smallest[:_MOST_ARMS_OF_A_STEP] if len(tasks) > 1 else []
+        rankings = [f"per_task.{name}.loss" for name in self._of_kind("ranking")]
         return {
-            # Both, as the search's winner may have either.
-            "pooling": {name: {"pooling": name} for name in ("cls", "mean")},
+            # Both poolings and losses, as the search's winner may have either.
+            "pooling": {name: {"pooling": name} for name in ("cls", "mean") if self._pools()},
+            "loss": {name: dict.fromkeys(rankings, name) for name in _RANKING_LOSSES if rankings},
             "head": {"two_layers": {"head_layers": 2}},
             "pairs": {"encoded_apart": {"pair": "enhanced"}} if has_pairs else {},
             "class_weights": self._weights_arms(),
+            "mlm": {"without": {"pretrain_tasks": None}} if self._corpora else {},
             "alone": {name: {"train_tasks": [name]} for name in tasks if name in alone},
         }
 
@@ -137,9 +182,15 @@ def _rows(loaded: Loaded) -> int:
     return max((len(task.train) + len(task.dev) for task in loaded.tasks), default=0)
 
 
+def _needs_folds(task: Task) -> bool:
+    """A ranking has one score for each query, however many rows that has."""
+    few_queries = task.kind.scores_groups and len(np.unique(task.dev.keys)) < FEW_DEV_ROWS
+    return task.needs_folds or few_queries
+
+
 def _may_gain(task: Task) -> bool:
-    """From class weights that it does not have."""
+    """From class weights that it does not have. Tags are always uneven, and spans need none."""
     counts = task.class_counts.counts
-    if task.labels.weights or not counts.size:
+    if task.labels.weights or not counts.size or task.kind.layout == "words":
         return False
     return bool(_FEWEST_TO_WEIGH <= counts.min() <= counts.max() / _UNEVEN)

@@ -198,10 +198,10 @@ def test_a_surveys_questions_are_a_header():
     assert (task["text"], task["label"]) == ([opinion], mark)
 
 
-def test_a_file_with_a_word_on_each_line_is_refused(capsys):
-    Path("a.conll").write_text("The\tO\nkettle\tB\n" * 50)
+def test_words_with_no_tags_are_refused(capsys):
+    Path("a.conll").write_text("The\nkettle\n\n" * 50)
     assert main(["init", "new", "a.conll"]) == 2
-    assert "a word on each line" in capsys.readouterr().err
+    assert "words and their tags" in capsys.readouterr().err
     assert not Path("new").exists()
 
 

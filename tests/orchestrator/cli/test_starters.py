@@ -4,7 +4,9 @@ import json
 from pathlib import Path
 
 import jsonschema
+import numpy as np
 import pytest
+from every_kind import answers, conll, filler, sentence, write_masked_lm
 from offline import OfflineSweep
 from ruamel.yaml import YAML
 
@@ -20,13 +22,13 @@ def plans(tmp_path, monkeypatch, bert):
     """Both starters, taken as far as a sweep goes before it trains."""
     monkeypatch.chdir(tmp_path)
 
-    def of(*files, choice=("", "")):
+    def of(*files, choice=("", ""), encoder=bert):
         assert main(["init", ".", *files]) == 0
         Path("tasks.yaml").write_text(Path("tasks.yaml").read_text().replace(*choice))
         schema = json.loads(Path("sweep.schema.json").read_text())
         for name in STARTERS:
             jsonschema.validate(YAML(typ="safe", pure=True).load(Path(name)), schema)
-        settings = [f"trial.encoder={bert}", "trial.lr=1e-3"]  # a fixed rate is quick to plan
+        settings = [f"trial.encoder={encoder}", "trial.lr=1e-3"]  # a fixed rate is quick to plan
         return [make_plan(load_sweep(name, settings)) for name in STARTERS]
 
     return of
@@ -112,3 +114,40 @@ def test_the_samples_ablation_runs_on_the_winner_of_its_quick_search(plans, bert
     file.write_text(file.read_text().replace("extends: sweep.yaml", "extends: run"))
     sweep = OfflineSweep(file, out="ablation-run").mock(lambda *_: 0.5, trials=0).plan.sweep
     assert (sweep.trial["pooling"], sweep.trial["lr"], sweep.search.seeds) == ("cls", 0.5, "auto")
+
+
+def write_tags(rows):
+    random = np.random.default_rng(0)
+    Path("names.conll").write_text(conll(sentence(random) for _ in range(rows)))
+    return "names.conll"
+
+
+@pytest.mark.parametrize(("rows", "epochs", "grace"), [(200, 20, 1), (2000, 8, 4)])
+def test_a_tagger_gets_enough_steps_and_no_pooling(plans, rows, epochs, grace):
+    search, ablation = plans(write_tags(rows))
+    assert (search.sweep.trial["epochs"], search.sweep.search.grace) == (epochs, grace)
+    assert "pooling" not in Path("sweep.yaml").read_text()
+    assert arms(ablation) == {"head": ["two_layers"]}
+
+
+def test_a_ranking_tries_its_losses_and_counts_its_dev_rows_in_queries(plans):
+    random = np.random.default_rng(0)
+    for split in ("train", "dev"):
+        Path(f"qa-{split}.csv").write_text(answers(random, 200))
+    search, ablation = plans("qa-train.csv", "qa-dev.csv")
+    losses = {each.config.tasks["qa"].loss for each in search.survey.distinct}
+    assert (losses, search.sweep.search.folds) == ({"bce", "listwise"}, 5)
+    assert arms(ablation)["loss"] == ["bce", "listwise"]
+    assert not search.survey.impossible and not ablation.survey.impossible
+
+
+def test_masked_lm_comes_first_and_is_ablated_but_not_scored(plans, tmp_path):
+    random = np.random.default_rng(1)
+    Path("corpus.txt").write_text("".join(" ".join(filler(random)) + "\n" for _ in range(200)))
+    files = "corpus.txt", write_tags(200), write("mood.csv", "ab" * 60)
+    search, ablation = plans(*files, encoder=write_masked_lm(tmp_path / "lm"))
+    for each in search.survey.distinct:
+        assert [[*stage.tasks] for stage in each.config.stages] == [["corpus"], ["mood", "names"]]
+    assert arms(ablation)["alone"] == ["names", "mood"]
+    (without,) = (e.config for e in ablation.survey.distinct if not e.config.pretraining)
+    assert [*without.tasks] == ["mood", "names"]
