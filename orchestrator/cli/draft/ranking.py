@@ -31,7 +31,7 @@ def consider_ranking(
     group = next((each for each in ids if len(each.counts) >= 2 * len(query.counts)), query)
     if not _has_lists(group, label):
         return
-    keys = {"kind": "ranking", "text": [query.name, candidate.name]}
+    keys: dict[str, object] = {"kind": "ranking", "text": [query.name, candidate.name]}
     keys |= {} if group is query else {"group": group.name}
     lists = f"The rows are {len(group.counts):,} lists of candidates"
     is_query = query.is_called(names.QUERY) and not candidate.is_called(names.QUERY)
