@@ -147,8 +147,9 @@ class Task:
 
     @property
     def needs_folds(self) -> bool:
-        """Whether its dev rows are too few to choose among configurations."""
-        return not self.kind.is_auxiliary and self.folds is None and len(self.dev) < FEW_DEV_ROWS
+        """Whether its dev rows, or a ranking's queries, are too few to choose among configurations."""
+        scored = len(np.unique(self.dev.keys)) if self.kind.scores_groups else len(self.dev)
+        return not self.kind.is_auxiliary and self.folds is None and scored < FEW_DEV_ROWS
 
     def absent_classes(self, split: Split) -> list[str]:
         """Those of the train rows that no row of this split has."""

@@ -54,8 +54,9 @@ def findings(
     if split is task.test and (count := task.test_rows_in_dev()):
         yield f"also in the dev rows, which choose the winner: {counted(count, 'row')}"
     if part == "dev" and task.needs_folds:
+        few = "so few queries" if task.kind.scores_groups else counted(len(split), "row")
         yield (
-            f"on {counted(len(split), 'row')}, luck can pick a winner and flatter its score; "
+            f"on {few}, luck can pick a winner and flatter its score; "
             f"search.folds scores all {len(task.train) + len(split):,} train and dev rows"
         )
     for each in encoded:
