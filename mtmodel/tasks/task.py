@@ -147,7 +147,7 @@ class Task:
 
     @property
     def needs_folds(self) -> bool:
-        """Whether its dev rows, or a ranking's queries, are too few to choose among configurations."""
+        """Whether its dev rows, or a ranking's queries, are too few to pick a winner on."""
         scored = len(np.unique(self.dev.keys)) if self.kind.scores_groups else len(self.dev)
         return not self.kind.is_auxiliary and self.folds is None and scored < FEW_DEV_ROWS
 
