@@ -115,7 +115,8 @@ def _cells(line: str, separator: str | None) -> list[str]:
         return []
     if separator:
         line = line.rstrip(f"\n {separator}")
-        return [cell.strip(" ") for cell in line.split(separator)] if line else []
+        cells = line.split(separator) if line else []
+        return [cell.strip(" ") for cell in cells] if " " in line else cells
     return [*filter(None, line.rstrip("\n").replace("\t", " ").split(" "))]
 
 

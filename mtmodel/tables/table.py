@@ -241,6 +241,9 @@ def cell_text(cell: object, is_label: bool, where: str) -> str:
     if isinstance(cell, ErrorValue):
         return "#N/A" if is_label else ""
     if isinstance(cell, list) and is_label:
+        if {*map(type, cell)} <= {str}:  # checked as one text, as a sentence has many words
+            cell_text("".join(cell), False, where)
+            return json.dumps(cell, ensure_ascii=False)
         return json.dumps([cell_text(each, False, where) for each in cell], ensure_ascii=False)
     if isinstance(cell, dict) and is_label:
         marks = {name: cell_text(each, False, where) for name, each in cell.items()}

@@ -33,7 +33,7 @@ def items_of(cell: str) -> list[str]:
         return cell.split()
     with suppress(ValueError):
         items = json.loads(cell)
-        if all(type(each) is str for each in items):
+        if {*map(type, items)} <= {str}:
             return list(items)
     literal = parse_literal(cell, None)
     return literal if isinstance(literal, list) else cell.split()

@@ -1,6 +1,7 @@
 """Named classes and their numbers, for every task kind that has classes."""
 
 import dataclasses
+import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -31,7 +32,9 @@ def class_numbers(labels: LabelCells, classes: Sequence[str]) -> tuple[np.ndarra
         labels = _by_number(labels, known)
     spellings = _spellings(labels, known)
     numbers, names = {key: at for at, key in enumerate(spellings)}, list(spellings.values())
-    found = np.array([numbers[class_key(n)] for cell in labels.cells for n in cell or ()], int)
+    every = [*itertools.chain(*filter(None, labels.cells))]
+    by_name = {name: numbers[class_key(name)] for name in {*every}}
+    found = np.fromiter(map(by_name.__getitem__, every), int)
     return found, Counter(names[at] for at in sorted(found[found >= len(classes)].tolist()))
 
 
@@ -83,8 +86,10 @@ def _by_number(labels: LabelCells, known: Mapping[str, str]) -> LabelCells:
 def _spellings(labels: LabelCells, known: dict[str, str]) -> dict[str, str]:
     spellings = dict(known)
     by_folded = {key.casefold(): name for key, name in known.items()}
+    seen: set[str] = set()
     for row, cell in enumerate(labels.cells):
-        for name in cell or ():
+        for name in () if not cell or seen.issuperset(cell) else cell:
+            seen.add(name)
             if (key := class_key(name)) in spellings:
                 continue
             if key.casefold() in by_folded:

@@ -37,7 +37,7 @@ def tag_cells(
     ):
         place = f"{table.name}:{line}"
         tags = _tags(cell, sentence, place)
-        for tag in (tag for tag in tags if tag not in known):
+        for tag in () if known.keys() >= {*tags} else dict.fromkeys(tags):
             name = by_key.get(class_key(tag), None if names and tag.isdecimal() else tag)
             if name is None and class_key(tag) not in keys:
                 raise InputError(

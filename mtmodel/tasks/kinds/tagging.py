@@ -1,5 +1,6 @@
 """A tag for each word. A target is a row of the tags' codes, padded to the longest sentence."""
 
+import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -110,7 +111,7 @@ class Tagging(Kind):
         require_room(cells)
         numbers, unseen = class_numbers(_labelled(cells), labels.classes)
         tags = TagSet.of([*labels.classes, *unseen])
-        is_labelled = np.array([bool(tag) for cell in cells.cells for tag in cell or ()])
+        is_labelled = np.fromiter(map(bool, itertools.chain(*filter(None, cells.cells))), bool)
         codes = np.full(len(is_labelled), UNLABELLED, np.int16)
         codes[is_labelled] = tags.codes[numbers]
         targets = _in_rows(codes, np.array([len(cell or ()) for cell in cells.cells]))
