@@ -8,7 +8,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 import ray.autoscaler
-from offline import OfflineSweep
+from offline import OfflineSweep, sweep_in_process
 from ruamel.yaml import YAML
 from support import REPOSITORY
 
@@ -100,7 +100,7 @@ def test_every_yaml_example_and_shipped_file_loads_and_fits_its_schema(tmp_path)
         (sweep_schema, "trial: {per_task.sts.weight: heavy}"),
         (sweep_schema, "space: {optimizer: {sgd: {lr: [fast]}}}"),
         (sweep_schema, "search: {time: 8}"),
-        (task_set_schema, "a: {kind: ranking, text: t, label: l, train: f}"),
+        (task_set_schema, "a: {kind: parsing, text: t, label: l, train: f}"),
         (task_set_schema, "a: {kind: regression, text: t, label: l}"),
     ],
 )
@@ -109,7 +109,8 @@ def test_the_schemas_catch_slips(schema, text):
         jsonschema.validate(read_yaml(text), schema())
 
 
-def test_the_python_examples_run(sweep_file, capsys):
+def test_the_python_examples_run(sweep_file, bert, capsys, monkeypatch):
+    sweep_in_process(monkeypatch, f"trial.encoder={bert}", "trial.epochs=1")
     OfflineSweep(sweep_file("trial: {epochs: 1}"), out="runs/ablation-sample").train()
     for example in examples("python"):
         if "mtsweep.plugin" not in example:  # that one has a test of its own

@@ -87,6 +87,7 @@ def _links(task: Task) -> tuple[np.ndarray, np.ndarray]:
     texts, always = rows.hashes[[0, -1]], np.ones((2, len(rows)), dtype=bool)
     is_by_text = task.is_pair and task.is_pooled and task.spec.group is None
     ties = tying_texts(texts) if is_by_text else ~always
+    ties[0] |= task.kind.scores_groups  # a query, whatever groups it is in
     return np.vstack([rows.keys, rows.hashes.sum(axis=0), texts]), np.vstack([always, ties])
 
 
@@ -103,7 +104,7 @@ def _deal(sizes: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
 def _checked(task: Task, folds: np.ndarray, blocks: np.ndarray, count: int) -> Task:
     dev = dataclasses.replace(task.dev, blocks=blocks)
     parts = [dev.targets[folds == each] for each in range(count)]
-    is_scored = task.metric and not dev.validation_error()
+    is_scored = not dev.validation_error()
     if not all(map(len, parts)) or (is_scored and any(map(task.kind.why_unscorable, parts))):
         raise InputError(
             f"{dev.source.name}: too few different texts, groups or labels for {count} folds, as "

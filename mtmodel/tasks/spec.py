@@ -40,7 +40,8 @@ class TaskSpec(TaskKeys):
     def _has_the_kinds_columns(cls, value: list[Any], info: ValidationInfo) -> list[Any]:
         if (kind := _kind_in(info)) and len(value) not in kind.label_columns:
             if not value:
-                raise ValueError("is missing. Add it.")
+                hint = ", with a 1 in each row of relevant pairs" * kind.scores_groups
+                raise ValueError(f"is missing. Add it{hint}.")
             raise ValueError(
                 f"has too many columns: `kind: {info.data['kind']}` takes {kind.label_columns[-1]}."
             )
@@ -58,14 +59,13 @@ class TaskSpec(TaskKeys):
     @classmethod
     def _suits_the_kind(cls, value: str | None, info: ValidationInfo) -> str | None:
         if (kind := _kind_in(info)) and value and value not in kind.metrics:
-            names = ", ".join(kind.metrics) or "none"
+            names = ", ".join(kind.metrics)
             raise ValueError(f"does not suit {info.data['kind']}. Use {names}.")
         return value
 
     @property
     def metric_name(self) -> str:
-        """Empty for a task that is not scored."""
-        return self.metric or next(iter(KINDS[self.kind].metrics), "")
+        return self.metric or next(iter(KINDS[self.kind].metrics))
 
 
 def _kind_in(info: ValidationInfo) -> Kind | None:

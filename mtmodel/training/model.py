@@ -15,10 +15,13 @@ from mtmodel.nn.encoders.architecture import Architecture
 from mtmodel.nn.encoders.packing import Packed, packing_for
 from mtmodel.nn.encoders.pretrained import Weights
 from mtmodel.nn.heads import Head
+from mtmodel.nn.lora import adapters_of, add_adapters, is_adapter
 from mtmodel.nn.pooling import POOLINGS
 from mtmodel.nn.sequences import Sequences
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.tokens import TokenSplit
+
+_WINDOW_MULTIPLE = 8
 
 
 class Span(NamedTuple):
@@ -43,6 +46,9 @@ class MultiTaskModel(nn.Module):
         self.head_of: dict[str, Head] = {}
         with torch.random.fork_rng(devices=[]):  # the caller's generator stays as it is
             self.encoder = architecture.build(config.norm == "pre", config.encoder_dropout or 0.0)
+            if config.lora_rank:
+                torch.default_generator.manual_seed(seed_from(config.seed, "lora"))
+                add_adapters(self.encoder, config.lora_rank, config.lora_alpha)
             for name, task in config.tasks.items():
                 # A head starts the same whichever other tasks are trained beside it.
                 torch.default_generator.manual_seed(seed_from(config.seed, "head", name))
@@ -57,7 +63,13 @@ class MultiTaskModel(nn.Module):
 
     def load_encoder(self, weights: Weights, device: torch.device) -> None:
         tensors = {name: torch.tensor(array, device=device) for name, array in weights.items()}
-        self.encoder.load_pretrained(tensors)
+        self.encoder.load_pretrained(tensors | adapters_of(self.encoder))
+
+    def base_weights(self, prefix: str = "") -> dict[str, nn.Parameter]:
+        """Under LoRA, the pre-trained weights: no phase trains them, and no checkpoint has them."""
+        named = self.encoder.named_parameters(f"{prefix}encoder") if self.config.lora_rank else ()
+        new = f"{prefix}encoder.final_norm."  # of pre-norm minBERT
+        return {n: each for n, each in named if not is_adapter(n) and not n.startswith(new)}
 
     def load_lm_head(self, weights: Weights) -> None:
         tensors = {name: torch.tensor(array) for name, array in weights.items()}
@@ -93,8 +105,17 @@ class MultiTaskModel(nn.Module):
     ) -> list[EncoderInput]:
         """Pack on the host. All passes get one shape, if that is faster on the device."""
         packing = self.packing.coarser() if is_coarse else self.packing
-        packed = packing.pack([Sequences.join(list(each.values())) for each in passes])
+        # Last, as their counts of windows vary, and would move the others' sequences.
+        passes = [dict(sorted(e.items(), key=lambda e: e[1].is_read is not None)) for e in passes]
+        packed = packing.pack([self._joined([*each.values()]) for each in passes])
         return [EncoderInput(*both) for both in zip(packed, map(self._spans, passes), strict=True)]
+
+    def _joined(self, parts: list[Sequences]) -> Sequences:
+        """On a GPU, with fillers that round a count of windows up, so that shapes stay few."""
+        if parts[-1].is_read is None or self.packing.attention == "length_groups":
+            return Sequences.join(parts)
+        zeros = np.zeros(-sum(len(each.lengths) for each in parts) % _WINDOW_MULTIPLE, np.int64)
+        return Sequences.join([*parts, Sequences(zeros, zeros, zeros + 1)])
 
     def _spans(self, texts: Mapping[str, Sequences]) -> dict[str, Span]:
         spans, sequences, tokens = {}, range(0), range(0)
@@ -102,7 +123,7 @@ class MultiTaskModel(nn.Module):
             sequences = range(sequences.stop, sequences.stop + len(own.lengths))
             tokens = range(tokens.stop, tokens.stop + len(own.ids))
             if own.is_read is not None:
-                spans[task] = Span(sequences, None, tokens.start + np.flatnonzero(own.is_read))
+                spans[task] = Span(range(0), None, tokens.start + np.flatnonzero(own.is_read))
             else:
                 pools_any = POOLINGS.is_capturable(self.config.tasks[task].pooling or "")
                 spans[task] = Span(sequences, None if pools_any else tokens)
@@ -110,11 +131,14 @@ class MultiTaskModel(nn.Module):
 
     def forward(self, inputs: EncoderInput) -> dict[str, Tensor]:
         """For each task, a vector of each sequence or read token, from one pass of the encoder."""
+        reads = {task: span.read for task, span in inputs.spans.items() if span.read is not None}
+        sizes = [*map(len, reads.values())]
+        if len(reads) == len(inputs.spans) and sum(sizes) < len(inputs.packed.ids):
+            hidden = self._encoded(inputs.packed, False, torch.cat([*reads.values()]))
+            return dict(zip(reads, hidden.split(sizes), strict=True))
         poolings = {task: self.head_of[task].pooling for task in inputs.spans}
         firsts_only = all(pooling.reads_first_only for pooling in poolings.values())
-        # Heads stay in fp32: they cost little, and bf16 would round a similarity to two digits.
-        with torch.autocast(self.device.type, torch.bfloat16, self.is_bf16):
-            hidden = self.encoder(inputs.packed, firsts_only).float()
+        hidden = self._encoded(inputs.packed, firsts_only)
         lengths = inputs.packed.offsets.diff()
         lengths = torch.ones_like(lengths) if firsts_only else lengths
         pooled, of_all = {}, dict[object, Tensor]()
@@ -132,3 +156,8 @@ class MultiTaskModel(nn.Module):
                 of_all[key] = pooling(hidden, lengths, self.encoder)
             pooled[task] = of_all[key][own]
         return pooled
+
+    def _encoded(self, packed: Packed, firsts_only: bool, read: Tensor | None = None) -> Tensor:
+        # Heads stay in fp32: they cost little, and bf16 would round a similarity to two digits.
+        with torch.autocast(self.device.type, torch.bfloat16, self.is_bf16):
+            return self.encoder(packed, firsts_only, read).float()

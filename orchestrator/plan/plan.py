@@ -1,6 +1,7 @@
 """A sweep with its data and encoders at hand: every point of the space can now be resolved."""
 
 import hashlib
+import importlib.util
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,13 +15,14 @@ from mtmodel.config.identity import NUMERICS_VERSION, identity_of, revisions_of
 from mtmodel.config.resolved import TrialConfig, resolve
 from mtmodel.inference.description import Columns, Description
 from mtmodel.nn.encoders.pretrained import Pretrained
-from mtmodel.optim.balancing import BALANCERS
+from mtmodel.optim.balancers import BALANCERS
 from mtmodel.tasks.task import Task, require_usable, tokenise
 from mtmodel.training.kept_heads import TrainedHeads
 from mtmodel.training.loop import TrialInputs
 from orchestrator.plan.encoders import load_encoder
 from orchestrator.plan.label_settings import require_takers
 from orchestrator.plan.resolved import Resolved
+from orchestrator.plan.sizes import require_linear_layers
 from orchestrator.plan.survey import Survey, survey_ablation, survey_space
 from orchestrator.spec.space import Values, label
 from orchestrator.spec.sweep import Sweep
@@ -131,7 +133,6 @@ class Plan:
         return {
             name: DevSet(task.metric, task.dev.targets, task.dev.blocks, task.folds)
             for name, task in self.tasks.items()
-            if task.metric
         }
 
     @cached_property
@@ -139,6 +140,15 @@ class Plan:
         if self.sweep.ablation:
             return survey_ablation(self.sweep, self._resolve_arm)
         return survey_space(self.sweep, self._resolve_point)
+
+    @property
+    def lora_encoders(self) -> dict[str, Pretrained]:
+        """Those that some trial may train with LoRA. A sample of the space could miss one."""
+        sweep, survey = self.sweep, self.survey
+        is_asked = sweep.trial.get("lora_rank") or "lora_rank" in sweep.space.searched_keys()
+        if is_asked and not survey.is_exhaustive:
+            return self.encoders
+        return {e.encoder: self.encoders[e.encoder] for e in survey.distinct if e.config.lora_rank}
 
     def configurations_at(self, point: Values) -> list[Resolved]:
         """For one of the survey's points."""
@@ -184,11 +194,7 @@ def make_plan(sweep: Sweep) -> Plan:
     require_takers(sweep, tasks)
     if sweep.ablation and sweep.ablation.tests_arms and not any(e.test for e in tasks.values()):
         raise InputError("ablation.test: no task has a `test` file. Give one, or remove this key.")
-    metrics = {
-        name: task.spec.metric_name
-        for name, task in tasks.items()
-        if name in scored and task.metric
-    }
+    metrics = {name: task.spec.metric_name for name, task in tasks.items() if name in scored}
     if isinstance(sweep.score, str):
         metrics = {k: v for k, v in metrics.items() if not tasks[k].kind.is_auxiliary} or metrics
     targets = {name: task.dev.targets for name, task in tasks.items()}
@@ -199,9 +205,12 @@ def make_plan(sweep: Sweep) -> Plan:
     plan = Plan(sweep, tasks, encoders, make_formula(sweep.score, metrics, targets), heads)
     if not plan.survey.distinct:
         raise InputError("\n".join(plan.survey.impossible[:5]))
+    for name, encoder in plan.lora_encoders.items():
+        require_linear_layers(name, encoder.architecture)
     for each in plan.survey.distinct:
         for stage in each.config.stages:
             _check_strategy(sweep, stage)
+            _check_installed(stage.balancing)
         if (
             sweep.execution.activation_checkpointing
             and not encoders[each.encoder].architecture.can_recompute
@@ -214,7 +223,8 @@ def make_plan(sweep: Sweep) -> Plan:
 
 def _check_unseen(tasks: dict[str, Task], heads: dict[str, TrainedHeads]) -> None:
     for encoder, own in heads.items():
-        for name in (name for name in own.config.tasks if name in tasks and tasks[name].is_pooled):
+        trained = (name for stage in own.config.stages for name in stage.tasks)
+        for name in (name for name in trained if name in tasks and tasks[name].is_pooled):
             raise InputError(
                 f"search.folds: {encoder} was trained on a task {name}, so the folds could score "
                 "it on its own train rows. Remove search.folds, or use a pre-trained encoder."
@@ -229,6 +239,15 @@ def _check_strategy(sweep: Sweep, config: TrialConfig) -> None:
             f"balancing: {config.balancing} needs each task's whole gradient, which "
             f"workers.strategy: {sweep.execution.strategy} never has. Use zero2."
         )
+
+
+def _check_installed(balancing: str) -> None:
+    if needed := BALANCERS[balancing].extra:
+        module, extra = needed
+        if importlib.util.find_spec(module) is None:
+            raise InputError(
+                f"balancing: {balancing} needs {module}. Install mtsweep's {extra} extra."
+            )
 
 
 def _check_comparable(sweep: Sweep, always_trained: set[str]) -> None:

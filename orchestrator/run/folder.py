@@ -13,6 +13,7 @@ from orchestrator.run.ledger import Ledger
 from orchestrator.run.ranking import rank_configs, winner_of
 from orchestrator.spec.past_run import PastRun, Trained
 from orchestrator.spec.space import Space
+from orchestrator.spec.task_dict import FROM_A_DICT
 from orchestrator.spec.workspace import workspace
 
 if TYPE_CHECKING:
@@ -28,8 +29,10 @@ class RunFolder:
         self.leases, self.log = root / "leases", root / "sweep.log"
         self.best, self.report = root / "best", root / "report.html"
         self.reproduce = root / "reproduce"
+        self.task_set = self.reproduce / "tasks.yaml"
+        self.pretrained = root / "pretrained"
         self.features = root / "features"  # frozen encoders' vectors, until the run has finished
-        self.pretrained = root / "pretrained"  # the phases of `pretrain_tasks`, for as long
+        self.phases = root / "phases"  # those of `pretrain_tasks`, for as long
 
     def trial(self, trial_id: str) -> TrialFolder:
         return TrialFolder(self.root / "trials" / trial_id)
@@ -41,6 +44,10 @@ class RunFolder:
         """An encoder's tokenizer and the plug-ins, which go into every exported model."""
         return self.root / "encoders" / encoder_id[:12]
 
+    def base_weights(self, encoder_id: str) -> Location:
+        """A pre-trained encoder, of which its LoRA trials hold no copy."""
+        return self.pretrained / f"{encoder_id[:12]}.safetensors"
+
     def feature_store(self, encoder_id: str) -> Location:
         return self.features / encoder_id[:12]
 
@@ -48,10 +55,10 @@ class RunFolder:
         return [e for e in self.features.children() if _ID.fullmatch(e.name)]
 
     def pretrained_phase(self, phase_id: str, seed: int) -> Location:
-        return self.pretrained / digest([phase_id, seed])[:12]
+        return self.phases / digest([phase_id, seed])[:12]
 
     def pretrained_phases(self) -> list[TrialFolder]:
-        return [TrialFolder(e) for e in self.pretrained.children() if _ID.fullmatch(e.name)]
+        return [TrialFolder(e) for e in self.phases.children() if _ID.fullmatch(e.name)]
 
     def is_run(self) -> bool:
         return self.manifest.exists()
@@ -99,7 +106,7 @@ class RunFolder:
     def claim(self, definition: "Definition") -> None:
         """Call it with the lease held."""
         self.require(definition)
-        for part in (self.root, self.ledger, self.best, self.reproduce):
+        for part in (self.root, self.ledger, self.best, self.reproduce, self.pretrained):
             part.discard_partial_files()
         # An older run gets records of today's format from here on.
         manifest = {"format_version": FORMAT_VERSION, "definition": definition.entries}
@@ -120,7 +127,8 @@ def read_past_run(root: Location) -> PastRun | None:
     if (winner := winner_of(history)) is None:
         return PastRun(root, ranked)
     launch, trial = history.launch, history.settings_of(winner)
-    keys = {"tasks": launch.tasks, "score": launch.score, "trial": trial}
+    tasks = str(folder.task_set) if launch.tasks == FROM_A_DICT else launch.tasks
+    keys = {"tasks": tasks, "score": launch.score, "trial": trial}
     has_searched = len(history.configs) > 1 and launch.method != "ablation"
     return PastRun(
         root, ranked, keys, launch.data_dir, launch.seeds[0], has_searched, history.looks

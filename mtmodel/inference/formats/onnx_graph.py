@@ -58,7 +58,8 @@ class Graph(nn.Module):
 
     def _encode(self, packed: Packed, firsts_only: bool = False) -> Tensor:
         if isinstance(self.encoder, MinBert) and self._minbert:
-            return self.encoder(packed, firsts_only, _OneGroup(packed, self._minbert.heads))
+            attention = _OneGroup(packed, self._minbert.heads)
+            return self.encoder(packed, firsts_only, attention=attention)
         return self.encoder(packed, firsts_only)
 
     def _pooled(self, packed: Packed) -> Tensor:

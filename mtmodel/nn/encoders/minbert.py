@@ -66,7 +66,11 @@ class MinBert(Encoder):
         self._after_attention: Callable[..., Tensor] = _Layer.after_attention
 
     def forward(
-        self, packed: Packed, firsts_only: bool = False, attention: Attention | None = None
+        self,
+        packed: Packed,
+        firsts_only: bool = False,
+        read: Tensor | None = None,
+        attention: Attention | None = None,
     ) -> Tensor:
         hidden = self.words(packed.ids)
         if self.segments is not None:  # an encoder with one segment has it for both texts
@@ -79,7 +83,7 @@ class MinBert(Encoder):
         rest = self._after_attention if self.training else _Layer.after_attention
         for layer in self.layers:
             is_last = layer is self.layers[-1]
-            inputs = hidden, attention, firsts_only and is_last, rest
+            inputs = hidden, attention, firsts_only and is_last, read if is_last else None, rest
             if self._recompute and hidden.requires_grad:
                 hidden = self._recompute(layer, *inputs)
             else:
@@ -128,7 +132,7 @@ class _Layer(nn.Module):
         super().__init__()
         width = config.width
         self.pre_norm, self.drops_attention_output = pre_norm, config.drops_attention_output
-        self.qkv = Linear(width, 3 * width)
+        self.qkv = Linear(width, 3 * width, parts=3)
         self.attention_out = Linear(width, width)
         self.attention_norm = nn.LayerNorm(width, config.norm_eps)
         self.expand = Linear(width, config.inner_width)
@@ -142,11 +146,14 @@ class _Layer(nn.Module):
         hidden: Tensor,
         attention: Attention,
         firsts_only: bool,
+        read: Tensor | None,
         after_attention: Callable[..., Tensor],
     ) -> Tensor:
         qkv = self.qkv(self.attention_norm(hidden) if self.pre_norm else hidden, self.qkv.matrix())
         context = attention(qkv, self.dropout, firsts_only)
         hidden = attention.firsts(hidden) if firsts_only else hidden
+        if read is not None:
+            context, hidden = context.index_select(0, read), hidden.index_select(0, read)
         matrices = (each.matrix() for each in (self.attention_out, self.expand, self.contract))
         return after_attention(self, context, hidden, *matrices)
 

@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import pytest
 import torch
-from replay import BUILT_IN, OF_KINDS, CpuGraphs, gpu_kernels
+from replay import BUILT_IN, OF_KINDS, ON_THE_HOST, CpuGraphs, gpu_kernels
 from support import CPU, NO_DROPOUT, distance, weights_of
 
 from mtmodel.config.execution import Execution
@@ -39,7 +39,8 @@ def test_the_cases_cover_every_built_in_variant(lab, kinds_lab):
     used = {each for case in BUILT_IN.values() for each in lab.config(case).variants_used()}
     used |= {each for case in OF_KINDS.values() for each in kinds_lab.config(case).variants_used()}
     assert {(key, name) for key, names in VARIANTS.items() for name in names} - used == {
-        ("head_activation", "gelu")
+        ("head_activation", "gelu"),
+        *(("balancing", name) for name in ON_THE_HOST),
     }
 
 
@@ -68,6 +69,13 @@ def test_padding_the_read_tokens_changes_no_gradient(kinds_lab):
     assert distance(weights_of(kinds_lab.training(settings)), weights_of(plain)) > 1e-3
 
 
+def test_lora_is_replayed_on_the_bf16_copies(lab):
+    settings = BUILT_IN["lora"] | BUILT_IN["bf16"] | {"balancing": "pcgrad"}
+    captured, (runner,) = train(lab, settings, True)
+    assert runner.failure is None and runner._recorder.replays >= 8
+    assert_same(captured, train(lab, settings, False)[0])
+
+
 def test_class_weights_need_no_copy_from_the_host(lab, monkeypatch):
     labels = dataclasses.replace(lab.tasks["sst"].labels, weights=(0.5, 1.0, 2.0, 1.0, 0.5))
     monkeypatch.setitem(lab.tasks, "sst", dataclasses.replace(lab.tasks["sst"], labels=labels))
@@ -84,11 +92,12 @@ class StaleGraphs(CpuGraphs):
         return lambda: (torch.manual_seed(0), replay()), result
 
 
-def test_a_wrong_replay_is_noticed_undone_and_logged(lab, caplog):
-    captured, (runner,) = train(lab, BUILT_IN["bf16"], True, StaleGraphs)
+@pytest.mark.parametrize("name", ["bf16", "famo", "gradnorm"])
+def test_a_wrong_replay_is_noticed_undone_and_logged(lab, caplog, name):
+    captured, (runner,) = train(lab, BUILT_IN[name], True, StaleGraphs)
     assert runner._recorder.replays == 1
     assert "without CUDA graphs: its first replay differed" in caplog.text
-    assert_same(captured, train(lab, BUILT_IN["bf16"], False)[0])
+    assert_same(captured, train(lab, BUILT_IN[name], False)[0])
 
 
 def test_a_trial_whose_graphs_would_not_fit_runs_uncaptured(lab, caplog):
@@ -165,6 +174,8 @@ def test_what_cannot_be_captured_is_named(lab, huggingface_lab, roberta_lab):
     assert "activation_checkpointing" in why_uncaptured(lab.training({}).model, frugal)
     assert "transformers' own" in why_uncaptured(huggingface_lab.training({}).model, Worker(CPU))
     assert why_uncaptured(roberta_lab.training({}).model, Worker(CPU)) is None
+    for name in ON_THE_HOST:
+        assert name in why_uncaptured(lab.training({"balancing": name}).model, Worker(CPU))
 
 
 @pytest.mark.parametrize("optimizer", ["adamw", "yogi", "sgd"])
