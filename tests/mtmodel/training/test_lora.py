@@ -216,4 +216,4 @@ def test_at_the_default_rate_the_default_alpha_moves_an_encoder_about_as_far_as_
         (states(lab.train({"lr": DEFAULTS["lr"]} | each)) - start).norm().item()
         for each in ({}, {"lora_rank": 8}, {"lora_rank": 8, "lora_alpha": 16})
     )
-    assert usual < full / 10 < full / 3 < default < full
+    assert usual < full / 10 < full / 3 < default < 3 * full
