@@ -7,18 +7,18 @@ trial:
   encoder: google/bert_uncased_L-2_H-128_A-2   # BERT-Tiny
   train_tasks: [entities]
   epochs: 3
-  lr: 7e-4
-  pretrain_epochs: 2
+  lr: 6e-4
   pretrain_lr: 2e-4
   per_task:
     # Their losses are over ten times the entities', most of whose words are O.
     pos: {batch_size: 8, weight: 0.3}
     tweets: {batch_size: 8, weight: 0.1}
 
-search: {max_seeds: 8}
+# The dev file alone has too few entities for a verdict.
+search: {folds: 5, max_seeds: 2}
 ablation:
   carry: never
-  margin: 0.02
+  margin: 0.03   # about how far one seed lies from the next
   steps:
     beside:
       pos: {train_tasks: [entities, pos]}

@@ -40,7 +40,7 @@ def test_scoring_encodes_each_distinct_text_once(lab, encoded, pair):
     assert len(encoded) == {"cross": 4, "enhanced": 3}[pair]
     plain = outputs_for(model, {"sts": model.sequences("sts", split, np.arange(5))})["sts"]
     torch.testing.assert_close(outputs.float(), plain)
-    with patch("mtmodel.training.scoring._ROWS_ENCODED_TOGETHER", 2):
+    with patch("mtmodel.training.scoring._OUTPUTS_ENCODED_TOGETHER", 2):
         torch.testing.assert_close(outputs_of(model, "sts", split, Worker(CPU)).float(), plain)
 
 

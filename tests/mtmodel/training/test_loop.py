@@ -106,6 +106,7 @@ TASK_CHANGES = {
 
 def test_every_key_is_tried_below():
     elsewhere = {"pretrain_epochs", "pretrain_lr"}  # test_pretraining.py
+    elsewhere |= {"lora_rank", "lora_alpha"}  # test_lora.py
     elsewhere |= {"averaging", "encoder", "paced_by", "per_task", "variants"}
     assert {*CHANGES, *OF_CLASSES, *elsewhere} == set(TrialSettings.model_fields)
 

@@ -25,7 +25,8 @@ def load(sweep_file):
 @pytest.mark.parametrize("file", sorted(shipped.SPACES.rglob("*.yaml")), ids=lambda file: file.stem)
 def test_every_shipped_file_is_valid(file):
     if file.parent == shipped.TASK_SETS:
-        names = ["cfimdb"] if file.stem == "cfimdb" else ["sst", "para", "sts"]
+        others = {"cfimdb": ["cfimdb"], "wnut": ["entities", "pos", "tweets"]}
+        names = others.get(file.stem, ["sst", "para", "sts"])
         assert list(read_task_set(file, None).specs) == names
     else:
         assert load_sweep(file.stem).budget >= 1

@@ -5,6 +5,7 @@ import pytest
 
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.splitting import BLOCKS
+from mtmodel.tasks.tags import TagSet
 from orchestrator.stats.baselines import shortfalls
 from orchestrator.stats.dev_set import DevSet
 from orchestrator.stats.score import make_formula
@@ -21,8 +22,10 @@ def judge(kind, name, targets, candidates=1, blocks=None, **predictions):
 
 
 def labels_of(kind, values):
-    if kind == "regression":
+    if kind in ("regression", "ranking"):
         return values[:, 0]
+    if kind == "tagging":
+        return TagSet.of(["O", "B-a"]).codes[(values > 0.3) * 1]
     return (values > 0.3).astype(np.uint8) if kind == "multilabel" else (values[:, 0] > 0) * 1
 
 
@@ -45,9 +48,13 @@ def test_one_answer_on_831_of_836_rows_is_a_constant_guess(name, right, wrong):
 def test_a_good_model_beats_the_guess_even_as_the_best_of_a_thousand(kind, name):
     random = np.random.default_rng(0)
     truth = random.normal(size=(300, 3))
+    targets, blocks = labels_of(kind, truth), None
+    if kind == "ranking":
+        blocks = np.arange(300) // 6
+        targets = np.column_stack([targets > 0.3, blocks]).astype(float)
     for noise in (0, 0.5):
         own = labels_of(kind, truth + noise * random.normal(size=truth.shape))
-        assert judge(kind, name, labels_of(kind, truth), 1000, task=own) == []
+        assert judge(kind, name, targets, 1000, blocks, task=own) == []
 
 
 @pytest.mark.parametrize("name", ["accuracy", "matthews", "pearson"])
