@@ -23,7 +23,7 @@ from seqeval.metrics import accuracy_score, f1_score
 
 from mtmodel.common.hardware import prepare_process
 from mtmodel.common.storage import Location
-from mtmodel.config.resolved import resolve
+from mtmodel.config.resolution import resolve
 from mtmodel.distributed import Worker
 from mtmodel.nn.encoders.pretrained import load_pretrained
 from mtmodel.tables.words import words_of

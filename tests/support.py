@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 
 from mtmodel.common.storage import Location
 from mtmodel.common.transfer import to_device
-from mtmodel.config.resolved import resolve
+from mtmodel.config.resolution import resolve
 from mtmodel.distributed import Worker
 from mtmodel.nn.encoders.packing import Packing
 from mtmodel.nn.encoders.pretrained import load_pretrained

@@ -18,7 +18,8 @@ from benchmarks.speed.workload import (
 from mtmodel.common.hardware import prepare_process
 from mtmodel.common.storage import Location
 from mtmodel.config.execution import Execution
-from mtmodel.config.resolved import Draw, resolve
+from mtmodel.config.resolution import resolve
+from mtmodel.config.resolved import Draw
 from mtmodel.distributed import Worker
 from mtmodel.nn.encoders.pretrained import load_pretrained
 from mtmodel.tasks.tokens import TaskTokens, tokenise_texts

@@ -12,7 +12,8 @@ from pydantic import ValidationError
 from mtmodel.common.errors import ImpossibleSettings, InputError
 from mtmodel.common.hashing import digest
 from mtmodel.config.identity import NUMERICS_VERSION, identity_of, revisions_of
-from mtmodel.config.resolved import TrialConfig, resolve
+from mtmodel.config.resolution import resolve
+from mtmodel.config.resolved import TrialConfig
 from mtmodel.inference.description import Columns, Description
 from mtmodel.nn.encoders.pretrained import Pretrained
 from mtmodel.optim.balancers import BALANCERS

@@ -8,7 +8,8 @@ from offline import OfflineSweep, by_lr
 from support import write_bert
 
 from mtmodel.common.errors import InputError
-from mtmodel.config.resolved import TrialConfig, resolve
+from mtmodel.config.resolution import resolve
+from mtmodel.config.resolved import TrialConfig
 from mtmodel.config.settings import TrialSettings
 from mtmodel.nn.pooling import POOLINGS
 from orchestrator.plan.plan import make_plan
