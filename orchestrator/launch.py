@@ -12,8 +12,8 @@ from typing import Any, Protocol
 from mtmodel.common.errors import InputError, describe
 from mtmodel.common.storage import is_disk_full
 from orchestrator.engine.cluster import connect
-from orchestrator.plan.definition import Definition, definition_of
-from orchestrator.plan.estimate import disk_need, largest_sizes, seconds_needed
+from orchestrator.plan.definition import Definition, definition_of, with_patience_of
+from orchestrator.plan.estimate import disk_need, largest_sizes, reserved_seconds, seconds_needed
 from orchestrator.plan.plan import Plan, make_plan
 from orchestrator.plan.resources import (
     Allocation,
@@ -28,20 +28,23 @@ from orchestrator.run.folder import RunFolder, choose_folder, read_past_run
 from orchestrator.run.history import History
 from orchestrator.run.lease import Lease, LeaseLost
 from orchestrator.run.ledger import Ledger
+from orchestrator.run.models import configs_to_test, stand_in
+from orchestrator.run.ranking import winner_of
 from orchestrator.run.reproduce import save_for_reproducing
 from orchestrator.run.setup import launch_record, prepare_folder
 from orchestrator.schedule.coordinator import Coordinator, TrialsKeepFailing
+from orchestrator.schedule.timing import Timing
 from orchestrator.spec.durations import duration
 from orchestrator.spec.sweep import load_sweep
 from orchestrator.spec.task_dict import TaskDict
 from orchestrator.views.formats import counted, size
 from orchestrator.views.report.page import write_report
 from orchestrator.views.terminal.display import Display
+from orchestrator.views.terminal.outcome_view import unfinished_note
 from orchestrator.views.terminal.plan_view import Costs, show_cluster, show_plan
 from orchestrator.views.terminal.progress import ProgressView
 from orchestrator.views.tracking.sync import TrackerSync
 
-_SHUTDOWN_SECONDS = 12.0  # to stop Ray and write the results
 _MAX_TRACKER_SECONDS = 300.0
 _SECONDS_BETWEEN_REMINDERS = 20.0
 
@@ -72,6 +75,10 @@ class Outcome:
     is_finished: bool  # else the same request continues it
     error: Exception | None  # what stopped it, other than an interrupt or the time limit
     notes: list[str]  # for the user: why it ended, and what is missing
+
+    @property
+    def has_model(self) -> bool:
+        return bool(winner_of(self.history) or stand_in(self.folder, self.history))
 
 
 class Executor(Protocol):
@@ -129,10 +136,8 @@ def _prepare(
         name, definition = f"{sweep.name}-{sweep.task_set.name}", definition_of(plan)
         with _blaming_the_folder(request.out):
             folder = choose_folder(request.out, name, definition)
-        # A run keeps the scale of its errors, which its scores and its trials' ids have in them.
-        if plan.formula.has_errors and folder.is_run() and (past := folder.history()).launches:
-            plan = replace(plan, formula=past.formula)
-            definition = definition_of(plan)
+        if (continued := _as_continued(plan, folder)) is not plan:
+            plan, definition = continued, definition_of(continued)
         _ = plan.trial_inputs  # tokenises
     allocation = _allocate(plan, nodes) if nodes else None
     need = disk_need(plan, allocation.concurrent if allocation else 1)
@@ -148,6 +153,15 @@ def _prepare(
             "Free some space, or give another --out."
         )
     return plan, definition, folder
+
+
+def _as_continued(plan: Plan, folder: RunFolder) -> Plan:
+    if not folder.is_run():
+        return plan
+    # A run keeps the scale of its errors, which its scores and its trials' ids have in them.
+    if plan.formula.has_errors and (past := folder.history()).launches:
+        plan = replace(plan, formula=past.formula)
+    return with_patience_of(folder.definition(), plan)
 
 
 @contextmanager
@@ -210,7 +224,9 @@ class _Launch:
         self._trackers = [TrackerSync(name, self._folder, sweep) for name in sweep.track]
         self._tried_before = len(self._ledger.history.configs)
         limit = self._plan.sweep.search.time or math.inf
-        self._deadline = self._request.started + limit - min(_SHUTDOWN_SECONDS, limit / 2)
+        reserve = min(reserved_seconds(self._plan), limit / 2)
+        self._deadline = self._request.started + limit - reserve
+        self._timing: Timing | None = None  # once trials run
 
     def run(self) -> Outcome:
         plan, folder, history = self._plan, self._folder, self._ledger.history
@@ -219,6 +235,12 @@ class _Launch:
             coordinator = self._train()
             is_finished = coordinator is not None and not coordinator.has_work()
             notes = [self._why_it_ended(coordinator)]
+            if is_finished and not self._has_time_to_test():
+                is_finished = False
+                notes.append("No time was left for the test files. The same command scores them.")
+            elif coordinator and not is_finished and time.monotonic() >= self._deadline:
+                coordinator.describe_unfinished()
+                notes.append(unfinished_note(folder, history))
         except InputError:
             raise
         except LeaseLost as lost:  # so nothing more may be written
@@ -269,7 +291,8 @@ class _Launch:
     def _run_trials(self, coordinator: Coordinator, allocation: Allocation) -> None:
         for tracker in self._trackers:
             tracker.start()
-        with ProgressView(self._display, coordinator, self._deadline) as view:
+        self._timing = Timing(self._plan, allocation)
+        with ProgressView(self._display, coordinator, self._timing, self._request.started) as view:
 
             def should_continue() -> bool:
                 view.update()
@@ -282,6 +305,18 @@ class _Launch:
 
     def _should_continue(self) -> bool:
         return not self._display.is_interrupted() and time.monotonic() < self._deadline
+
+    def _has_time_to_test(self) -> bool:
+        """None is reserved, as cutting the trials for it would leave the run unfinished too.
+
+        A launch with nothing else to do always scores them, or the run could never finish.
+        """
+        history = self._ledger.history
+        if not (self._timing and self._plan.sweep.search.time and (winner := winner_of(history))):
+            return True
+        trial = self._plan.resolve(history.settings_of(winner), history.launch.auto_precision)
+        seconds = self._timing.tests(trial) * (1 + len(configs_to_test(history)))
+        return not seconds or time.monotonic() + seconds < self._deadline
 
     def _keep_waiting(self) -> bool:
         if (now := time.monotonic()) - self._reminded > _SECONDS_BETWEEN_REMINDERS:

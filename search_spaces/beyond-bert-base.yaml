@@ -2,6 +2,7 @@
 #
 #   mtsweep sweep beyond-bert-base --data-dir DIR
 tasks: cs224n
+search: {patience: 0}   # the paper trains every epoch
 
 trial:
   encoder: google-bert/bert-base-uncased

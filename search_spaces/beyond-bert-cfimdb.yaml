@@ -3,6 +3,7 @@
 #
 #   mtsweep sweep beyond-bert-cfimdb --data-dir DIR
 tasks: cfimdb
+search: {patience: 0}   # the paper trains every epoch
 
 trial:
   encoder: google-bert/bert-base-uncased

@@ -8,9 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, distributed
 
+from mtmodel.common.meter import Meter
 from mtmodel.config.execution import Execution
 
 T = TypeVar("T")
+STEPS_TO_CAPTURE = 100  # after so many, nearly every step on a GPU is a replay
 
 
 class Worker:
@@ -23,6 +25,7 @@ class Worker:
         self.device, self.execution = device, execution or Execution()
         # Counts the waits for other workers. A stalled worker has the lowest count.
         self.pulses = 0
+        self.meter = Meter(STEPS_TO_CAPTURE if device.type == "cuda" else 1)
 
     def shares(self, rows: Mapping[str, np.ndarray]) -> list[dict[str, tuple[np.ndarray, int]]]:
         """For each of this worker's micro-batches, each task's rows and a factor for their loss.

@@ -45,6 +45,8 @@ def model_card(description: Description) -> str:
     if config.pretraining:
         first = markdown_text(", ".join(config.pretraining.tasks))
         notes += f"Before these tasks, it was trained on {first}.\n\n"
+    if epochs := origin.get("unfinished"):
+        notes += f"The sweep's time ended after {epochs[0]} of this trial's {epochs[1]} epochs.\n\n"
     if folds := origin.get("folds"):
         notes += (
             f"Its scores are its configuration's, from cross-validation with {folds} folds. "

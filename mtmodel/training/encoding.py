@@ -63,7 +63,8 @@ def encode(
         is_mine = first + worker.rank < len(batches)
         worker.pulses += 1
         (inputs,) = model.encoder_inputs([{task: batches[(first + worker.rank) * is_mine]}])
-        with repeatable_kernels(model.device):
+        tokens = sum(int(each.lengths.sum()) for each in batches[first : first + worker.size])
+        with repeatable_kernels(model.device), worker.meter.scoring(tokens):
             own.append(model(to_device(inputs, model.device))[task])
     if worker.size == 1:
         return torch.cat(own)

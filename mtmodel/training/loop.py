@@ -168,7 +168,9 @@ class Training:
             is_due = clock.is_due()
             if is_due or step == steps[-1]:
                 keeper.settle()  # it waits for a GPU, whose time then counts too
-            totals.seconds += time.perf_counter() - started
+            seconds = time.perf_counter() - started
+            totals.seconds += seconds
+            self.worker.meter.stepped(self.trainer.tokens_in(rows), seconds)
             if self.worker.rank == 0:
                 self.observer.progress(totals.epoch - 1 + totals.steps / len(steps))
             self._epoch_end.poll()

@@ -47,6 +47,10 @@ class PhaseTrainer:
             if not phase.is_frozen or list(head.parameters())
         ]
         self.batches = batches = BatchBuilder(objective, tokens, features, worker)
+        self._mean_tokens = {
+            task: 0.0 if phase.is_frozen else float(own.tokens().mean()) * own.settings.passes
+            for task, own in batches.examples.items()
+        }
         tasks = self.tasks
         setup = EngineSetup(
             objective,
@@ -78,6 +82,10 @@ class PhaseTrainer:
         purpose = f"dropout{config.dropout_seed or ''}"
         seed = seed_from(config.seed, purpose, step, self._worker.rank)
         return self.runner(self.batch(step, rows), seed)
+
+    def tokens_in(self, rows: Rows) -> float:
+        """About how many a step on these rows trains the encoder on."""
+        return sum(len(own) * self._mean_tokens[task] for task, own in rows.items())
 
     def scored_model(self) -> MultiTaskModel:
         if not self.average:

@@ -2,6 +2,7 @@
 
 import gc
 
+from mtmodel.common.meter import Meter
 from mtmodel.config.resolved import TrialConfig
 from mtmodel.training.checkpoints import Checkpoints, load_tensors
 from mtmodel.training.loop import Training, TrialInputs
@@ -19,10 +20,13 @@ def start_pretrained(training: Training, inputs: TrialInputs, checkpoints: Check
         return
     done = worker.gather(_epochs_done(phase, checkpoints) if is_first else 0)[0]
     if done < phase.epochs:
+        observer = _PhaseObserver(checkpoints, worker.meter, phase.epochs)
+        observer.progress(done)
         try:
-            Training(phase, inputs, worker, checkpoints, _KeepsLast(checkpoints)).run(done)
+            Training(phase, inputs, worker, checkpoints, observer).run(done)
         except Diverged as error:
             raise Diverged(f"{IN_THE_PHASE}{error}") from error
+        worker.meter.first_phase = None
         gc.collect()  # DDP and DeepSpeed hold its model in reference cycles
     names = {"encoder.": "encoder."} | {
         f"heads.{at}.": f"heads.{list(config.tasks).index(task)}."
@@ -50,12 +54,14 @@ def _epochs_done(phase: TrialConfig, checkpoints: Checkpoints) -> int:
     return max(whole, default=0)
 
 
-class _KeepsLast:
-    def __init__(self, checkpoints: Checkpoints) -> None:
-        self._checkpoints = checkpoints
+class _PhaseObserver:
+    """It keeps the last epoch alone."""
+
+    def __init__(self, checkpoints: Checkpoints, meter: Meter, epochs: int) -> None:
+        self._checkpoints, self._meter, self._epochs = checkpoints, meter, epochs
 
     def progress(self, epochs_done: float) -> None:
-        pass
+        self._meter.first_phase = epochs_done / self._epochs
 
     def epoch_ended(self, report: EpochReport) -> bool:
         own = self._checkpoints

@@ -15,7 +15,6 @@ from rich.console import RenderableType
 from mtmodel.common.errors import InputError
 from mtmodel.common.printable import printable
 from orchestrator.cli.interrupts import Interrupts
-from orchestrator.run.ranking import winner_of
 from orchestrator.views.terminal.console import for_a_notebook
 
 if TYPE_CHECKING:
@@ -62,7 +61,7 @@ def answer_to(outcome: "Outcome") -> str | RuntimeError:
     if outcome.error:
         return RuntimeError(printable("\n".join(outcome.notes)))
     causes = [each.cause for each in outcome.history.trials.values() if each.status == "failed"]
-    if causes and winner_of(outcome.history) is None:
+    if causes and not outcome.has_model:
         message = f"No trial completed: {causes[-1]}\n{outcome.folder.log} has the traceback."
         return RuntimeError(printable(message))
     return str(outcome.folder.root)

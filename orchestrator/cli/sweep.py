@@ -8,7 +8,6 @@ from pathlib import Path
 from orchestrator.cli.interrupts import Interrupts
 from orchestrator.cli.output import OutputRedirect
 from orchestrator.launch import Outcome, SweepRequest, dry_run, launch
-from orchestrator.run.ranking import winner_of
 from orchestrator.views.terminal.display import LivePanel
 from orchestrator.views.terminal.outcome_view import show_outcome, show_real_data_commands
 
@@ -63,4 +62,4 @@ def run(options: argparse.Namespace) -> int:
             show_real_data_commands(terminal.console, options.space)
     if terminal.is_interrupted():
         return 130
-    return 1 if outcome.error or winner_of(outcome.history) is None else 0
+    return 1 if outcome.error or not outcome.has_model else 0

@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from mtmodel.common.meter import Reading
+
 
 @dataclass(frozen=True)
 class Heartbeat:
     rank: int
     pulses: int  # grows as long as the worker makes progress
     epochs_done: float  # only rank 0 knows
+    reading: Reading
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,7 @@ class Progress:
 
     pulses: dict[int, int]
     epochs_done: float
+    reading: Reading  # of rank 0
 
 
 @dataclass(frozen=True)

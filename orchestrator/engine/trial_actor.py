@@ -10,6 +10,7 @@ import ray.util.queue
 from ray import tune
 
 from mtmodel.common.errors import describe
+from mtmodel.common.meter import Reading
 from mtmodel.distributed import Worker
 from mtmodel.training.reports import EpochReport
 from orchestrator.engine.messages import Failure, Heartbeat, Progress, Ready
@@ -23,6 +24,7 @@ class TrialActor(tune.Trainable):
 
     _next_progress: float
     _epochs_done: float
+    _reading: Reading
 
     def setup(self, config: dict[str, Any], setup: Setup) -> None:  # type: ignore[override]
         self._setup, self._name = setup, self.trial_id
@@ -38,9 +40,14 @@ class TrialActor(tune.Trainable):
             if isinstance(message, Heartbeat):
                 self._pulses[message.rank] = message.pulses
                 self._epochs_done = max(self._epochs_done, message.epochs_done)
+                if message.rank == 0:
+                    if message.reading.scoring.tokens and not self._reading.scoring.tokens:
+                        self._next_progress = 0.0  # the forecast waits for this
+                    self._reading = message.reading
                 if time.monotonic() >= self._next_progress:
                     self._next_progress = time.monotonic() + 0.9 * HEARTBEAT_SECONDS
-                    return {"message": Progress(dict(self._pulses), self._epochs_done)}
+                    progress = Progress(dict(self._pulses), self._epochs_done, self._reading)
+                    return {"message": progress}
         return {"message": message}
 
     def end_trial(self) -> None:
@@ -77,6 +84,7 @@ class TrialActor(tune.Trainable):
             self._thread.start()
         self._pulses: dict[int, int] = {}
         self._epochs_done = self._next_progress = 0.0
+        self._reading = Reading()
         self._busy_workers, self._has_diverged = self._setup.allocation.per_trial, False
         self._workers.assign(self.config["assignment"])
 

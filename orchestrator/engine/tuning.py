@@ -140,8 +140,8 @@ class _Supervisor(tune.Callback):
         self._attempts[trial_id] = trial
         with self.guarded():
             match message:
-                case Progress(pulses, epochs_done):
-                    coordinator.note_progress(trial_id, epochs_done)
+                case Progress(pulses, epochs_done, reading):
+                    coordinator.note_progress(trial_id, epochs_done, reading)
                     self._stalls.note(trial_id, pulses, time.monotonic())
                 case EpochReport():
                     coordinator.epoch_ended(trial_id, message)

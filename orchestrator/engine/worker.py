@@ -123,13 +123,22 @@ class _Reporter:
 
     def __init__(self, loop: WorkerLoop, worker: Worker, epochs_done: float) -> None:
         self._loop, self._worker, self._epochs_done = loop, worker, epochs_done
+        self._has_reported = False
 
     def progress(self, epochs_done: float) -> None:
         self._epochs_done = epochs_done
 
     def epoch_ended(self, report: EpochReport) -> bool:
+        if not self._has_reported:  # a short trial may end before its second heartbeat
+            self._has_reported = True
+            self._send_heartbeat()
         self._loop.messages.put(report)
         return bool(self._loop.commands.get())
+
+    def _send_heartbeat(self) -> None:
+        worker = self._worker
+        beat = Heartbeat(worker.rank, worker.pulses, self._epochs_done, worker.meter.read())
+        self._loop.messages.put(beat)
 
     @contextmanager
     def heartbeats(self) -> Iterator[None]:
@@ -138,8 +147,7 @@ class _Reporter:
 
         def beat() -> None:
             while not ended.is_set():
-                worker = self._worker
-                self._loop.messages.put(Heartbeat(worker.rank, worker.pulses, self._epochs_done))
+                self._send_heartbeat()
                 ended.wait(HEARTBEAT_SECONDS)
 
         thread = threading.Thread(target=beat, daemon=True)

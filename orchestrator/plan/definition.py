@@ -16,7 +16,7 @@ from orchestrator.spec.space import Values, label
 from orchestrator.spec.trial_keys import DEFAULTS
 from orchestrator.stats.score import without_scales
 
-_TRIAL = "trial."
+_TRIAL, _PATIENCE = "trial.", "search.patience"
 Entries = Mapping[str, str]
 Changes = dict[str, tuple[str | None, str | None]]  # each differing entry: stored, and new
 
@@ -58,6 +58,8 @@ class Definition:
 def _may_change(key: str, old: str | None, new: str | None) -> bool:
     if key.startswith(("ablation.steps.", "ablation.order", "ablation.carry", "space.")):
         return "better" not in (old, new)
+    if key == _PATIENCE:
+        return False
     # It may be a setting or a file that only the new arms or values have a use for.
     return None in (old, new) and not key.startswith(("ablation.tune.", "trial.seed"))
 
@@ -73,6 +75,7 @@ def definition_of(plan: Plan) -> Definition:
         "search.method": search.method,
         "search.seed": str(search.seed),
         "search.pruner": pruner if search.prunes else "none",
+        **({_PATIENCE: str(search.patience_epochs)} if search.patience_epochs else {}),
         **({"search.folds": str(search.folds)} if search.folds > 1 else {}),
         "score": str(plan.formula),
         **{f"data of {name}": task.fingerprint for name, task in plan.tasks.items()},
@@ -112,6 +115,15 @@ def definition_of(plan: Plan) -> Definition:
     return Definition(entries, plan)
 
 
+def with_patience_of(stored: Entries, plan: Plan) -> Plan:
+    """A run that began without patience goes on without it under `auto`."""
+    search, patience = plan.sweep.search, int(stored.get(_PATIENCE, 0))
+    if search.patience_epochs == patience:
+        return plan
+    search = search.model_copy(update={"patience": patience})
+    return replace(plan, sweep=replace(plan.sweep, search=search))
+
+
 def _normalised(plan: Plan, stored: Entries) -> Entries:
     """Run folder format 1 lists every trial key, whether it was set or had an effect or not."""
     trial = {k.removeprefix(_TRIAL): _parsed(v) for k, v in stored.items() if k.startswith(_TRIAL)}
@@ -119,6 +131,8 @@ def _normalised(plan: Plan, stored: Entries) -> Entries:
     # An error's scale follows from the data, which has entries of its own. A run keeps its first.
     if without_scales(others.get("score", "")) == without_scales(str(plan.formula)):
         others["score"] = str(plan.formula)
+    if (search := plan.sweep.search).patience == "auto" and search.patience_epochs:
+        others.setdefault(_PATIENCE, str(search.patience_epochs))  # see `with_patience_of`
     return _trial_entries(plan, trial) | others
 
 

@@ -9,27 +9,28 @@ from dataclasses import dataclass
 
 import torch
 
-from mtmodel.common.gpus import choose_device
+from mtmodel.common.gpus import choose_device, find_gpus
 from mtmodel.config.resolved import TrialConfig
 from mtmodel.distributed import Worker
 from mtmodel.nn.pairs import pair_type
 from mtmodel.training import features
-from mtmodel.training.batches import examples_of
 from mtmodel.training.loop import TrialInputs, batch_sampler_of
 from orchestrator.plan.pace import Pace, measure_pace
 from orchestrator.plan.plan import Plan, Resolved
 from orchestrator.plan.resources import Allocation
 from orchestrator.plan.sizes import Sizes, sizes_of
+from orchestrator.plan.workload import STATE, Workload
 
-_STATE = 3  # in models: the weights and the optimizer's two moments
 _BYTES_OF_A_PREDICTION = 2
 _BYTES_OF_A_TRIALS_RECORDS = 20_000
-_BYTES_WRITTEN_IN_A_SECOND = 1e9  # assumed, as a dry run writes nothing
+_BYTES_EXPORTED_IN_A_SECOND = 1e8  # read, renamed and written
+_OPERATIONS_OF_A_CPU = 5e10  # in a second
 _CONFIGURATIONS_COUNTED = 20
 _MOST_TIMED = 4  # configurations of one encoder
 _SECONDS_TO_START_RAY = 20.0
 _SECONDS_TO_START_WORKERS = 15.0  # on Ray Train, once
-_SECONDS_TO_START_A_TRIAL = 0.3
+_SECONDS_TO_FINISH = 4.0
+_RESERVE = 3
 # Compiling takes about 40 s, and saves about 0.12 ms for each layer in a step of BERT-base.
 _LAYER_STEPS_TO_COMPILE = 400_000
 _MOST_COMPILED_FORMS = 4  # torch stops compiling a function after 8
@@ -55,7 +56,7 @@ def disk_need(plan: Plan, concurrent: int) -> DiskNeed:
     model, exported = max(each.trained for each in sizes), max(each.encoder for each in sizes)
     base = sum(each.size for each in plan.lora_encoders.values())
     epochs = max(each.config.epochs for each in plan.survey.distinct)
-    state = _STATE + any(each.config.phases[-1].averaging for each in plan.survey.distinct)
+    state = STATE + any(each.config.phases[-1].averaging for each in plan.survey.distinct)
     # The best models of it and its configuration, the last state, a later one, and one on its way.
     running = model * (1 + search.folds + 3 * state)
     leaders = search.keep + max(search.keep, search.confirm) * bool(search.confirm)
@@ -93,32 +94,33 @@ def seconds_needed(plan: Plan, allocation: Allocation) -> tuple[float, float]:
     """With the fewest trials and the most. From a few steps here, as if none were pruned."""
     worker = Worker(choose_device("cuda" if allocation.gpus else "cpu"), plan.sweep.execution)
     paces: dict[str, dict[object, Pace]] = defaultdict(dict)  # for each encoder
-    trials = []
-    for each in _some_configurations(plan):
+    trials, tests = [], []
+    for each in some_configurations(plan):
         inputs, known = plan.trial_inputs[each.encoder], paces[each.encoder]
-        # On a CPU, time goes by the tokens and by what is trained.
-        key = bool(each.config.lora_rank), _pace_key(each.config) if allocation.gpus else None
+        key = pace_key(each.config, allocation)
         if key not in known and len(known) < _MOST_TIMED:
             with _threads(allocation.cpus):
                 known[key] = measure_pace(each.config, inputs, worker)
         pace = known.get(key) or next(iter(known.values()))
         trials.append(trial_seconds(each.config, inputs, pace, allocation))
+        tests.append(seconds_to_test(plan, each, allocation, pace.scoring))
         if phase := each.config.pretraining:
             if phase.tasks.keys() - each.config.tasks.keys():  # their tokens may cost far more
                 own = key, *phase.tasks
                 with _threads(allocation.cpus):
                     pace = known[own] = known.get(own) or measure_pace(phase, inputs, worker)
-            trials[-1] += trial_seconds(phase, inputs, pace, allocation) / _sharers(plan, each)
+            trials[-1] += trial_seconds(phase, inputs, pace, allocation) / sharers(plan, each)
     needs_train = allocation.needs_train(plan.sweep.execution)
     start = _SECONDS_TO_START_RAY + _SECONDS_TO_START_WORKERS * needs_train
+    ends = start + finishing_seconds(plan) + statistics.fmean(tests)
     least, most = (
-        start + statistics.fmean(trials) * -(-count // allocation.concurrent)
+        ends + statistics.fmean(trials) * -(-count // allocation.concurrent)
         for count in (plan.trials, plan.most_trials)
     )
     return least, most
 
 
-def _sharers(plan: Plan, trial: Resolved) -> float:
+def sharers(plan: Plan, trial: Resolved) -> float:
     """About how many of the configurations that are tried have this trial's first phase."""
     distinct = plan.survey.distinct
     share = sum(each.pretraining_id == trial.pretraining_id for each in distinct) / len(distinct)
@@ -138,7 +140,7 @@ def _threads(count: int) -> Iterator[None]:
 def repays_compiling(plan: Plan, allocation: Allocation) -> bool:
     """Whether each worker process has enough steps ahead of it."""
     work = []
-    for each in _some_configurations(plan):
+    for each in some_configurations(plan):
         phase, epochs = each.config.phase_epochs()[-1]
         steps = len(batch_sampler_of(each.config).steps(epochs)) * (not phase.is_frozen)
         work.append(steps * plan.encoders[each.encoder].architecture.layers)
@@ -155,41 +157,54 @@ def _compiled_form(config: TrialConfig) -> tuple[object, ...]:
     return config.encoder_dropout, config.norm, config.precision, lora
 
 
-def _some_configurations(plan: Plan) -> list[Resolved]:
+def some_configurations(plan: Plan) -> list[Resolved]:
     distinct = plan.survey.distinct
     return distinct[:: -(-len(distinct) // _CONFIGURATIONS_COUNTED)]
 
 
-def _pace_key(config: TrialConfig) -> object:
+def pace_key(config: TrialConfig, allocation: Allocation) -> object:
+    """What changes an encoder's pace. On a CPU, time goes by the tokens and by what is trained."""
     sizes = tuple(task.batch_size for task in config.tasks.values())
-    return sizes, config.sampling, config.balancing, config.optimizer, config.precision
+    on_a_gpu = sizes, config.sampling, config.balancing, config.optimizer, config.precision
+    return bool(config.lora_rank), on_a_gpu if allocation.gpus else None
 
 
 def trial_seconds(
     config: TrialConfig, inputs: TrialInputs, pace: Pace, allocation: Allocation
 ) -> float:
-    sampler, width = batch_sampler_of(config), inputs.architecture.hidden_size
-    model_bytes = sizes_of(config, inputs.architecture, inputs.weights).trained
-    seconds = _SECONDS_TO_START_A_TRIAL + model_bytes / _BYTES_WRITTEN_IN_A_SECOND
-    tokens = inputs.tokens_for(config)
-    for phase, epochs in config.phase_epochs():
-        computing, examples = 0.0, sampler.examples(epochs)
-        for task, own in config.tasks.items():
-            splits = tokens[task]
-            train = examples_of(config, task, splits.train).tokens()
-            dev = splits.dev.sequence_tokens(config.max_length) * bool(own.metric)
-            drawn, scorings = examples[task] * (2 if own.rdrop else 1), phase.epochs
-            if phase.is_frozen and features.size_of(config, task, splits.train, width):
-                drawn = min(drawn, len(train))
-            if phase.is_frozen and features.size_of(config, task, splits.dev, width):
-                scorings = 1
-            computing += drawn * train.mean() * (pace.scoring if phase.is_frozen else pace.training)
-            computing += scorings * dev.sum() * pace.scoring
-        computing /= allocation.per_trial
-        state = 1 if phase.is_frozen else _STATE + bool(phase.averaging)
-        writing = (phase.epochs - 1) * state * model_bytes / _BYTES_WRITTEN_IN_A_SECOND
-        # A GPU trains on while a checkpoint is written.
-        seconds += pace.setup + (
-            max(computing, writing) if allocation.gpus else computing + writing
-        )
-    return seconds
+    return Workload.of(config, inputs).seconds(pace, allocation)
+
+
+def operations_per_token(plan: Plan, encoder: str) -> float:
+    """In a forward pass."""
+    architecture = plan.encoders[encoder].architecture
+    return 24.0 * architecture.layers * architecture.hidden_size**2
+
+
+def finishing_seconds(plan: Plan) -> float:
+    """To stop Ray, and to write best/ and the report. Without the test files."""
+    largest = max(each.size for each in plan.encoders.values())
+    return _SECONDS_TO_FINISH + largest / _BYTES_EXPORTED_IN_A_SECOND
+
+
+def reserved_seconds(plan: Plan) -> float:
+    """What `search.time` keeps for those, with room for a slow disk or a busy machine."""
+    return _RESERVE * finishing_seconds(plan)
+
+
+def seconds_to_test(
+    plan: Plan, trial: Resolved, allocation: Allocation, per_token: float | None
+) -> float:
+    """For one model, on the driver. `per_token` is a worker's pace in scoring, if that is known."""
+    config, tokens = trial.config, plan.trial_inputs[trial.encoder].tokens
+    count = sum(
+        len(test) * float(tokens[name].dev.sequence_tokens(config.max_length).mean())
+        for name in config.tasks
+        if (test := plan.tasks[name].test)
+    )
+    if not count:
+        return 0.0
+    if per_token is None or (allocation.gpus and not find_gpus().usable):  # a cluster's head
+        per_token = operations_per_token(plan, trial.encoder) / _OPERATIONS_OF_A_CPU
+    # The model is loaded again.
+    return count * per_token + plan.encoders[trial.encoder].size / _BYTES_EXPORTED_IN_A_SECOND

@@ -13,6 +13,7 @@ from mtmodel.common.hardware import best_precision
 from mtmodel.common.storage import Location
 from mtmodel.config.resolved import TrialConfig
 from mtmodel.distributed import Worker
+from mtmodel.distributed.worker import STEPS_TO_CAPTURE
 from mtmodel.training.checkpoints import Checkpoints
 from mtmodel.training.encoding import tokens_in_a_batch
 from mtmodel.training.features import features_of
@@ -20,7 +21,6 @@ from mtmodel.training.loop import Training, TrialInputs
 from mtmodel.training.reports import Unobserved
 
 _SECONDS_OF_TIMING = 1.5
-_STEPS_TO_CAPTURE = 100  # after so many, nearly every step on a GPU is a replay
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def measure_pace(config: TrialConfig, inputs: TrialInputs, worker: Worker) -> Pa
     if is_on_gpu:  # a process's first trial also loads CUDA's libraries
         _measure(config, inputs, worker, warm_up_steps=1, seconds=0)
     return _measure(
-        config, inputs, worker, _STEPS_TO_CAPTURE if is_on_gpu else 1, _SECONDS_OF_TIMING
+        config, inputs, worker, STEPS_TO_CAPTURE if is_on_gpu else 1, _SECONDS_OF_TIMING
     )
 
 

@@ -169,6 +169,14 @@ class Plan:
         """How many the finished run will have tried; an upper bound for a large space."""
         return self.survey.configurations
 
+    @cached_property
+    def may_stop_early(self) -> bool:
+        """Whether some trial has enough epochs for `search.patience` to spare one."""
+        longest = max(
+            each.config.epochs - each.config.frozen_epochs for each in self.survey.distinct
+        )
+        return 0 < self.sweep.search.patience_epochs < longest - 1
+
     @property
     def confirmed(self) -> int:
         return min(self.sweep.search.confirm, self.configurations)

@@ -26,6 +26,7 @@ def trials_table(history: History) -> pa.Table:
         "examples": _WHOLE,
         "train_seconds": _REAL,
         **dict.fromkeys(("config", "role", "scored_on", "cause"), _TEXT),
+        "stopped_early": pa.bool_(),
     }
     return as_table(trial_rows(history), types)
 

@@ -10,7 +10,7 @@ from orchestrator.run.final_scores import score_arms, score_model
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import History
 from orchestrator.run.ledger import Ledger
-from orchestrator.run.models import export_trial, kept_winner
+from orchestrator.run.models import export_trial, kept_winner, stand_in
 from orchestrator.run.ranking import winner_of
 from orchestrator.run.tables import leaderboard_rows
 
@@ -32,6 +32,8 @@ def collect(folder: RunFolder, ledger: Ledger, plan: Plan, is_finished: bool) ->
         # An early test score could influence what the user tries next.
         if is_finished and score_model(folder.best, ledger, plan, kept):
             export_trial(folder, history, kept, folder.best)  # now with its test scores
+    elif unfinished := stand_in(folder, history):
+        export_trial(folder, history, unfinished, folder.best)
     if is_finished and history.launch.tests_arms:
         score_arms(folder, ledger, plan)
         _write_tables(folder, history)

@@ -46,6 +46,11 @@ class Trial:
             return None
         return self.best_until(self.planned_epochs)
 
+    @property
+    def has_stopped_early(self) -> bool:
+        """By `search.patience`."""
+        return self.status == "complete" and len(self.epochs) < self.planned_epochs
+
     def best_until(self, epoch: int) -> Scored | None:
         return max(self.epochs[:epoch], key=lambda each: each.score, default=None)
 

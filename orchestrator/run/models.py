@@ -10,21 +10,38 @@ from mtmodel.common.storage import Location
 from mtmodel.inference.layout import ENCODER_FILE, HEADS_FILE, SETTINGS_FILE
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.history import Config, History, Trial
-from orchestrator.run.ranking import best_model, rank_configs, result_of, winner_of
+from orchestrator.run.ranking import best_model, rank_configs, result_of, score_of, winner_of
 from orchestrator.run.standing import trials_standing
 
 if TYPE_CHECKING:
     from mtmodel.inference.description import Description
 
+_UNFINISHED = "unfinished"  # in a model's origin: its trial's scored epochs, and those planned
+
 
 def is_kept(folder: RunFolder, trial: Trial) -> bool:
+    return trial.status == "complete" and _has_model(folder, trial)
+
+
+def _has_model(folder: RunFolder, trial: Trial) -> bool:
     files = folder.trial(trial.id)
     return (
-        trial.status == "complete"
-        and trial.best is not None
+        trial.best is not None
         and files.settings_file.exists()
         and files.weights_file(trial.best.epoch).exists()
     )
+
+
+def unfinished_models(folder: RunFolder, history: History) -> list[Trial]:
+    """The trials that the time limit has cut after a scored epoch, best first."""
+    cut = (e for e in history.trials.values() if e.status == "running" and _has_model(folder, e))
+    comparable = (e for e in cut if result_of(history.configs[e.config], history).is_comparable)
+    return sorted(comparable, key=score_of, reverse=True)
+
+
+def stand_in(folder: RunFolder, history: History) -> Trial | None:
+    """What best/ gets while no trial is complete."""
+    return None if winner_of(history) else next(iter(unfinished_models(folder, history)), None)
 
 
 def kept_winner(folder: RunFolder, history: History) -> Trial | None:
@@ -47,14 +64,14 @@ def configs_to_test(history: History) -> list[Config]:
 
 def find_kept(folder: RunFolder, history: History, name: str | None) -> Trial:
     """A trial by its id, its configuration's id or rank, or else the winner."""
-    if name is None and (winner := kept_winner(folder, history)):
+    if name is None and (winner := kept_winner(folder, history) or stand_in(folder, history)):
         return winner
     kept = [
         trial
         for result in rank_configs(history)
         for trial in result.config.trials.values()
         if is_kept(folder, trial)
-    ]
+    ] + unfinished_models(folder, history)
     for trial in kept:
         if name in (trial.id, trial.config):
             return trial
@@ -76,10 +93,14 @@ def find_model(name: str | Path) -> Location:
         return folder.root
     if folder.is_run():
         history = folder.history()
-        if not _is_model(folder.best) or (winner := winner_of(history)) is None:
+        origin = _description_in(folder.best).origin if _is_model(folder.best) else {}
+        winner, is_stand_in = winner_of(history), _UNFINISHED in origin
+        if is_stand_in and winner is None:
+            return folder.best
+        if not origin or winner is None:
             raise InputError(f"{folder.root} has no best/ yet. `mtsweep export` writes its leader.")
-        origin = _description_in(folder.best).origin["trial"]
-        if origin not in [each.id for each in history.configs[winner.config].trials.values()]:
+        own = [each.id for each in history.configs[winner.config].trials.values()]
+        if is_stand_in or origin["trial"] not in own:
             raise InputError(
                 f"{folder.best} is from an earlier leader of this run. Name that folder to use it, "
                 "or write the present leader with `mtsweep export`."
@@ -105,7 +126,8 @@ def whole_export_of(folder: RunFolder, trial: Trial) -> "Description | None":
 
     with suppress(DamagedFile):
         description = _description_in(folder.best)
-        if description.origin["trial"] == trial.id and has_whole_weights(folder.best):
+        is_its_own = description.origin["trial"] == trial.id
+        if is_its_own and _UNFINISHED not in description.origin and has_whole_weights(folder.best):
             return description
     return None
 
@@ -117,7 +139,10 @@ def export_trial(folder: RunFolder, history: History, trial: Trial, target: Loca
     files = folder.trial(trial.id)
     standing = trials_standing(folder, history, trial)
     description = replace(_description_in(files.folder), standing=standing)
-    if (folds := history.launch.folds) > 1:  # its own score is from one fold, and the luckiest
+    if trial.status == "running":
+        origin = description.origin | {_UNFINISHED: [len(trial.epochs), trial.planned_epochs]}
+        description = replace(description, origin=origin)
+    elif (folds := history.launch.folds) > 1:  # its own score is from one fold, and the luckiest
         result = result_of(history.configs[trial.config], history)
         dev = {task: result.dev(task) for task in trial.best.dev}
         origin = description.origin | {"score": result.score, "dev": dev, "folds": folds}

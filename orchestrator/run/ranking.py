@@ -33,6 +33,12 @@ class ConfigResult:
         return self.is_comparable and self.best_trial is not None
 
     @property
+    def has_stopped_early(self) -> bool:
+        """Whether any trial in its score has."""
+        ranked = (each for each in self.config.trials.values() if each.role == "ranked")
+        return any(each.has_stopped_early for each in ranked)
+
+    @property
     def score(self) -> float | None:
         return _mean([each.score for each in self.results])
 

@@ -30,6 +30,7 @@ def trial_rows(history: History) -> list[Row]:
                 "role": trial.role,
                 "scored_on": ",".join(history.configs[trial.config].scored_on),
                 "cause": trial.cause,
+                "stopped_early": trial.has_stopped_early,
                 **_params(history.configs[trial.config], keys),
             }
         )
@@ -58,6 +59,7 @@ def leaderboard_rows(history: History) -> list[Row]:
             },
             "scored_on": ",".join(result.config.scored_on),
             "best_trial": result.best_trial and result.best_trial.id,
+            "stopped_early": result.has_stopped_early,
             **_params(result.config, keys),
         }
         for rank, result in enumerate(rank_configs(history), start=1)

@@ -3,7 +3,9 @@
 import dataclasses
 import re
 from collections import Counter
+from collections.abc import Callable
 
+from mtmodel.common.meter import Reading
 from mtmodel.training.checkpoints import Checkpoints
 from mtmodel.training.reports import EpochReport
 from orchestrator.plan.plan import Plan
@@ -16,6 +18,7 @@ from orchestrator.run.records import Broke, Scored, Started, Status
 from orchestrator.schedule import asha
 from orchestrator.schedule.ablation import AblationQueue
 from orchestrator.schedule.assignment import Assignment
+from orchestrator.schedule.patience import Patience
 from orchestrator.schedule.pretraining import PretrainedPhases
 from orchestrator.schedule.repair import lacking_models, repair_trials
 from orchestrator.schedule.retention import Retention
@@ -37,6 +40,9 @@ class Coordinator:
         self._folder, self._ledger, self._auto_precision = folder, ledger, auto_precision
         self.running: dict[str, float] = {}  # each trial's epochs done, with fractions
         self.waiting: set[str] = set()  # running trials that still wait for workers
+        self.resolved: dict[str, Resolved] = {}  # of the running trials
+        self.readings: dict[str, Reading] = {}  # the latest from their workers
+        self.on_reading: Callable[[Resolved, Reading], None] = lambda trial, reading: None
         self._attempts = Attempts(self.history)
         self._faults: Counter[str] = Counter()  # of each trial, since its last epoch
         # The trials started so far, until the run has its first result.
@@ -55,7 +61,8 @@ class Coordinator:
             else SearchQueue(plan, self.history, self._attempts, auto_precision)
         )
         source = plan.sweep.start_run
-        self._takeover = source and Takeover(source.folder, folder, plan.sweep.search)
+        self._patience = Patience(plan)
+        self._takeover = source and Takeover(source.folder, folder, plan, self._patience)
         self._repeated: dict[str, TrialRequest] = {}  # one for each configuration's lost model
         self._release_losers()
 
@@ -87,7 +94,8 @@ class Coordinator:
             is_repeat = earlier and (earlier.is_repeat or earlier.status == "complete")
             if earlier and earlier.status == "complete":
                 self._repeated[earlier.config] = due
-            if is_repeat or not (self._takeover and self._takeover.take(started, self._ledger)):
+            takeover = None if is_repeat else self._takeover
+            if not (takeover and takeover.take(started, config, self._ledger)):
                 assignment = self._start(started, resolved, earlier)
                 if (cause := self._phases.divergence(resolved)) is None:
                     return assignment
@@ -116,7 +124,8 @@ class Coordinator:
         if earlier is None and self._first_trials is not None:
             self._first_trials.append(trial_id)
         self._attempts.started.add(trial_id)
-        self.running[trial_id] = done
+        self.running[trial_id], self.resolved[trial_id] = done, resolved
+        self.readings[trial_id] = Reading()
         self.waiting.add(trial_id)
         checkpoints = Checkpoints(self._folder.trial(trial_id).folder)
         manifest = self._folder.manifest
@@ -126,7 +135,12 @@ class Coordinator:
             trial_id, resolved.encoder, config, checkpoints, features, done, manifest, phase
         )
 
-    def note_progress(self, trial_id: str, epochs_done: float) -> None:
+    def note_progress(
+        self, trial_id: str, epochs_done: float, reading: Reading | None = None
+    ) -> None:
+        if reading:
+            self.readings[trial_id] = reading
+            self.on_reading(self.resolved[trial_id], reading)
         self.running[trial_id] = max(self.running[trial_id], epochs_done)
         self.waiting.discard(trial_id)
 
@@ -134,10 +148,9 @@ class Coordinator:
         """Whether the trial continues."""
         trial = self.history.trials[trial_id]
         score = self.plan.formula.over(report.dev)(report.dev)
-        status = self._status_after(trial, report.epoch, score)
-        self._ledger.append(
-            Scored(trial=trial_id, score=score, status=status, **dataclasses.asdict(report))
-        )
+        scored = Scored(trial_id, score=score, status="running", **dataclasses.asdict(report))
+        status = self._status_after(trial, scored)
+        self._ledger.append(dataclasses.replace(scored, status=status))
         self._first_trials = None
         del self._faults[trial_id]
         self._folder.trial(trial_id).progress_file.delete()
@@ -163,17 +176,18 @@ class Coordinator:
         del self.running[trial_id]
         self.waiting.discard(trial_id)
 
-    def _status_after(self, trial: Trial, epoch: int, score: float) -> Status:
-        if epoch == trial.planned_epochs:
+    def _status_after(self, trial: Trial, latest: Scored) -> Status:
+        epochs, config = [*trial.epochs, latest], self.resolved[trial.id].config
+        if latest.epoch == trial.planned_epochs or self._patience.has_run_out(config, epochs):
             return "complete"
-        sweep, rung = self.plan.sweep, epoch - trial.frozen_epochs
+        sweep, rung = self.plan.sweep, latest.epoch - trial.frozen_epochs
         if (
             sweep.search.prunes
             and not trial.is_repeat
             and trial.seed == sweep.seeds[0]
             and asha.is_rung(rung, sweep.search)
         ):
-            best = max([score, *(each.score for each in trial.epochs)])
+            best = max(each.score for each in epochs)
             others = (each for each in self.history.trials.values() if each.seed == trial.seed)
             if not asha.survives(best, rung, others, sweep.search):
                 return "pruned"
@@ -185,6 +199,8 @@ class Coordinator:
         self._retention.update(trial)
         if trial.status != "running":
             self.running.pop(trial.id, None)
+            self.resolved.pop(trial.id, None)
+            self.readings.pop(trial.id, None)
             self.waiting.discard(trial.id)
             self._phases.trial_ended(trial)
             self.queue.trial_ended()
@@ -210,6 +226,12 @@ class Coordinator:
             raise TrialsKeepFailing(
                 f"The first {len(failed)} trials all failed with this error: {failed[0].cause}"
             )
+
+    def describe_unfinished(self) -> None:
+        """Makes a model of each unfinished trial's best epoch, until the run is continued."""
+        for trial in self.history.trials.values():
+            if trial.status == "running" and trial.best:
+                self._folder.trial(trial.id).settings_file.write_bytes(self._describe(trial))
 
     def _describe(self, trial: Trial) -> bytes:
         assert trial.best

@@ -7,8 +7,12 @@ from orchestrator.plan.plan import Plan
 from orchestrator.run.history import History
 from orchestrator.run.ranking import by_searched_score, rank_configs, result_of
 from orchestrator.run.records import Proposed
+from orchestrator.schedule import asha
 from orchestrator.schedule.proposals import Proposer
 from orchestrator.schedule.trial_queue import Attempts, TrialQueue, TrialRequest
+
+_TRIALS_OF_A_GUESS = 4  # what ASHA should do counts as much as so many trials that have ended
+_MOST_FORESEEN = 1000
 
 
 class SearchQueue(TrialQueue):
@@ -56,21 +60,32 @@ class SearchQueue(TrialQueue):
         self.is_cut_short = self._unproposed() > 0 and seconds_left < seconds_needed
 
     def trials_unstarted(self) -> float:
-        """Assumes that later trials are pruned as often as earlier ones."""
+        """From what ASHA does to trials in a random order, and what became of earlier ones."""
         sweep, is_due = self._sweep, self._attempts.is_due
         if self._confirming is not None:
             return sum(map(is_due, self._confirming))
         firsts = [config.trials.get(sweep.seeds[0]) for config in self._history.configs.values()]
         ended = [trial for trial in firsts[-100:] if trial and trial.status != "running"]
-        length = statistics.fmean([1.0, *(len(t.epochs) / t.planned_epochs for t in ended)])
-        survival = statistics.fmean([1.0, *(trial.status == "complete" for trial in ended)])
-        more_seeds = (len(sweep.seeds) - 1) * (survival if sweep.search.prunes else 1.0)
-        left = self._unproposed() * (length + more_seeds)
+        length, survival = ([each] * _TRIALS_OF_A_GUESS for each in self._outlook())
+        shares = [(len(t.epochs) / t.planned_epochs, t.status == "complete") for t in ended]
+        first_seed = statistics.fmean([*length, *(share for share, _ in shares)])
+        whole = statistics.fmean([1.0, *(share for share, is_complete in shares if is_complete)])
+        surviving = statistics.fmean([*survival, *(is_complete for _, is_complete in shares)])
+        more_seeds = (len(sweep.seeds) - 1) * whole * (surviving if sweep.search.prunes else 1.0)
+        left = self._unproposed() * (first_seed + more_seeds)
         for proposal in self._open:
             first, *others = self._seeds_of(proposal)
             may_earn_more = not others and not self._attempts.has_ended(first)
-            left += length * is_due(first) + sum(map(is_due, others)) + more_seeds * may_earn_more
-        return left + self._plan.confirmed * len(sweep.confirm_seeds)
+            left += first_seed * is_due(first) + whole * sum(map(is_due, others))
+            left += more_seeds * may_earn_more
+        return left + whole * self._plan.confirmed * len(sweep.confirm_seeds)
+
+    def _outlook(self) -> tuple[float, float]:
+        search, tried = self._sweep.search, len(self._history.configs)
+        epochs = self._plan.survey.distinct[0].config.phases[-1].epochs
+        if not (search.prunes and self._unproposed()):
+            return 1.0, 1.0
+        return asha.outlook(search, epochs, tried, tried + min(self._unproposed(), _MOST_FORESEEN))
 
     def _unproposed(self) -> int:
         if self._is_exhausted or self.is_cut_short:

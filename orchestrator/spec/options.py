@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from mtmodel.config.execution import Strategy
 
 DEFAULT_TRIALS = 12
+_DEFAULT_PATIENCE = 3
 _MOST_TRIALS_BY_DEFAULT = 12  # of an arm under `seeds: auto`
 _LOOKS = (5, 8, 12, 20, 30, 50, 80, 120, 200, 300, 500)  # in trials
 
@@ -29,6 +30,12 @@ Seconds = Annotated[float, BeforeValidator(_as_seconds)]
 def _as_seeds(value: Any) -> Any:
     if value != "auto" and (type(value) is not int or not 1 <= value <= 1000):
         raise ValueError("is a whole number from 1 to 1,000, or in an ablation `auto`.")
+    return value
+
+
+def _as_patience(value: Any) -> Any:
+    if value not in ("auto", None) and (type(value) is not int or value < 0):
+        raise ValueError("is a whole number of epochs, `auto`, or 0 to train every epoch.")
     return value
 
 
@@ -62,6 +69,9 @@ class Search(_Section):
     pruner: Literal["asha", "none"] | None = None  # by the method
     grace: Annotated[int, Field(ge=1)] = 1
     reduction: Annotated[int, Field(ge=2)] = 3
+    patience: Annotated[
+        Annotated[int, Field(ge=0)] | Literal["auto"] | None, BeforeValidator(_as_patience)
+    ] = "auto"
     seed: Annotated[int, Field(ge=0)] = 0
     time: Seconds | None = None
     start_from: Annotated[str | list[dict[str, Any]] | None, BeforeValidator(_as_start)] = None
@@ -86,6 +96,13 @@ class Search(_Section):
     def prunes(self) -> bool:
         """Whoever asks for a grid usually wants every cell of it."""
         return self.pruner == "asha" if self.pruner else self.method in ("tpe", "random")
+
+    @property
+    def patience_epochs(self) -> int:
+        """After so many without a better score a trial ends; 0 for never."""
+        if self.patience != "auto":
+            return self.patience or 0
+        return _DEFAULT_PATIENCE * (self.method in ("tpe", "random") and self.folds == 1)
 
 
 class Workers(_Section):

@@ -213,6 +213,10 @@ def _check_ablation(document: Document, search: Search, space: Space) -> None:
         )
     if search.pruner == "asha":
         document.complain("search.pruner", "an ablation prunes no arm. Set it to none.")
+    if search.patience_epochs:
+        document.complain(
+            "search.patience", "an ablation's arms must train on equal examples. Set it to auto."
+        )
     for key in ("trials", "confirm"):
         if getattr(search, key):
             document.complain(f"search.{key}", "is for searches, not ablations. Remove it.")
@@ -223,6 +227,12 @@ def _check_search(document: Document, search: Search) -> None:
         document.complain("search.seeds", "`auto` is for ablations. Give a search a number.")
     if search.max_seeds:
         document.complain("search.max_seeds", "is for ablations, not searches. Remove it.")
+    if search.patience_epochs and search.folds > 1:
+        document.complain(
+            "search.patience",
+            "with search.folds, the other folds choose a trial's epoch, and stopping by its own "
+            "rows would flatter its score. Set it to auto, or remove search.folds.",
+        )
 
 
 def _seed_source(layers: Layers, start_run: PastRun | None) -> tuple[Values, PastRun | None]:

@@ -31,6 +31,12 @@ def short_key(key: str) -> str:
     return key.removeprefix("per_task.")
 
 
+def status_name(status: str, has_stopped_early: bool) -> str:
+    if status == "complete" and has_stopped_early:
+        return "stopped early"
+    return "unfinished" if status == "running" else status
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 

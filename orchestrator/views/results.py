@@ -21,7 +21,15 @@ from orchestrator.views.arms import (
     task_effects,
 )
 from orchestrator.views.conclusions import method
-from orchestrator.views.formats import counted, number, setting, settings, short_key, signed
+from orchestrator.views.formats import (
+    counted,
+    number,
+    setting,
+    settings,
+    short_key,
+    signed,
+    status_name,
+)
 from orchestrator.views.text_table import TextTable
 
 
@@ -53,7 +61,8 @@ def score_columns(
         [f"test {task}", *(number(own[task]) for own in tests), number(guesses.get(task))]
         for task in (tests[0] if tests else ())
     ]
-    return [*columns, ["status", *(each.status for each in shown), "constant guess"]]
+    statuses = (status_name(each.status, each.has_stopped_early) for each in shown)
+    return [*columns, ["status", *statuses, "constant guess"]]
 
 
 def ranking_table(shown: list[ConfigResult], history: History, standing: Standing) -> TextTable:
@@ -152,10 +161,11 @@ def footnotes(history: History, standing: Standing) -> Iterator[str]:
     if has_fresh_seeds(history):
         yield "confirmed = the mean dev score over fresh seeds. It decides the ranking."
     yield from standing.notes("The winner")
-    statuses = Counter(trial.status for trial in history.trials.values())
-    names = {"running": "unfinished"}
-    tally = ", ".join(f"{count} {names.get(status, status)}" for status, count in statuses.items())
+    statuses = Counter(status_name(e.status, e.has_stopped_early) for e in history.trials.values())
+    tally = ", ".join(f"{count} {status}" for status, count in statuses.items())
     yield f"{counted(len(history.trials), 'trial')}: {tally}"
+    if any(trial.has_stopped_early for trial in history.trials.values()):
+        yield "stopped early = it no longer improved (search.patience). It counts as complete."
     for run, count in Counter(each.taken_from for each in history.trials.values()).items():
         yield from [f"{count:,} of them were taken over from {run}"] * bool(run)
     causes = Counter(trial.cause for trial in history.trials.values() if trial.status == "failed")

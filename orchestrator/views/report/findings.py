@@ -8,7 +8,7 @@ import numpy as np
 
 from orchestrator.run.history import History
 from orchestrator.run.ranking import ConfigResult, result_of
-from orchestrator.views.formats import number
+from orchestrator.views.formats import number, status_name
 from orchestrator.views.text_table import TextTable
 
 MOST_LISTED = 2000  # configurations, and trials
@@ -90,7 +90,7 @@ def trials(history: History, arms: dict[str, str]) -> TextTable:
         ["seed", *(str(each.seed) for each in shown)],
         *[["fold", *(str(each.fold) for each in shown)]] * (history.launch.folds > 1),
         ["role", *(each.role for each in shown)],
-        ["status", *(each.status for each in shown)],
+        ["status", *(status_name(each.status, each.has_stopped_early) for each in shown)],
         ["score", *(number(each.best.score if each.best else None) for each in shown)],
     ]
     more = len(history.trials) - len(shown)

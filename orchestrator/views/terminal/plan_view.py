@@ -183,7 +183,9 @@ def _costs(plan: Plan, costs: Costs) -> Iterator[str]:
     is_short = costs.free < costs.disk
     yield f"up to {size(costs.disk)} of disk" + f", but only {size(costs.free)} is free" * is_short
     if costs.seconds is not None:
-        pruning = " if none is pruned" * (plan.sweep.search.prunes and plan.configurations > 1)
+        prunes = plan.sweep.search.prunes and plan.configurations > 1
+        ends = " or ".join(["is pruned"] * prunes + ["stops early"] * plan.may_stop_early)
+        pruning = f" if none {ends}" * bool(ends)
         least, most = map(duration, costs.seconds)
         yield f"roughly {least} for {counted(plan.trials, 'trial')}{pruning}"
         if plan.most_trials > plan.trials:
@@ -199,6 +201,9 @@ def _search(plan: Plan) -> str:
     if plan.sweep.space:
         asha = f"ASHA keeps 1 in {search.reduction} from fine-tuning epoch {search.grace}"
         parts = [search.method, *parts, asha if search.prunes else "no pruning"]
+    if plan.may_stop_early:
+        idle = counted(search.patience_epochs, "epoch")
+        parts.append(f"a trial stops after {idle} without a better score")
     if plan.confirmed:
         parts.append(
             f"then {counted(search.confirm_seeds, 'fresh seed')} for the best {plan.confirmed}"

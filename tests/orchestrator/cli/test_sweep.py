@@ -94,7 +94,7 @@ def test_a_time_limit_stops_running_trials_and_a_terminal_shows_live_progress(sw
         while chunk := os.read(ours, 65536):
             screen += chunk
     assert sweep.finish()[0] == 0
-    for expected in ("\x1b[2K", "/1000", " left", "1 unfinished", "time limit ended the run"):
+    for expected in ("\x1b[2K", "/1000", " left", "1 unfinished", "Expected time", "limit ended"):
         assert expected in screen.decode()
     assert [row["params.epochs"] for row in by_trial().values()] == [1]
     assert Path("run/best/model.safetensors").exists()
