@@ -50,11 +50,11 @@ class Workload:
             for task, own in config.tasks.items():
                 splits, source = tokens[task], examples_of(config, task, tokens[task].train)
                 train, count = source.tokens(), examples[task] * source.settings.passes
-                dev = splits.dev.sequence_tokens(config.max_length).sum() * bool(own.metric)
+                dev = int(splits.dev.sequence_tokens(config.max_length).sum()) * bool(own.metric)
                 if phase.is_frozen and features.size_of(config, task, splits.train, width):
-                    kept += min(count, len(train)) * train.mean()
+                    kept += min(count, len(train)) * float(train.mean())
                 else:
-                    drawn += count * train.mean() / phase.epochs
+                    drawn += count * float(train.mean()) / phase.epochs
                 if phase.is_frozen and features.size_of(config, task, splits.dev, width):
                     kept += dev
                 else:

@@ -83,7 +83,7 @@ class ProgressView:
                 f"All its trials would take about {duration(needed)}{early}."
             )
         most = min(gone + estimate.most_seconds_left, limit)
-        more = f", and up to {duration(most)} if arms need more seeds" * (most > needed)
+        more = f", and up to {duration(most)} if arms need more seeds" if most > needed else ""
         return f"{line}: about {duration(needed)}{early}{more}."
 
     def _announce_ended(self) -> None:
