@@ -39,6 +39,16 @@ def prepare_process(threads: int) -> None:
 
 
 @contextmanager
+def threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
 def repeatable_kernels(device: torch.device, strict: bool = False) -> Iterator[None]:
     """On a GPU: kernels that repeat their results bit for bit, and no attention by cuDNN.
 

@@ -9,14 +9,18 @@ from pathlib import Path
 from mtmodel.common.errors import InputError
 from orchestrator.cli.draft.keys import as_yaml, escaped
 from orchestrator.cli.draft.loading import Loaded
-from orchestrator.cli.draft.starters import Starters
 from orchestrator.cli.draft.tasks import draft_tasks
 from orchestrator.cli.reading import reading_keys
+from orchestrator.cli.starters.budget import Budget
+from orchestrator.cli.starters.files import Starters
+from orchestrator.cli.starters.machine import Machine
 from orchestrator.spec import shipped
+from orchestrator.spec.options import as_seconds
 from orchestrator.spec.schema import sweep_schema, task_set_schema
 from orchestrator.spec.task_set import read_task_set
 
 _SCHEMA_LINE = "# yaml-language-server: $schema={}.schema.json\n"
+_DEFAULT_TIME, _LEAST_SECONDS = "30m", 60
 _STARTERS = {"tasks.yaml": "tasks", "sweep.yaml": "sweep", "ablation.yaml": "sweep"}  # with schemas
 
 
@@ -24,6 +28,7 @@ def run(options: argparse.Namespace) -> int:
     folder = Path(options.folder)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder first, and then the data files.")
+    budget = _budget(options.time or _DEFAULT_TIME * bool(options.files), folder)
     files = {
         "tasks.schema.json": json.dumps(task_set_schema(), indent=1),
         "sweep.schema.json": json.dumps(sweep_schema(), indent=1),
@@ -35,8 +40,9 @@ def run(options: argparse.Namespace) -> int:
     choices = []
     if options.files:
         tasks, loaded, notes = draft_tasks(options.files, folder, reading_keys(options))
-        starters = Starters(loaded, is_quick=False)
-        refuser = "`check`, and a sweep with no folds," if starters.search_folds else "A sweep"
+        starters = Starters(loaded, budget)
+        has_folds = starters.recipe.demand.folds > 1
+        refuser = "`check`, and a sweep with no folds," if has_folds else "A sweep"
         for name, task in tasks.items():
             if refusal := loaded[name].refusal:
                 task.notes.append(f"{refuser} will refuse this: {refusal}")
@@ -48,7 +54,7 @@ def run(options: argparse.Namespace) -> int:
             name: Loaded([task.spec], [task], shipped.TASK_SETS)
             for name, task in sample.load(sample.specs).items()
         }
-        text, starters = sample.file.read_text(), Starters(loaded, is_quick=True)
+        text, starters = sample.file.read_text(), Starters(loaded, budget)
         shutil.copytree(shipped.TASK_SETS / "sample", folder / "sample")
     contents = text, starters.search(), starters.ablation()
     for (name, schema), content in zip(_STARTERS.items(), contents, strict=True):
@@ -56,8 +62,21 @@ def run(options: argparse.Namespace) -> int:
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         (folder / name).write_text(content, encoding="utf-8")
-    print(text, *map(escaped, _next_steps(folder, list(loaded), choices)), sep="\n")
+    lines = starters.summary() + _next_steps(folder, list(loaded), choices)
+    print(text, *map(escaped, lines), sep="\n")
     return 0
+
+
+def _budget(time: str, folder: Path) -> Budget | None:
+    if not time:
+        return None
+    try:
+        seconds = as_seconds(time)
+    except ValueError as error:
+        raise InputError(f"--time {error}") from error
+    if seconds < _LEAST_SECONDS:
+        raise InputError(f"--time {time} leaves no time to train. Give at least 1m.")
+    return Budget(time, Machine.here(folder))
 
 
 def _next_steps(folder: Path, tasks: list[str], choices: list[str]) -> list[str]:

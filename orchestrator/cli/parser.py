@@ -117,6 +117,7 @@ def _reading(add: Add) -> None:
 def _init(add: Add) -> None:
     add("folder", metavar="DIR", help="where the starter files go")
     add("files", metavar="FILE", nargs="*", help="data files to draft the task set from")
+    add("--time", metavar="DURATION", help="that each starter may take here (default: 30m)")
     _reading(add)
 
 

@@ -15,7 +15,7 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) *([smhd]) *")
 
 
-def _as_seconds(value: Any) -> float:
+def as_seconds(value: Any) -> float:
     parts = _DURATION.findall(value) if isinstance(value, str) else []
     seconds = sum(float(number) * _SECONDS[unit] for number, unit in parts)
     if not seconds or _DURATION.sub("", value):
@@ -23,7 +23,7 @@ def _as_seconds(value: Any) -> float:
     return seconds
 
 
-Seconds = Annotated[float, BeforeValidator(_as_seconds)]
+Seconds = Annotated[float, BeforeValidator(as_seconds)]
 
 
 def _as_seeds(value: Any) -> Any:

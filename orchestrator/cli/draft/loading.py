@@ -1,9 +1,10 @@
 """A drafted task, loaded as a sweep will load it."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -13,11 +14,14 @@ from mtmodel.tasks.folds import load_with_folds
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.spec import TaskSpec
 from mtmodel.tasks.task import Task, load_task, require_usable
+from orchestrator.cli.draft.columns import Profile
 from orchestrator.cli.draft.keys import Draft
+from orchestrator.cli.draft.workload import Workload
 from orchestrator.spec.document import explain
 from orchestrator.spec.task_set import CHOICE
 
 _MOST_ROWS_LOADED = 200_000  # splitting more takes longer than all the rest of `init`
+_ROWS_FOR_A_SMALLER_DEV_SHARE, _ENOUGH_DEV_ROWS = 150_000, 10_000  # more only cost time
 _NAME = "task"
 
 
@@ -29,6 +33,21 @@ class Loaded:
     tasks: list[Task]  # without those that are too large to load, or that do not load
     folder: Path
     refusal: str | None = None  # of a sweep with no folds
+    columns: Sequence[Profile] = ()  # of the train files
+    dev_rows: int = 0  # in the dev files
+
+    @cached_property
+    def workload(self) -> Workload:
+        for task in self.tasks:
+            return Workload.of(task.train.texts, len(task.train), len(task.dev))
+        named = self.specs[0].text_columns if self.specs else []
+        texts = [each.cells for each in self.columns if each.name in named]
+        rows = len(self.columns[0].cells)
+        cut = round(rows * self.specs[0].dev_share) if self.specs and not self.dev_rows else 0
+        return Workload.of(texts or [[]], rows - cut, self.dev_rows or cut)
+
+    def is_of_kind(self, kind: str) -> bool:
+        return {spec.kind for spec in self.specs} == {kind}
 
     @property
     def is_auxiliary(self) -> bool:
@@ -46,8 +65,15 @@ class Loaded:
         return bool(usable) or self.is_auxiliary  # any corpus too large to load can be cut
 
 
-def load_draft(draft: Draft, folder: Path, rows: int) -> Loaded:
+def load_draft(draft: Draft, folder: Path, columns: Sequence[Profile], dev_rows: int) -> Loaded:
     """What stands in the way of a draft with no open choice is noted, and a sweep refuses it."""
+    rows = len(columns[0].cells)
+    if "dev" not in draft.keys and rows > _ROWS_FOR_A_SMALLER_DEV_SHARE:
+        draft.keys["dev_share"] = float(f"{_ENOUGH_DEV_ROWS / rows:.1g}")
+    return replace(_load(draft, folder, rows), columns=columns, dev_rows=dev_rows)
+
+
+def _load(draft: Draft, folder: Path, rows: int) -> Loaded:
     if draft.open_keys:
         return _load_choices(draft, folder, rows)
     try:

@@ -33,8 +33,8 @@ def draft_tasks(
 ) -> tuple[dict[str, Draft], dict[str, Loaded], list[str]]:
     """The tasks of a task set in `folder`, as drafted and as loaded, and notes on the files."""
     notes: list[str] = []
-    labelled: list[tuple[str, Draft, int]] = []
-    corpora: list[tuple[str, Draft, int]] = []
+    labelled: list[tuple[str, Draft, _Splits]] = []
+    corpora: list[tuple[str, Draft, _Splits]] = []
     failures, unlabelled = [], []
     for group in group_files(files, reading, notes):
         try:
@@ -45,7 +45,7 @@ def draft_tasks(
             continue
         for name, draft in drafts.items():
             is_corpus = draft.keys["kind"] == "mlm"
-            (corpora if is_corpus else labelled).append((name, draft, len(splits.columns[0].cells)))
+            (corpora if is_corpus else labelled).append((name, draft, splits))
             unlabelled += [f"{group.train}: {_NO_LABEL}"] * is_corpus
     if not labelled:  # masked LM alone would hide that a label was not found
         raise InputError(
@@ -54,10 +54,12 @@ def draft_tasks(
         )
     tasks: dict[str, Draft] = {}
     loaded: dict[str, Loaded] = {}
-    for name, draft, rows in labelled + corpora:
+    for name, draft, splits in labelled + corpora:
         while name in tasks:
             name = f"{name}_{len(tasks) + 1}"
-        tasks[name], loaded[name] = draft, load_draft(draft, folder.resolve(), rows)
+        dev_rows = splits.dev_rows * ("dev" in draft.keys)
+        tasks[name] = draft
+        loaded[name] = load_draft(draft, folder.resolve(), splits.columns, dev_rows)
     return tasks, loaded, notes + [f"Left out {failure}" for failure in failures]
 
 
@@ -73,6 +75,10 @@ class _Splits:
         parts = _read_splits(group, folder, reading)
         ((train, columns),) = parts.pop("train")
         return _Splits(train, columns, parts, reading)
+
+    @property
+    def dev_rows(self) -> int:
+        return max((len(own[0].cells) for _, own in self.held_out.get("dev", ())), default=0)
 
     def add_files(self, draft: Draft, is_labelled: Callable[[list[Profile]], bool]) -> None:
         draft.keys |= {**self.reading, "train": self.train}

@@ -1,0 +1,148 @@
+"""The largest encoder, the longest trials and then the most of them that a time budget allows."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from orchestrator.cli.starters.demand import Demand
+from orchestrator.cli.starters.encoders import Candidate, candidates
+from orchestrator.cli.starters.machine import Machine
+from orchestrator.plan.resources import Allocation, allocate, worker_memory
+from orchestrator.spec.options import Workers, as_seconds
+
+_USED = 0.85  # of the budget, as the estimate is rough
+_SECONDS_OUTSIDE_TRIALS = 25.0
+_BYTES_WRITTEN_IN_A_SECOND = 1e9
+_MODELS_WRITTEN_ONCE = 10  # the download, loading and `best/`, counted at that speed
+_MODELS_ON_DISK, _MODELS_ON_DISK_FOR_A_TRIAL = 8, 11
+_SECONDS_OF_A_STEP = {False: 2e-3, True: 5e-4}  # and of each layer in it on a GPU, for any batch
+_THREAD_POWER = 0.7  # so many threads are as fast as this power of their number
+_ACTIVATION_BYTES = 100  # of a token, for each layer and unit of width, in fp32
+_MASKED_SHARE = 0.15
+_FEWEST_STEPS = 10  # in an epoch
+
+
+@dataclass(frozen=True)
+class Recipe:
+    demand: Demand
+    encoder: Candidate
+    epochs: int
+    cap: int | None  # of an epoch's steps
+    configurations: int
+
+    @property
+    def steps(self) -> int:
+        """Of an epoch."""
+        return self.cap or math.ceil(self.demand.rows / self.demand.batch)
+
+    @property
+    def examples(self) -> int:
+        return self.epochs * self.steps * self.demand.batch
+
+    @property
+    def has_large_corpus(self) -> bool:
+        """Masked LM then gets a trial's steps, and not a whole pass."""
+        return self.demand.corpus_rows > self.steps * self.demand.corpus_batch
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self.examples < self.demand.fewest_examples
+
+
+class Budget:
+    def __init__(self, time: str, machine: Machine) -> None:
+        self.time, self.seconds, self.machine = time, as_seconds(time), machine
+
+    def fit(self, demands: Sequence[Demand], configurations: range) -> Recipe:
+        """A later demand, with no folds, is taken only if it saves a trial from being poor."""
+        recipes = [self._fit(each, configurations) for each in demands]
+        return min(recipes, key=lambda each: (each.is_cut_short, self._is_smallest(each)))
+
+    def next_larger(self, recipe: Recipe, configurations: int) -> tuple[Candidate, float] | None:
+        """The next encoder that this machine has room for, and the budget that would choose it."""
+        encoders = _candidates(recipe.demand)
+        for encoder in encoders[encoders.index(recipe.encoder) + 1 :][:1]:
+            shortest = _adequate(recipe.demand, encoder, configurations)[-1]
+            if self._has_room(shortest):
+                return encoder, self.seconds_of(shortest) / _USED
+        return None
+
+    def seconds_of(self, recipe: Recipe) -> float:
+        """As if no trial were stopped early."""
+        demand, encoder, allocation = recipe.demand, recipe.encoder, self._allocation(recipe)
+        is_on_gpu = bool(allocation.gpus)
+        speed = 1 if is_on_gpu else allocation.cpus**_THREAD_POWER
+        length = min(demand.step_tokens / demand.batch, demand.max_length)
+        pace = self.machine.pace(encoder.width, round(length))
+        fixed = _SECONDS_OF_A_STEP[is_on_gpu] * (1 + encoder.layers * is_on_gpu)
+        writing = 4 * encoder.parameters / _BYTES_WRITTEN_IN_A_SECOND
+
+        def step(tokens: float, layers: float) -> float:
+            work = tokens * layers * pace.training + encoder.parameters * pace.update
+            return fixed + work / speed
+
+        epoch = recipe.steps * step(demand.step_tokens, encoder.layers)
+        epoch += demand.dev_tokens * encoder.layers * pace.scoring / speed + 3 * writing
+        rounds = math.ceil(recipe.configurations * demand.folds / allocation.concurrent)
+        seconds = rounds * (recipe.epochs * epoch + 3 * writing)
+        if demand.corpus_rows:
+            steps = demand.corpus_rows / demand.corpus_batch
+            steps = min(steps, recipe.steps * recipe.epochs)
+            head = _MASKED_SHARE * encoder.words / (12 * encoder.width)  # in layers
+            seconds += demand.folds * steps * step(demand.corpus_step_tokens, encoder.layers + head)
+        return _SECONDS_OUTSIDE_TRIALS + _MODELS_WRITTEN_ONCE * writing + seconds
+
+    def _fit(self, demand: Demand, configurations: range) -> Recipe:
+        smallest, *larger = _candidates(demand)
+        fewest = configurations.start
+        shortened = [*_shortened(demand, smallest, fewest)]
+        best = next(filter(self._fits, shortened), shortened[-1])
+        for encoder in larger * (not best.is_cut_short):
+            if not (found := next(filter(self._fits, _adequate(demand, encoder, fewest)), None)):
+                break
+            best = found
+        more = (replace(best, configurations=count) for count in reversed(configurations))
+        return next(filter(self._fits, more), best)
+
+    def _fits(self, recipe: Recipe) -> bool:
+        return self._has_room(recipe) and self.seconds_of(recipe) <= _USED * self.seconds
+
+    def _has_room(self, recipe: Recipe) -> bool:
+        encoder, machine = recipe.encoder, self.machine
+        if self._is_smallest(recipe):
+            return True
+        model = 4 * encoder.parameters
+        tokens = 2 * recipe.demand.step_tokens  # of a step with long texts
+        activations = _ACTIVATION_BYTES * tokens * encoder.layers * encoder.width
+        running = _MODELS_ON_DISK_FOR_A_TRIAL * self._allocation(recipe).concurrent
+        return (
+            worker_memory(model, model) + activations * (not machine.gpu_memory)
+            <= machine.node.memory
+            and 6 * model + activations <= (machine.gpu_memory or math.inf)
+            and model * (_MODELS_ON_DISK + running) <= machine.disk
+        )
+
+    def _allocation(self, recipe: Recipe) -> Allocation:
+        model, trials = 4 * recipe.encoder.parameters, recipe.configurations * recipe.demand.folds
+        return allocate(Workers(), [self.machine.node], trials, worker_memory(model, model))
+
+    @staticmethod
+    def _is_smallest(recipe: Recipe) -> bool:
+        return recipe.encoder == _candidates(recipe.demand)[0]
+
+
+def _candidates(demand: Demand) -> list[Candidate]:
+    return candidates(not demand.foreign_language, needs_lm_head=bool(demand.corpus_rows))
+
+
+def _shortened(demand: Demand, encoder: Candidate, configurations: int) -> Iterator[Recipe]:
+    """Ever shorter trials: fewer passes, and then two epochs of ever fewer steps."""
+    recipe = Recipe(demand, encoder, demand.enough_epochs, None, configurations)
+    for epochs in range(recipe.epochs, 1, -1):
+        yield (recipe := replace(recipe, epochs=epochs))
+    while (cap := recipe.steps * 9 // 10) >= _FEWEST_STEPS:
+        yield (recipe := replace(recipe, cap=cap))
+
+
+def _adequate(demand: Demand, encoder: Candidate, configurations: int) -> list[Recipe]:
+    return [each for each in _shortened(demand, encoder, configurations) if not each.is_cut_short]
