@@ -1,6 +1,6 @@
 """Scores `init`'s starter on rows that it never saw, beside a fixed search and a bag of words.
 
-    python -m benchmarks.starters --data-dir DIR --out DIR [--time 15m] [--only starter] [--sets cola]
+    python -m benchmarks.starters --data-dir DIR --out DIR [--time 15m] [--sets cola]
 
 `init` gets a train file alone, and the published dev file is held out. What has been measured is
 kept in --out, and not run again.
@@ -95,7 +95,7 @@ def measure(name: str, contender: str, options: argparse.Namespace) -> dict[str,
     ((task, keys),) = YAML(typ="safe").load(folder / "tasks.yaml").items()
     spec = TaskSpec.model_validate(keys | {"test": str(held_out)})
     if contender == "tf-idf":
-        return {"score": bag_of_words(load_task(task, {task: spec}, folder))}
+        return {"value": bag_of_words(load_task(task, {task: spec}, folder))}
     if contender == "fixed":
         (folder / "sweep.yaml").write_text(FIXED % FIXED_FOLDS.get(name, ""))
     (folder / "out.txt").write_text(

@@ -66,8 +66,9 @@ ablation:
   steps:   # an arm that the base equals already trains nothing
 {steps}"""
 _CHEAPER = """
-# An ablation has more trials than the search, so these are cheaper, to fit the same time. Remove
-# them for verdicts on the search's own settings, or on its winner, which takes about {time}.
+# An ablation has more trials than the search, so these are cheaper, to fit the same time. For
+# verdicts on the search's own settings, or on its winner, remove this `trial`. That
+# needs a `search.time` of about {time}.
 trial:
 {trial}"""
 _ABLATION_FOLDS = """\

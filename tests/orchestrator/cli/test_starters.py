@@ -1,6 +1,7 @@
 """The search and the ablation that `mtsweep init` writes, on model-written files."""
 
 import json
+import re
 from pathlib import Path
 
 import jsonschema
@@ -11,16 +12,38 @@ from offline import OfflineSweep
 from ruamel.yaml import YAML
 
 from orchestrator.cli import main
+from orchestrator.cli.starters.encoders import ENGLISH, MULTILINGUAL
+from orchestrator.cli.starters.machine import LayerPace, Machine
 from orchestrator.plan.plan import make_plan
+from orchestrator.plan.resources import Node
 from orchestrator.spec.sweep import load_sweep
 
 STARTERS = ("sweep.yaml", "ablation.yaml")
 
 
-@pytest.fixture
-def plans(tmp_path, monkeypatch, bert):
-    """Both starters, taken as far as a sweep goes before it trains."""
+def machine(flops=2.5e11, gpu_memory=0, memory=32e9, disk=1e12):
+    def pace(width, _):
+        scoring = 24 * width**2 / flops
+        return LayerPace(3 * scoring, scoring, update=250 / flops)
+
+    return Machine(Node(2, int(gpu_memory > 0), memory), gpu_memory, disk, pace)
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    """Sets the machine that `init` finds."""
     monkeypatch.chdir(tmp_path)
+
+    def use(**keys):
+        monkeypatch.setattr(Machine, "here", lambda _: machine(**keys))
+
+    use()
+    return use
+
+
+@pytest.fixture
+def plans(bert):
+    """Both starters, taken as far as a sweep goes before it trains."""
 
     def of(*files, choice=("", ""), encoder=bert):
         assert main(["init", ".", *files]) == 0
@@ -51,7 +74,7 @@ def arms(plan):
 def test_few_dev_rows_get_folds(plans, train, dev, folds, prunes):
     files = [write("a-train.csv", "ab" * (train // 2))]
     files += [write("a-dev.csv", "ab" * (dev // 2), first=train)] if dev else []
-    search, ablation = plans(*files)
+    search, ablation = plans(*files, "--time", "1d")
     assert (search.sweep.search.folds, search.sweep.search.prunes) == (folds, prunes)
     assert ablation.sweep.search.folds == 5
     assert arms(ablation) == {"pooling": ["cls", "mean"], "head": ["two_layers"]}
@@ -122,9 +145,9 @@ def write_tags(rows):
     return "names.conll"
 
 
-@pytest.mark.parametrize(("rows", "epochs", "grace"), [(200, 20, 1), (2000, 8, 4)])
+@pytest.mark.parametrize(("rows", "epochs", "grace"), [(200, 20, 1), (2000, 10, 5)])
 def test_a_tagger_gets_enough_steps_and_no_pooling(plans, rows, epochs, grace):
-    search, ablation = plans(write_tags(rows))
+    search, ablation = plans(write_tags(rows), "--time", "1d")
     assert (search.sweep.trial["epochs"], search.sweep.search.grace) == (epochs, grace)
     assert "pooling" not in Path("sweep.yaml").read_text()
     assert arms(ablation) == {"head": ["two_layers"]}
@@ -151,3 +174,120 @@ def test_masked_lm_comes_first_and_is_ablated_but_not_scored(plans, tmp_path):
     assert arms(ablation)["alone"] == ["names", "mood"]
     (without,) = (e.config for e in ablation.survey.distinct if not e.config.pretraining)
     assert [*without.tasks] == ["mood", "names"]
+
+
+def drafted(folder, *arguments):
+    assert main(["init", folder, *arguments]) == 0
+    return [load_sweep(f"{folder}/{name}") for name in STARTERS]
+
+
+def write_texts(name, texts, rows):
+    lines = (f"{texts[n % len(texts)]} {n},{'ab'[n % 2]}\n" for n in range(rows))
+    Path(name).write_text("text,label\n" + "".join(lines), encoding="utf-8")
+    return name
+
+
+REVIEW = "This kettle boils the water quickly and I would gladly buy it again for my mother"
+GERMAN = "Der Wasserkocher ist leider schon nach zwei Tagen kaputt gegangen"
+
+
+def rung(sweep):
+    return [each.name for each in ENGLISH].index(sweep.trial["encoder"])
+
+
+def test_more_time_buys_a_larger_encoder_with_its_own_rates():
+    file = write_texts("a.csv", [REVIEW], 8000)
+    found = [drafted(time, file, "--time", time)[0] for time in ("2m", "6m", "15m", "30m", "3h")]
+    assert [*map(rung, found)] == [0, 1, 2, 3, 4]
+    assert [each.trial["lr"] for each in found] == [each.lr for each in ENGLISH]
+    assert [each.search.time for each in found] == [120, 360, 900, 1800, 10800]
+
+
+def test_the_time_that_is_named_for_the_next_encoder_brings_it(capsys):
+    file = write_texts("a.csv", [REVIEW], 8000)
+    before, _ = drafted("first", file, "--time", "5m")
+    time, name = re.search(r"--time (\w+), it would have (\S+)\.", capsys.readouterr().out).groups()
+    assert drafted("second", file, "--time", time)[0].trial["encoder"] == name
+    assert name == ENGLISH[rung(before) + 1].name
+
+
+def test_more_rows_get_a_smaller_encoder_and_fewer_passes():
+    small, large = (
+        drafted(f"with-{rows}", write_texts(f"{rows}.csv", [REVIEW], rows), "--time", "15m")[0]
+        for rows in (500, 40_000)
+    )
+    assert rung(small) > rung(large) and small.trial["epochs"] > large.trial["epochs"]
+
+
+def test_the_hardware_decides_too(here):
+    file, found = write_texts("a.csv", [REVIEW], 8000), []
+    gpu = {"flops": 2e14, "gpu_memory": 80e9}
+    for number, keys in enumerate([{}, gpu, gpu | {"gpu_memory": 6e9}, gpu | {"disk": 7e9}]):
+        here(**keys)
+        found.append(rung(drafted(f"on-{number}", file, "--time", "15m")[0]))
+    assert found == [2, 4, 3, 2]
+
+
+def test_too_little_time_caps_the_steps_and_says_so(here, capsys):
+    here(flops=5e9)
+    search, _ = drafted("short", write_texts("a.csv", [REVIEW], 20_000), "--time", "2m")
+    assert rung(search) == 0 and search.trial["steps_per_epoch"] < 500
+    assert "too little time" in capsys.readouterr().out
+
+
+def test_folds_give_way_before_the_encoder_becomes_the_smallest(here):
+    here(flops=1.25e11)
+    search, _ = drafted("short", write_texts("a.csv", [REVIEW], 1500), "--time", "2m")
+    assert (rung(search), search.search.folds) == (1, 1)
+    assert "too little time for each trial" in Path("short/sweep.yaml").read_text()
+
+
+def test_the_ablation_is_made_cheaper_only_where_it_would_not_fit():
+    file = write_texts("a.csv", [REVIEW], 8000)
+    search, ablation = drafted("short", file, "--time", "30m")
+    assert rung(ablation) < rung(search)
+    assert ablation.trial["lr"] == ENGLISH[rung(ablation)].lr
+    search, ablation = drafted("long", file, "--time", "30d")
+    assert ablation.trial == search.trial
+
+
+@pytest.mark.parametrize(
+    ("texts", "encoders"),
+    [
+        ([REVIEW], ENGLISH),
+        (["cheap red shoes", "pizza near me", "hotel paris", "usb cable for the car"], ENGLISH),
+        ([GERMAN], MULTILINGUAL),
+        ([REVIEW] * 4 + [GERMAN], MULTILINGUAL),
+        (["billige rote Schuhe", "sehr gut so", "nie wieder kaufen"], MULTILINGUAL),
+        (["这个水壶的质量很好我非常满意", "物流太慢了再也不买了"], MULTILINGUAL),
+    ],
+)
+def test_the_encoder_suits_the_language(texts, encoders):
+    search, _ = drafted("new", write_texts("a.csv", texts, 200))
+    assert search.trial["encoder"] in [each.name for each in encoders]
+
+
+@pytest.mark.parametrize(("repeats", "length"), [(1, 128), (12, 256), (60, 512)])
+def test_the_length_covers_the_texts(repeats, length):
+    search, _ = drafted("new", write_texts("a.csv", [f"{REVIEW} " * repeats], 100))
+    assert search.trial["max_length"] == length
+
+
+def test_a_larger_task_has_more_of_each_step(plans):
+    files = write_texts("large.csv", [REVIEW], 8000), write_texts("small.csv", [REVIEW], 1000)
+    tasks = plans(*files)[0].survey.distinct[0].config.tasks
+    assert (tasks["large"].batch_size, tasks["small"].batch_size) == (26, 6)
+    assert tasks["large"].weight > 1 > tasks["small"].weight
+
+
+def test_a_file_too_large_to_load_is_sized_by_its_cells(monkeypatch):
+    file = write_texts("a.csv", [REVIEW], 8000)
+    loaded, _ = drafted("loaded", file)
+    monkeypatch.setattr("orchestrator.cli.draft.loading._MOST_ROWS_LOADED", 100)
+    assert drafted("unloaded", file)[0].trial == loaded.trial
+
+
+@pytest.mark.parametrize(("time", "remedy"), [("30", "with its unit"), ("5s", "at least 1m")])
+def test_a_bad_time_is_refused_before_anything_is_written(time, remedy, capsys):
+    assert main(["init", "new", "--time", time]) == 2
+    assert remedy in capsys.readouterr().err and not Path("new").exists()
