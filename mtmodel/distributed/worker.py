@@ -13,6 +13,7 @@ from mtmodel.config.execution import Execution
 
 T = TypeVar("T")
 STEPS_TO_CAPTURE = 100  # after so many, nearly every step on a GPU is a replay
+_SLOW_STEPS_ON_A_CPU = 3  # they make the optimizer's state, and fault the memory in
 
 
 class Worker:
@@ -25,7 +26,7 @@ class Worker:
         self.device, self.execution = device, execution or Execution()
         # Counts the waits for other workers. A stalled worker has the lowest count.
         self.pulses = 0
-        self.meter = Meter(STEPS_TO_CAPTURE if device.type == "cuda" else 1)
+        self.meter = Meter(STEPS_TO_CAPTURE if device.type == "cuda" else _SLOW_STEPS_ON_A_CPU)
 
     def shares(self, rows: Mapping[str, np.ndarray]) -> list[dict[str, tuple[np.ndarray, int]]]:
         """For each of this worker's micro-batches, each task's rows and a factor for their loss.

@@ -19,7 +19,7 @@ from orchestrator.plan.resources import Allocation
 from orchestrator.plan.workload import EpochSeconds, Workload
 
 _SCORING_TO_TRAINING = 0.25  # a token's cost, until both have been timed
-_SECONDS_TO_TRUST = 1.0
+_SECONDS_TO_TRUST = 3.0
 
 _Key = tuple[str, object]  # an encoder, and the settings that change its pace
 

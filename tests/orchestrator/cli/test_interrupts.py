@@ -57,7 +57,7 @@ def test_one_that_a_library_turns_into_an_error_is_still_an_interrupt(ctrl_c):
 
 @pytest.mark.slow
 def test_twice_in_a_sweep_exits_130_and_leaves_nothing(sweep_file):
-    file = sweep_file("trial: {epochs: 1000}")
+    file = sweep_file("trial: {epochs: 1000}\nsearch: {patience: 0}")
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:  # short enough for Ray's sockets
         sweep = Watched(file, "--out", "run", env={"TMPDIR": scratch})
         sweep.wait_for(lambda: records("scored") >= 2)
