@@ -163,7 +163,8 @@ def check(scenario: Scenario, overrides: list[str], kills: int) -> None:
     else:
         OfflineSweep(f"{name}.yaml", *overrides, out=unbroken).train()
     expected = mtsweep.load_run(unbroken)
-    assert run.trials.drop("train_seconds") == expected.trials.drop("train_seconds")
+    timed = ["train_seconds", "rows_per_second", "hardware"]
+    assert run.trials.drop(timed) == expected.trials.drop(timed)
     assert run.effects == expected.effects
     assert distance(saved_weights(f"{name}/best"), saved_weights(f"{unbroken}/best")) == 0
 

@@ -25,6 +25,14 @@ def best_precision(on_gpu: bool, gpu: int | None = None) -> str:
     return "bf16" if is_native else "fp32"
 
 
+def hardware_name(device: torch.device) -> str:
+    """What a speed was measured on."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    name, threads = torch.cpu.get_capabilities().get("cpu_name"), torch.get_num_threads()
+    return f"{threads} thread{'s' * (threads > 1)} of {name or platform.machine()}"
+
+
 def prepare_process(threads: int) -> None:
     """For a process that does nothing but train.
 

@@ -4,7 +4,8 @@ It computes what peft does with `target_modules="all-linear"`. peft's own layers
 minBERT's stacked query, key and value one adapter, and could not take its bf16 copies.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +19,8 @@ _A, _B = ".lora_a", ".lora_b"
 class LoraLinear(Linear):
     """Each of the layer's stacked matrices has an A and a B of its own, stacked likewise."""
 
+    is_skipped = False
+
     def __init__(self, layer: nn.Linear, rank: int, alpha: float) -> None:
         inputs, outputs = layer.in_features, layer.out_features
         with torch.device("meta"):
@@ -28,6 +31,8 @@ class LoraLinear(Linear):
         self.lora_b = nn.Parameter(torch.zeros(outputs, rank))
 
     def forward(self, values: Tensor, matrix: Tensor | None = None) -> Tensor:
+        if self.is_skipped:
+            return super().forward(values, matrix)
         if not self.training:  # as the exported model will, which then gives the very same scores
             with torch.autocast(values.device.type, enabled=False):
                 matrix = _merged(self.weight, self.lora_a, self.lora_b, self.alpha)
@@ -46,6 +51,19 @@ def add_adapters(encoder: nn.Module, rank: int, alpha: float) -> None:
             if type(layer) in (nn.Linear, Linear):  # a subclass may compute anything
                 assert isinstance(layer, nn.Linear)
                 setattr(parent, name, LoraLinear(layer, rank, alpha))
+
+
+@contextmanager
+def without_adapters(encoder: nn.Module) -> Iterator[None]:
+    """It then takes as long as a merged encoder does."""
+    layers = [each for each in encoder.modules() if isinstance(each, LoraLinear)]
+    for layer in layers:
+        layer.is_skipped = True
+    try:
+        yield
+    finally:
+        for layer in layers:
+            layer.is_skipped = False
 
 
 def is_adapter(name: str) -> bool:

@@ -20,6 +20,7 @@ from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.sampling import SAMPLERS, BatchSampler
 from mtmodel.tasks.tokens import TaskTokens
 from mtmodel.training.checkpoints import CheckpointClock, Checkpoints, State
+from mtmodel.training.costs import CostMeter
 from mtmodel.training.epoch_end import EpochEnd, Stopped
 from mtmodel.training.features import Features, kept_features
 from mtmodel.training.kept_heads import TrainedHeads
@@ -27,7 +28,7 @@ from mtmodel.training.model import MultiTaskModel
 from mtmodel.training.objective import Objective
 from mtmodel.training.phase import PhaseTrainer
 from mtmodel.training.reports import Diverged, EpochReport, EpochTotals, Observer
-from mtmodel.training.scoring import outputs_from, outputs_of
+from mtmodel.training.scoring import outputs_from
 from mtmodel.training.totals import TotalsKeeper
 
 
@@ -40,6 +41,7 @@ class TrialInputs:
     tokens: dict[str, TaskTokens]
     heads: TrainedHeads | None = None  # if the encoder is an exported model
     lm_head: Weights = field(default_factory=dict)
+    tokenizer_bytes: int = 0
 
     def tokens_for(self, config: TrialConfig) -> dict[str, TaskTokens]:
         return {task: self.tokens[task].of_fold(config.fold) for task in config.tasks}
@@ -78,6 +80,7 @@ class Training:
         model.load_lm_head(inputs.lm_head)
         if inputs.heads:
             inputs.heads.load_into(model)
+        self._meter = CostMeter(model, inputs.tokens, inputs.tokenizer_bytes, worker)
         self._adopt(model)
         self.sampler = batch_sampler_of(config)
         self._epoch_end = EpochEnd(worker)
@@ -93,6 +96,7 @@ class Training:
 
     def run(self, epochs_done: int = 0) -> None:
         """Train from the latest checkpoint to the end, or until the observer says to stop."""
+        self._meter.time_samples(self.model)
         saved = self.checkpoints.latest(epochs_done)
         if len(set(self.worker.gather(saved and saved.totals and saved.totals.steps))) > 1:
             raise OSError(f"the workers see different checkpoints in {self.checkpoints.folder}")
@@ -199,7 +203,7 @@ class Training:
         if task in self._dev_features:
             outputs = outputs_from(model, task, self._dev_features[task])
         else:
-            outputs = outputs_of(model, task, self.tokens[task].dev, self.worker)
+            outputs = self._meter.dev_outputs(model, task, self.tokens[task].dev)
         if not outputs.isfinite().all():
             raise Diverged(f"an output for {task} was not finite after epoch {epoch}")
         config, tokens = self.config.tasks[task], self.tokens[task]
@@ -222,4 +226,5 @@ class Training:
             train_seconds=totals.seconds,
             constant=constant,
             notes={name: total / count for name, (total, count) in totals.notes.items()},
+            costs=self._meter.costs(),
         )

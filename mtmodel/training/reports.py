@@ -1,7 +1,7 @@
 """What the training loop tells whoever runs it. Importing this does not import torch."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, TypedDict
 
 
 class Diverged(Exception):
@@ -20,6 +20,16 @@ class EpochTotals:
     notes: dict[str, list[float]] = field(default_factory=dict)  # each one's sum and count
 
 
+class Costs(TypedDict):
+    """Of the model that an export would write."""
+
+    parameters: int
+    bytes: int
+    hardware: str
+    computations: dict[str, str]  # for each task, a hash of what decides its speed
+    row_seconds: dict[str, float]  # for each task that has been timed
+
+
 @dataclass(frozen=True)
 class EpochReport:
     epoch: int  # from 1, frozen epochs included
@@ -29,6 +39,7 @@ class EpochReport:
     train_seconds: float
     constant: list[str]  # tasks with the same prediction for every dev row
     notes: dict[str, float] = field(default_factory=dict)  # the balancer's, as means over steps
+    costs: Costs | None = None
 
 
 class Observer(Protocol):

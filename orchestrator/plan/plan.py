@@ -125,6 +125,7 @@ class Plan:
                 {task: tokenise(rows, encoder.tokenizer) for task, rows in self.tasks.items()},
                 self.heads.get(name),
                 encoder.lm_head,
+                len(encoder.tokenizer.backend_tokenizer.to_str(pretty=True).encode()),
             )
             for name, encoder in self.encoders.items()
         }

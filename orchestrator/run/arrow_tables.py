@@ -25,6 +25,9 @@ def trials_table(history: History) -> pa.Table:
         "epoch": _WHOLE,
         "examples": _WHOLE,
         "train_seconds": _REAL,
+        "parameters": _WHOLE,
+        **dict.fromkeys(("megabytes", "rows_per_second"), _REAL),
+        "hardware": _TEXT,
         **dict.fromkeys(("config", "role", "scored_on", "cause"), _TEXT),
     }
     return as_table(trial_rows(history), types)

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from mtmodel.inference.standing import SplitFacts
+from mtmodel.training.reports import Costs
 from orchestrator.stats.verdict import Verdict
 
 Status = Literal["running", "complete", "pruned", "diverged", "failed"]
@@ -74,6 +75,7 @@ class Scored:
     constant: list[str]
     notes: dict[str, float]
     status: Status  # here, so that a result and ASHA's decision on it are written together
+    costs: Costs | None = None  # format 1 has none
 
 
 @dataclass(frozen=True)

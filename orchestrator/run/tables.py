@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from orchestrator.run.costs import Cost, RunCosts
 from orchestrator.run.history import Config, History, Trial
 from orchestrator.run.ranking import rank_configs, rank_trials
 from orchestrator.run.records import Scored
@@ -11,7 +12,7 @@ Row = dict[str, Any]
 
 
 def trial_rows(history: History) -> list[Row]:
-    keys = _param_keys(history)
+    keys, costs = _param_keys(history), RunCosts(history)
     rows = []
     for trial in rank_trials(history):
         best = trial.best
@@ -26,6 +27,7 @@ def trial_rows(history: History) -> list[Row]:
                 "epoch": best and best.epoch,
                 "examples": trial.examples,
                 "train_seconds": trial.train_seconds,
+                **cost_cells(costs.of(trial.config), costs.hardware),
                 "config": trial.config,
                 "role": trial.role,
                 "scored_on": ",".join(history.configs[trial.config].scored_on),
@@ -38,6 +40,7 @@ def trial_rows(history: History) -> list[Row]:
 
 def leaderboard_rows(history: History) -> list[Row]:
     keys, confirms = _param_keys(history), has_fresh_seeds(history)
+    costs = RunCosts(history)
     return [
         {
             "rank": rank if result.is_ranked else None,
@@ -56,12 +59,23 @@ def leaderboard_rows(history: History) -> list[Row]:
                 f"test.{task}": value
                 for task, value in arms_test_scores(history, result.config).items()
             },
+            **cost_cells(cost := costs.of(result.config.id), costs.hardware),
+            **{f"rows_per_second.{task}": cost.by_task.get(task) for task in tasks_of(history)},
             "scored_on": ",".join(result.config.scored_on),
             "best_trial": result.best_trial and result.best_trial.id,
             **_params(result.config, keys),
         }
         for rank, result in enumerate(rank_configs(history), start=1)
     ]
+
+
+def cost_cells(cost: Cost, hardware: str | None) -> Row:
+    return {
+        "parameters": cost.parameters,
+        "megabytes": cost.megabytes,
+        "rows_per_second": cost.rows_per_second,
+        "hardware": hardware if cost.by_task else None,
+    }
 
 
 def epoch_metrics(trial: Trial, epoch: Scored) -> dict[str, float]:

@@ -15,6 +15,20 @@ def signed(value: float | None, digits: int = 4) -> str:
     return "-" if value is None else f"{value:+.{digits}f}"
 
 
+def rounded(value: float | None, digits: int = 3) -> str:
+    """To so many significant digits, with no exponent."""
+    return "-" if value is None else f"{float(f'{value:.{digits}g}'):,f}".rstrip("0").rstrip(".")
+
+
+def millions(count: int | None) -> str:
+    return "-" if count is None else f"{rounded(count / 1e6)} M"
+
+
+def speed(rows_per_second: float | None) -> str:
+    """A third digit would be noise."""
+    return rounded(rows_per_second, 2)
+
+
 def setting(value: Any) -> str:
     if isinstance(value, list):
         return ",".join(map(setting, value))

@@ -21,12 +21,13 @@ from orchestrator.views.arms import (
     task_effects,
 )
 from orchestrator.views.conclusions import method
+from orchestrator.views.costs import cost_columns, cost_notes
 from orchestrator.views.formats import counted, number, setting, settings, short_key, signed
 from orchestrator.views.text_table import TextTable
 
 
 def score_columns(
-    shown: list[ConfigResult], history: History, standing: Standing
+    shown: list[ConfigResult], history: History, standing: Standing, with_costs: bool = True
 ) -> list[list[str]]:
     """The last row is the best constant guess."""
     ranks = [str(rank) if each.is_ranked else "-" for rank, each in enumerate(shown, start=1)]
@@ -53,6 +54,7 @@ def score_columns(
         [f"test {task}", *(number(own[task]) for own in tests), number(guesses.get(task))]
         for task in (tests[0] if tests else ())
     ]
+    columns += [[*each, "-"] for each in cost_columns(shown, history) if with_costs]
     return [*columns, ["status", *(each.status for each in shown), "constant guess"]]
 
 
@@ -151,6 +153,7 @@ def footnotes(history: History, standing: Standing) -> Iterator[str]:
             yield "Some trials were added after the first test scores were known."
     if has_fresh_seeds(history):
         yield "confirmed = the mean dev score over fresh seeds. It decides the ranking."
+    yield from cost_notes(history)
     yield from standing.notes("The winner")
     statuses = Counter(trial.status for trial in history.trials.values())
     names = {"running": "unfinished"}

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from mtmodel.inference.standing import Standing
+from orchestrator.run.costs import Cost, RunCosts
 from orchestrator.run.folder import RunFolder
 from orchestrator.run.gaps import Contender, Gap, gap_between, why_incomparable
 from orchestrator.run.history import History
@@ -14,11 +15,20 @@ from orchestrator.run.ranking import ConfigResult, rank_configs
 from orchestrator.run.records import Effect
 from orchestrator.run.settings import setting_of
 from orchestrator.run.standing import dev_sets, winners_standing
-from orchestrator.run.tables import tasks_of
+from orchestrator.run.tables import cost_cells, tasks_of
 from orchestrator.spec.durations import duration
 from orchestrator.spec.space import label
 from orchestrator.views import results
-from orchestrator.views.formats import counted, number, place, setting, short_key
+from orchestrator.views.formats import (
+    counted,
+    millions,
+    number,
+    place,
+    rounded,
+    setting,
+    short_key,
+    speed,
+)
 from orchestrator.views.text_table import TextTable
 
 
@@ -102,6 +112,8 @@ class SideBySide:
         for run in self._runs:
             if self._keys and run.winner and not run.history.launch.defaults:
                 yield f"{run.name} did not record its defaults, which may equal the others' values."
+        if len({RunCosts(run.history).hardware for run in self._runs} - {None}) > 1:
+            yield "The runs were timed on different hardware, so their rows/s cannot be compared."
         yield from self._notes_on_arms()
         own = [
             list(results.footnotes(run.history, run.standing)) if run.history.launches else []
@@ -138,6 +150,7 @@ class SideBySide:
     def _row(self, run: _Run, gap: Gap | None, reasons: list[str]) -> dict[str, Any]:
         history, winner, standing = run.history, run.winner, run.standing
         launch = history.launch if history.launches else None
+        costs = RunCosts(history)
         tasks = {
             task: {
                 "metric": history.launch.data[task]["metric"],
@@ -163,6 +176,7 @@ class SideBySide:
             "dev_noise": gap and gap.dev_noise,
             "no_gap_because": reasons,
             "tasks": tasks,
+            **cost_cells(costs.of(winner.config.id) if winner else Cost(), costs.hardware),
             "seeds": winner and winner.seeds,
             "folds": launch and launch.folds,
             "configurations": len(history.configs),
@@ -190,6 +204,9 @@ class SideBySide:
                 cells = (own.get((task, metric), {}) for own in scored)
                 shown = (_beside_guess(cell.get(value), cell.get(guess)) for cell in cells)
                 yield [f"{prefix}{task} ({metric})", *shown]
+        yield line("params", "parameters", millions)
+        yield line("MB", "megabytes", rounded)
+        yield line("rows/s", "rows_per_second", speed)
         yield line("winner's seeds", "seeds")
         yield from (line(key, key) for key in ("folds", "configurations", "trials"))
         yield line("training time", "train_seconds", duration)

@@ -67,6 +67,8 @@ def test_a_released_run_opens_whole(root, expected, name):
     run, stored = mtsweep.load_run(root / "finished" / name), expected["runs"][name]
     for table in ("leaderboard", "trials", "effects"):
         assert_close(getattr(run, table).to_pylist(), stored[table], 1e-12)
+    assert run.winner["parameters"] is run.winner["rows_per_second"] is None
+    assert "rows/s" not in repr(run)
     assert run.test_scores == stored["test_scores"]
     assert all(run.predictions(task).num_rows for task in stored["predictions"])
     assert main(["results", str(root / "finished" / name)]) == 0

@@ -19,7 +19,7 @@ from orchestrator.run.tables import tasks_of
 from orchestrator.stats.dev_set import DevSet
 from orchestrator.views import conclusions, results
 from orchestrator.views.formats import counted, number, setting, short_key, signed
-from orchestrator.views.report import effects_plot, findings, plots
+from orchestrator.views.report import cost_plots, effects_plot, findings, plots
 from orchestrator.views.report.canvas import Plot
 from orchestrator.views.report.importance import importance
 from orchestrator.views.report.winner import on_tasks
@@ -83,6 +83,7 @@ def _content(folder: RunFolder, history: History) -> dict[str, Any]:
         "ranking": table,
         "ranking_with_ids": findings.with_ids(table, listed),
         "unlisted": len(ranking) - len(listed),
+        "cost_plots": list(cost_plots.score_against_costs(ranking, history)),
         **_training(ranking, arms, history, standing),
         "failures": findings.failures(history),
         "trials": findings.trials(history, arms),

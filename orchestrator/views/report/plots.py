@@ -58,7 +58,7 @@ def budget(points: list[tuple[float, float]]) -> Plot:
 def trade_offs(shown: list[ConfigResult], history: History) -> Iterator[Plot]:
     for pair in list(itertools.combinations(tasks_of(history), 2))[:_MOST_PAIRS]:
         points = [
-            (*(result.dev(task) for task in pair), _colour(rank))
+            (*(result.dev(task) for task in pair), colour_of(rank))
             for rank, result in enumerate(shown)
             if result.best_trial
         ]
@@ -125,7 +125,7 @@ def _curves(heading: str, curves: list[Curve], baseline: float | None = None) ->
         for rank, curve in enumerate(curves):
             places = [rank + 1] * len(curve) if is_one_epoch else list(curve)
             low, mean, high = (list(map(of, curve.values())) for of in (min, fmean, max))
-            colour, is_leader = _colour(rank), rank < len(LEADERS)
+            colour, is_leader = colour_of(rank), rank < len(LEADERS)
             size = 4 if is_leader or is_one_epoch else 2
             axes.plot(places, mean, "o-", color=colour, ms=size, lw=size / 2.6, zorder=100 - rank)
             if len(curve) == 1:
@@ -143,5 +143,5 @@ def _label(axes: Axes, heading: str, unit: str) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
-def _colour(rank: int) -> str:
+def colour_of(rank: int) -> str:
     return LEADERS[rank] if rank < len(LEADERS) else _OTHERS

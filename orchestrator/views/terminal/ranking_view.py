@@ -4,8 +4,9 @@ from rich.console import Console
 
 from mtmodel.inference.standing import Standing
 from orchestrator.run.history import History
-from orchestrator.run.ranking import rank_configs
+from orchestrator.run.ranking import ConfigResult, rank_configs
 from orchestrator.views.conclusions import conclusions, tally
+from orchestrator.views.costs import cost_columns
 from orchestrator.views.formats import settings
 from orchestrator.views.results import (
     effects_table,
@@ -31,11 +32,7 @@ def show_ranking(
         console.print("\n".join(first), style="bold yellow", end="\n\n")
     if history.effects:
         _show_effects(console, history)
-    lines = ranking_table(shown, history, standing).aligned()
-    if history.effects or max(map(len, lines)) > console.width:
-        lines = TextTable.of(score_columns(shown, history, standing)).aligned()
-        for row, result in enumerate(shown, start=1):  # the settings go below, as they fit
-            lines[row] += "" if history.effects else f"\n   {settings(result.config.point)}"
+    lines = _ranking_lines(shown, history, standing, console.width)
     console.print(lines[0], style="bold")
     ranked = sum(each.is_ranked for each in shown)
     for part, style in ((lines[1 : 1 + ranked], ""), (lines[1 + ranked : -1], "dim")):
@@ -47,6 +44,25 @@ def show_ranking(
     console.print()
     for line in footnotes(history, standing):
         console.print(line)
+
+
+def _ranking_lines(
+    shown: list[ConfigResult], history: History, standing: Standing, width: int
+) -> list[str]:
+    """What does not fit goes below its row: first the settings, then the size and speed."""
+    lines = ranking_table(shown, history, standing).aligned()
+    if not history.effects and max(map(len, lines)) <= width:
+        return lines
+    lines = TextTable.of(score_columns(shown, history, standing)).aligned()
+    if max(map(len, lines)) > width:
+        lines = TextTable.of(score_columns(shown, history, standing, with_costs=False)).aligned()
+        costs = cost_columns(shown, history)
+        for row in range(1, len(shown) + 1):
+            cells = ", ".join(f"{each[row]} {each[0]}" for each in costs if each[row] != "-")
+            lines[row] += f"\n   {cells}" * bool(cells)
+    for row, result in enumerate(shown, start=1):
+        lines[row] += "" if history.effects else f"\n   {settings(result.config.point)}"
+    return lines
 
 
 def _show_effects(console: Console, history: History) -> None:

@@ -22,7 +22,7 @@ def cut_short(pattern, share=0.5):
 
 
 def outcome(folder="run"):
-    rows = [row | {"train_seconds": 0} for row in results(folder)]
+    rows = [row | {"train_seconds": 0, "rows_per_second": 0} for row in results(folder)]
     return rows, {file.name: file.read_bytes() for file in Path(folder, "best").iterdir()}
 
 

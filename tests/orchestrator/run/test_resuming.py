@@ -48,7 +48,7 @@ def test_a_run_killed_again_and_again_ends_as_the_unbroken_one(sweep_file, epoch
         launches += 1
 
     def timeless(rows):
-        return [row | {"train_seconds": 0} for row in rows]
+        return [row | {"train_seconds": 0, "rows_per_second": 0} for row in rows]
 
     assert launches > 1
     assert timeless(results()) == timeless(results("unbroken"))
