@@ -27,12 +27,11 @@ from mtmodel.training.scoring import outputs_of
 _SMALL_HEAD = 0.05  # of the encoder's matrices, and so at most about that share of the time
 _BATCHES_IN_A_SAMPLE = 4
 _SHORT_SECONDS = 2.0  # warming up can be much of a pass that is shorter
-_MOST_PASSES = 5
-_TICKS_SECONDS = 0.1  # some systems count a process's time in ticks of 10 ms
+_MOST_PASSES = 8
 
 # By hardware and computation. A process runs many trials, and pays for extra passes only once.
 _warm: set[tuple[str, str]] = set()
-_sampled: dict[tuple[str, str], float] = {}
+_sampled: dict[tuple[str, str], list[float]] = {}
 
 
 class CostMeter:
@@ -85,14 +84,20 @@ class CostMeter:
 
     def time_samples(self, model: MultiTaskModel) -> None:
         """On every worker, before an engine has the model."""
-        for task, computation in () if self._scores_as_exported else self._computations.items():
+        for task in () if self._scores_as_exported else self._computations:
             if self._worker.rank == 0:
-                key = self._hardware, computation
-                if key not in _sampled:
-                    with _as_exported(model):
-                        _sampled[key] = _row_seconds(model, task, self._tokens[task])
-                self._seconds[task] = _sampled[key]
+                self._seconds[task] = self._time_sample(model, task)
             self._worker.gather(None)  # the others wait, and the trial shows progress
+
+    def _time_sample(self, model: MultiTaskModel, task: str) -> float:
+        """Later trials add a short pass each, as the machine may have been busy at first."""
+        sample, stands_for = _sample(model, self._tokens[task])
+        predict = partial(outputs_of, model, task, sample, Worker(model.device))
+        passes = _sampled.setdefault((self._hardware, self._computations[task]), [])
+        if not passes or (len(passes) < _MOST_PASSES and min(passes) < _SHORT_SECONDS):
+            with _as_exported(model):
+                passes += [_timed(predict, model.device)[1] for _ in range(1 if passes else 2)]
+        return min(passes) / stands_for
 
 
 def _computation(model: MultiTaskModel, task: str, dev: TokenSplit) -> str:
@@ -125,18 +130,13 @@ def _as_exported(model: MultiTaskModel) -> Iterator[None]:
             layer.copy = None  # under ZeRO-3 nothing would keep it up to date
 
 
-def _row_seconds(model: MultiTaskModel, task: str, tokens: TaskTokens) -> float:
+def _sample(model: MultiTaskModel, tokens: TaskTokens) -> tuple[TokenSplit, float]:
+    """Some dev rows, and how many rows of the mean length have as many tokens."""
+    lengths = tokens.dev.sequence_tokens(model.config.max_length)
+    stride = -(-int(lengths.sum()) // (_BATCHES_IN_A_SAMPLE * tokens_in_a_batch(model)))
     # Whole blocks, as a text that several rows share is encoded once.
-    blocks = np.unique(tokens.dev_blocks)
-    total = int(tokens.dev.sequence_tokens(model.config.max_length).sum())
-    stride = -(-total // (_BATCHES_IN_A_SAMPLE * tokens_in_a_batch(model)))
-    sample = tokens.dev.where(np.isin(tokens.dev_blocks, blocks[::stride]))
-    predict, passes = partial(outputs_of, model, task, sample, Worker(model.device)), list[float]()
-    while len(passes) < 2 or (len(passes) < _MOST_PASSES and sum(passes) < _SHORT_SECONDS):
-        passes.append(_timed(predict, model.device)[1])
-    # The sample's texts may be longer or shorter than the others.
-    share = sample.sequence_tokens(model.config.max_length).sum() / total
-    return float(min(passes) / share / len(tokens.dev))
+    is_taken = np.isin(tokens.dev_blocks, np.unique(tokens.dev_blocks)[::stride])
+    return tokens.dev.where(is_taken), float(lengths[is_taken].sum() / lengths.mean())
 
 
 def _timed(predict: Callable[[], Tensor], device: torch.device) -> tuple[Tensor, float]:
@@ -147,5 +147,9 @@ def _timed(predict: Callable[[], Tensor], device: torch.device) -> tuple[Tensor,
     outputs = predict()
     seconds, used = time.perf_counter() - began, time.process_time() - used
     # If a process got less than one core, the rest of the time went to other programs.
-    is_delayed = device.type == "cpu" and _TICKS_SECONDS < used < seconds
-    return outputs, used if is_delayed else seconds
+    return outputs, min(used, seconds) if device.type == "cpu" and _has_fine_clock() else seconds
+
+
+def _has_fine_clock() -> bool:
+    """Some systems count a process's time in ticks of 10 ms, which a pass may fall between."""
+    return len({time.process_time() for _ in range(3)}) == 3

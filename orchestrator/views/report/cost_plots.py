@@ -14,6 +14,7 @@ from orchestrator.views.report.canvas import INK, SOFT, Plot, drawing
 from orchestrator.views.report.plots import LEADERS, colour_of
 
 _SAME_SIZE, _SAME_SPEED = 0.01, 0.1  # shares by which two may differ and still count as equal
+_CROWD = 60
 _MOST_LABELLED = 12  # beside those of the front
 _DIGIT, _LINE = 0.024, 0.055  # a label's, as shares of the axes
 
@@ -57,11 +58,11 @@ def _plot(name: str, unit: str, points: list[_Point], front: list[_Point]) -> Pl
     ranks = ", ".join(f"#{each.place + 1}" for each in front) or "none yet"
     with drawing(f"The score against {name}. On the Pareto front: {ranks}", 3) as plot:
         axes = plot.figure.subplots()
-        last_first = points[::-1]
+        last_first, is_crowded = points[::-1], len(points) > _CROWD
         colours = [colour_of(e.place if e.result.is_ranked else len(LEADERS)) for e in last_first]
         axes.scatter(
             *_places(last_first),
-            s=[30 if each.place < len(LEADERS) or len(points) < 60 else 10 for each in last_first],
+            s=[30 if each.place < len(LEADERS) or not is_crowded else 10 for each in last_first],
             facecolors=[
                 c if e.is_whole else "none" for c, e in zip(colours, last_first, strict=True)
             ],
@@ -74,7 +75,7 @@ def _plot(name: str, unit: str, points: list[_Point], front: list[_Point]) -> Pl
         axes.set(title=f"score against {name}", xlabel=unit, ylabel="score")
         _scale(axes, [each.x for each in points])
         others = [each for each in points if each.result.is_ranked and each not in front]
-        _label(axes, front + others[:_MOST_LABELLED], front)
+        _label(axes, front + others[: len(LEADERS) if is_crowded else _MOST_LABELLED], front)
     return plot
 
 
@@ -85,7 +86,7 @@ def _places(points: list[_Point]) -> tuple[list[float], list[float]]:
 def _scale(axes: Axes, values: list[float]) -> None:
     """Logarithmic, and so wide that a difference of a few percent looks like none."""
     low, high = min(values), max(values)
-    room = max((high / low) ** 0.15, 2 / math.sqrt(high / low))
+    room = max((high / low) ** 0.2, 2 / math.sqrt(high / low))
     axes.set_xscale("log")
     axes.set_xlim(low / room, high * room)
     axes.margins(y=0.09)
@@ -96,26 +97,31 @@ def _scale(axes: Axes, values: list[float]) -> None:
 
 
 def _label(axes: Axes, points: list[_Point], front: list[_Point]) -> None:
-    """Each rank to the right of its point or to the left, unless earlier ones cover both."""
+    """Each rank beside its point, unless it would cover another label or a labelled point."""
     axes.autoscale_view()
     to_shares = axes.transData + axes.transAxes.inverted()
     shares = [to_shares.transform((each.x, each.score)) for each in points]
-    taken = [(x - _DIGIT / 2, x + _DIGIT / 2, y) for x, y in shares[: len(front)]]  # by their rings
+    marked = shares[: len(front) + len(LEADERS)]
+    taken = [(x - _DIGIT / 3, x + _DIGIT / 3, y) for x, y in marked]  # left, right, height
+    # No point and no line lies on the front's cheaper side.
+    free = -1 if front and front[-1].x < front[0].x else 1
     for point, (x, y) in zip(points, shares, strict=True):
         text = str(point.place + 1)
-        for side in (1, -1):
+        for side, rise in ((free, 0), (-free, 0)) if point not in front else ((free, 0), (free, 1)):
             left, right = sorted((x + side * _DIGIT, x + side * _DIGIT * (1.2 + len(text))))
-            if not any(a < right and left < b and abs(v - y) < _LINE for a, b, v in taken):
-                taken.append((left, right, y))
+            height = y + rise * _LINE
+            if not any(a < right and left < b and abs(v - height) < _LINE for a, b, v in taken):
+                taken.append((left, right, height))
                 axes.annotate(
                     text,
                     (point.x, point.score),
-                    (7 * side, 0),
+                    (7 * side, 9 * rise),
                     textcoords="offset points",
                     ha="left" if side > 0 else "right",
                     va="center_baseline",
                     color=INK if point in front else SOFT,
                     fontweight="bold" if point in front else "normal",
+                    bbox={"color": "white", "alpha": 0.7, "pad": 0},
                     zorder=5,
                 )
                 break

@@ -62,9 +62,17 @@ def test_a_sample_stands_for_all_rows(lab, clock, monkeypatch):
     monkeypatch.setattr(costs, "tokens_in_a_batch", lambda model: 20)
     training = lab.training(FROZEN)
     clock.predictions = 1
-    found = costs._row_seconds(training.model, "sst", training.tokens["sst"])
+    training._meter.time_samples(training.model)
+    found = training._meter.costs()["row_seconds"]["sst"]
     assert found == pytest.approx(true_seconds(lab), rel=0.02)
-    assert clock.now < 0.4 * costs._MOST_PASSES * found * len(training.tokens["sst"].dev)
+    assert clock.now < found * len(training.tokens["sst"].dev)
+
+
+def test_later_trials_correct_a_sample_from_a_busy_machine(lab, clock, monkeypatch):
+    with monkeypatch.context() as busy:
+        busy.setitem(globals(), "TOKEN", 3 * TOKEN)
+        first = seconds_of(lab.train(FROZEN))[-1]
+    assert first == pytest.approx(3 * seconds_of(lab.train(FROZEN | {"lr": 0.01}))[-1])
 
 
 def test_a_worker_among_several_is_timed_alone(lab, clock):
