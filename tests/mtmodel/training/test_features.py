@@ -10,6 +10,7 @@ from support import CPU, ROWS, distance, outputs_for, weights_of
 from mtmodel.common.storage import Location
 from mtmodel.distributed import Worker
 from mtmodel.tasks.tokens import tokenise_texts
+from mtmodel.training.costs import CostMeter
 from mtmodel.training.model import MultiTaskModel
 from mtmodel.training.scoring import outputs_of
 
@@ -19,6 +20,7 @@ FROZEN = {"frozen_epochs": 3, "epochs": 0, "sampling": "proportional", "frozen_l
 @pytest.fixture
 def encoded(monkeypatch):
     """Each sequence that an encoder is given."""
+    monkeypatch.setattr(CostMeter, "time_samples", lambda *_: None)  # test_costs.py counts those
     seen, plain = [], MultiTaskModel.encoder_inputs
 
     def noting(model, inputs, **options):
