@@ -78,7 +78,7 @@ def _time_layer(device: torch.device, width: int, length: int) -> LayerPace:
 
     def train() -> None:
         optimizer.zero_grad()
-        forward().backward()  # type: ignore[no-untyped-call]
+        forward().backward()
 
     def update() -> None:
         torch.nn.utils.get_total_norm([e.grad for e in encoder.parameters() if e.grad is not None])
