@@ -21,6 +21,7 @@ from orchestrator.views.arms import (
     task_effects,
 )
 from orchestrator.views.conclusions import method
+from orchestrator.views.costs import cost_columns, cost_notes
 from orchestrator.views.formats import (
     counted,
     number,
@@ -34,7 +35,7 @@ from orchestrator.views.text_table import TextTable
 
 
 def score_columns(
-    shown: list[ConfigResult], history: History, standing: Standing
+    shown: list[ConfigResult], history: History, standing: Standing, with_costs: bool = True
 ) -> list[list[str]]:
     """The last row is the best constant guess."""
     ranks = [str(rank) if each.is_ranked else "-" for rank, each in enumerate(shown, start=1)]
@@ -61,6 +62,7 @@ def score_columns(
         [f"test {task}", *(number(own[task]) for own in tests), number(guesses.get(task))]
         for task in (tests[0] if tests else ())
     ]
+    columns += [[*each, "-"] for each in cost_columns(shown, history) if with_costs]
     statuses = (status_name(each.status, each.has_stopped_early) for each in shown)
     return [*columns, ["status", *statuses, "constant guess"]]
 
@@ -160,6 +162,7 @@ def footnotes(history: History, standing: Standing) -> Iterator[str]:
             yield "Some trials were added after the first test scores were known."
     if has_fresh_seeds(history):
         yield "confirmed = the mean dev score over fresh seeds. It decides the ranking."
+    yield from cost_notes(history)
     yield from standing.notes("The winner")
     statuses = Counter(status_name(e.status, e.has_stopped_early) for e in history.trials.values())
     tally = ", ".join(f"{count} {status}" for status, count in statuses.items())
