@@ -34,7 +34,7 @@ class Predictor:
         model, self._tokenizer, self.description = load_model(folder, precision)
         self._worker = Worker(chosen)
         model.place(self._worker.device)
-        model.refresh_copies()
+        model.prepare_for_inference()
         self._model = model
 
     @property

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from mtmodel.nn import onednn
+
 
 class Linear(nn.Linear):
     """Whoever changes `weight` in place calls `refresh_copy`."""
@@ -14,6 +16,7 @@ class Linear(nn.Linear):
         super().__init__(inputs, outputs)
         self.parts = parts  # a checkpoint's matrices that this one stacks
         self.copy: Tensor | None = None  # not a buffer, which DDP would broadcast
+        self._prepacked: Tensor | None = None
         self.register_load_state_dict_post_hook(_drop_copy)
 
     def reset_parameters(self) -> None:
@@ -26,6 +29,16 @@ class Linear(nn.Linear):
         else:
             self.copy.copy_(self.weight)  # in place, as a CUDA graph knows its address
 
+    def prepack(self, dtype: torch.dtype) -> None:
+        """For a layer whose weight is final: keep it as passes of this type would arrange it."""
+        if self.weight.is_cpu and onednn.supports(dtype):
+            self._prepacked = onednn.prepack(self.weight.to(dtype))
+        elif dtype == torch.bfloat16:
+            self.refresh_copy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_prepacked": None}  # it can be neither copied nor pickled
+
     def matrix(self) -> Tensor | None:
         """The bf16 copy, under autocast. Gradients go to `weight`, unless the copy is a leaf."""
         if self.copy is None or not torch.is_autocast_enabled(self.copy.device.type):
@@ -35,11 +48,20 @@ class Linear(nn.Linear):
         return _AsCopy.apply(self.weight, self.copy)
 
     def forward(self, values: Tensor, matrix: Tensor | None = None) -> Tensor:
-        return functional.linear(values, self.weight if matrix is None else matrix, self.bias)
+        matrix = self.weight if matrix is None else matrix
+        is_inference = not (self.training or torch.is_grad_enabled())
+        if is_inference and values.is_cpu and not torch.compiler.is_compiling():
+            is_cast = torch.is_autocast_enabled("cpu")
+            dtype = torch.get_autocast_dtype("cpu") if is_cast else values.dtype
+            if self._prepacked is not None and self._prepacked.dtype == dtype:
+                return onednn.linear(values, self._prepacked, self.bias)
+            if onednn.supports(dtype):
+                return onednn.linear(values, matrix.to(dtype), self.bias)
+        return functional.linear(values, matrix, self.bias)
 
 
 def _drop_copy(layer: Linear, _: object) -> None:
-    layer.copy = None
+    layer.copy = layer._prepacked = None
 
 
 class _AsCopy(torch.autograd.Function):

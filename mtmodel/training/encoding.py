@@ -52,7 +52,7 @@ def encode(
     model: MultiTaskModel, task: str, batches: Sequence[Sequences], worker: Worker
 ) -> torch.Tensor:
     """[sequences or read tokens, width], on every worker. A lone worker's stay on its device."""
-    model.eval()
+    model.stop_dropout()
     if model.packing.attention == "one_group":
         slots = 2 * tokens_in_a_batch(model)
         batches = [part for batch in batches for part in within_padded_size(batch, slots)]
@@ -62,7 +62,7 @@ def encode(
     for first in range(0, len(batches), worker.size):
         is_mine = first + worker.rank < len(batches)
         worker.pulses += 1
-        (inputs,) = model.encoder_inputs([{task: batches[(first + worker.rank) * is_mine]}])
+        inputs = model.scoring_input(task, batches[(first + worker.rank) * is_mine])
         with repeatable_kernels(model.device):
             own.append(model(to_device(inputs, model.device))[task])
     if worker.size == 1:

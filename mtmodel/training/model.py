@@ -94,6 +94,17 @@ class MultiTaskModel(nn.Module):
         for layer in self.encoder.matrix_layers() if self.is_bf16 else ():
             layer.refresh_copy()
 
+    def prepare_for_inference(self) -> None:
+        """Once its weights are final and on their device."""
+        self.eval().requires_grad_(False)
+        for layer in self.encoder.matrix_layers():
+            layer.prepack(torch.bfloat16 if self.is_bf16 else torch.float32)
+
+    def stop_dropout(self) -> None:
+        """`eval` visits every module, which takes a fifth of one text's time."""
+        if self.training:
+            self.eval()
+
     def sequences(
         self, task: str, split: TokenSplit, rows: np.ndarray, swapped: np.ndarray | None = None
     ) -> Sequences:
@@ -109,6 +120,14 @@ class MultiTaskModel(nn.Module):
         passes = [dict(sorted(e.items(), key=lambda e: e[1].is_read is not None)) for e in passes]
         packed = packing.pack([self._joined([*each.values()]) for each in passes])
         return [EncoderInput(*both) for both in zip(packed, map(self._spans, passes), strict=True)]
+
+    def scoring_input(self, task: str, sequences: Sequences) -> EncoderInput:
+        """For sequences that are sorted by length, and a pass with no dropout."""
+        packing = self.packing
+        if packing.attention == "length_groups" and self.encoder.head_width:
+            packing = dataclasses.replace(packing, in_runs=True)
+        (packed,) = packing.pack([self._joined([sequences])])
+        return EncoderInput(packed, self._spans({task: sequences}))
 
     def _joined(self, parts: list[Sequences]) -> Sequences:
         """On a GPU, with fillers that round a count of windows up, so that shapes stay few."""

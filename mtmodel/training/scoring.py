@@ -29,7 +29,7 @@ def outputs_of(model: MultiTaskModel, task: str, split: TokenSplit, worker: Work
 
 @torch.no_grad()
 def outputs_from(model: MultiTaskModel, task: str, features: Features) -> Tensor:
-    model.eval()
+    model.stop_dropout()
     outputs = [
         model.head_of[task](features.of(rows).to(model.device))
         for rows in _runs(features.places.shape[-1], _ROWS_IN_A_HEAD)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from onnxruntime import InferenceSession
 
 MODEL_FILE = "model.onnx"
-_OPSET = 18  # the exporter's lowest, so that older servers run it
+_OPSET = 20  # the first with GELU. ONNX Runtime does not fuse the exporter's five steps for it
 
 
 class Onnx(Format):

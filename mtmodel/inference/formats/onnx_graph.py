@@ -5,6 +5,7 @@ Like our own forward pass it drops the padding first, so that only attention pay
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from mtmodel.inference.formats.source import Source
 from mtmodel.nn.encoders.attention import Attention
@@ -133,19 +134,29 @@ class _Unscale(nn.Module):
 
 
 class _OneGroup(Attention):
+    """Each head's vectors are gathered straight into place, as ONNX's transposes are copies."""
+
+    def __init__(self, packed: Packed, heads: int) -> None:
+        super().__init__(packed, heads)
+        assert packed.groups
+        (mask,), own = packed.groups.key_masks, torch.arange(heads)
+        count, length = mask.shape[0], mask.shape[3]
+        self._bias = torch.where(mask, 0.0, -torch.inf)
+        # Among [token, part, head], the places of [sequence, head, place], and the way back.
+        queries = packed.groups.token_of_slot.view(count, 1, length) * 3 * heads + own[:, None]
+        self._parts = [queries + part * heads for part in range(3)]
+        slots = torch.arange(count * heads * length).view(count, heads, length).transpose(1, 2)
+        self._to_tokens = slots.reshape(-1, heads).index_select(0, packed.groups.slot_of_token)
+
     def __call__(self, qkv: Tensor, dropout: nn.Dropout, firsts_only: bool) -> Tensor:
-        assert self._packed.groups
         width = qkv.shape[1] // 3
-        padded, is_real = _padded(qkv, self._packed)
-        query, key, value = (
-            part.unflatten(2, (self._heads, -1)).transpose(1, 2) for part in padded.split(width, 2)
-        )
-        query = query[:, :, :1] if firsts_only else query
-        scores = query @ key.mT * key.shape[-1] ** -0.5 + torch.where(is_real, 0.0, -torch.inf)
-        context = (scores.softmax(dim=-1) @ value).transpose(1, 2).reshape(-1, width)
-        if firsts_only:
-            return context
-        return context.index_select(0, self._packed.groups.slot_of_token)
+        vectors, (queries, *others) = qkv.view(-1, width // self._heads), self._parts
+        places = queries[:, :, :1] if firsts_only else queries, *others
+        query, key, value = (functional.embedding(each, vectors) for each in places)
+        scores = query @ key.mT * key.shape[-1] ** -0.5 + self._bias
+        context = (scores.softmax(dim=-1) @ value).view(-1, vectors.shape[1])
+        context = context if firsts_only else functional.embedding(self._to_tokens, context)
+        return context.view(-1, width)
 
 
 def _pack(ids: Tensor, segments: Tensor, is_real: Tensor, width: int) -> Packed:

@@ -1,4 +1,4 @@
-"""Self-attention for packed tokens: on jagged tensors, or in padded groups."""
+"""Self-attention for packed tokens: on jagged tensors, in padded groups, or length by length."""
 
 import logging
 from typing import Any
@@ -15,6 +15,8 @@ logging.getLogger("torch.fx._symbolic_trace").setLevel(logging.ERROR)
 
 
 def attention_for(packed: Packed, heads: int) -> "Attention":
+    if packed.runs:
+        return EqualLengthAttention(packed, heads)
     if packed.groups is None:
         return JaggedAttention(packed, heads)
     return PaddedAttention(packed, packed.groups, heads)
@@ -50,6 +52,22 @@ class JaggedAttention(Attention):
             jagged = functional.scaled_dot_product_attention(query, key, value, dropout_p=rate)
         context = jagged.transpose(1, 2).values().flatten(1)
         return self.firsts(context) if firsts_only else context
+
+
+class EqualLengthAttention(Attention):
+    """Neighbours of one length need no padding, mask or gather. It has no dropout."""
+
+    def __call__(self, qkv: Tensor, dropout: nn.Dropout, firsts_only: bool) -> Tensor:
+        shapes, contexts = self._packed.runs, []
+        exact = qkv.to(torch.promote_types(qkv.dtype, torch.float32))
+        runs = exact.split([count * length for count, length in shapes])
+        with torch.autocast("cpu", enabled=False):
+            for run, shape in zip(runs, shapes, strict=True):
+                query, key, value = run.view(*shape, 3, self._heads, -1).permute(2, 0, 3, 1, 4)
+                query = query[:, :, :1] if firsts_only else query
+                context = functional.scaled_dot_product_attention(query, key, value)
+                contexts.append(context.transpose(1, 2).reshape(-1, qkv.shape[1] // 3))
+        return (torch.cat(contexts) if len(contexts) > 1 else contexts[0]).to(qkv.dtype)
 
 
 class PaddedAttention(Attention):

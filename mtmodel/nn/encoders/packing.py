@@ -1,5 +1,6 @@
 """Sequences laid end to end on the host, in the layout and the few shapes that a device wants."""
 
+import itertools
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -32,7 +33,8 @@ class Packed(NamedTuple):
     positions: Array
     offsets: Array  # where each sequence starts, and then where the last one ends
     max_length: int
-    groups: PaddedGroups | None  # None for jagged attention, which needs no padding
+    groups: PaddedGroups | None  # None where attention needs no padding
+    runs: tuple[tuple[int, int], ...] = ()  # of neighbours of one length: their count, and it
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Packing:
     token_multiple: int = 0  # token counts are rounded up to this or more; 0: no rounding
     length_multiple: int = 1  # of a padded group
     count_bits: int = 5  # significant ones, so a large count grows by under 1/16, and 2% on average
+    in_runs: bool = False  # in place of groups, for sorted sequences on a CPU with no dropout
 
     def coarser(self) -> "Packing":
         """For a step of several passes, whose counts of shapes multiply."""
@@ -81,13 +84,15 @@ class Packing:
         lengths = sequences.lengths
         offsets = np.concatenate([[0], lengths.cumsum()])
         positions = np.arange(offsets[-1]) - offsets[:-1].repeat(lengths)
-        groups = None
-        if self.attention != "jagged":
+        groups, runs = None, []
+        if self.in_runs:
+            runs = [(len([*run]), length) for length, run in itertools.groupby(lengths.tolist())]
+        elif self.attention != "jagged":
             ratio = _GROUP_LENGTH_RATIO if self.attention == "length_groups" else 0
             members = _similar_lengths(lengths, ratio)
             groups = _padded_groups(members, offsets, lengths, least_length)
         return Packed(
-            sequences.ids, sequences.segments, positions, offsets, self.max_length, groups
+            sequences.ids, sequences.segments, positions, offsets, self.max_length, groups, (*runs,)
         )
 
 
