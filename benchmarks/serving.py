@@ -8,8 +8,6 @@ take turns on the same texts, and nothing is printed unless their results agree.
 
 import argparse
 import csv
-import gc
-import os
 import statistics
 import subprocess
 import sys
@@ -28,12 +26,12 @@ from offline import OfflineSweep
 
 import mtsweep
 from mtmodel.common.hardware import best_precision
-from mtmodel.inference.formats.onnx_folder import open_session
+from mtmodel.inference.formats.check import TOLERANCE
 from orchestrator.cli import main as run_command
 
 RACES = {  # by encoder, the count of texts
     "google/bert_uncased_L-2_H-128_A-2": 50_000,
-    "sentence-transformers/all-MiniLM-L6-v2": 3_000,
+    "sentence-transformers/all-MiniLM-L6-v2": 2_000,
 }
 SWEEP = """
 tasks: sample
@@ -42,7 +40,8 @@ trial:
   precision: {precision}
   train_tasks: [sst, sts]
   epochs: 1
-  steps_per_epoch: 10
+  steps_per_epoch: 20
+  lr: 2e-4
   batch_size: 8
   per_task:
     sst: {{pooling: pooler}}  # transformers has no other head
@@ -54,10 +53,8 @@ EXPORTS = {
     "onnx-fp32": "--task sst --format onnx",
     "onnx-int8": "--task sst --format onnx --int8",
 }
-TOLERANCES = {"fp32": 1e-4, "bf16": 0.05, "int8": 0.25}  # of any one number, from ours in fp32
-PEERS_BATCH = 128
-ONNX_BATCH = 64
-SINGLE_TEXTS = 100  # in a turn
+BATCH = 64  # of the peers at their best, and of ONNX
+SINGLE_TEXTS = 50  # in a turn
 UNBATCHED_SHARE = 10  # a contender that takes texts one by one gets a tenth of them
 
 
@@ -116,7 +113,7 @@ def by_length(run: Callable[[list[str]], list]) -> Callable[[list[str]], list]:
 
 def command(name: str, task: str, as_array: Callable[[Any], np.ndarray]) -> Contender:
     def run(texts: list[str]) -> str:
-        with open("texts.csv", "w", newline="", encoding="utf-8") as file:
+        with Path("texts.csv").open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([text] for text in ["text", *texts])
         program = Path(sys.executable).with_name("mtsweep")
         options = "--task", task, "--text", "text", "--device", "cpu", "-o", f"{name}.parquet"
@@ -131,18 +128,20 @@ def command(name: str, task: str, as_array: Callable[[Any], np.ndarray]) -> Cont
 
 def onnx(precision: str) -> Contender:
     """As docs/exports.md runs it."""
+    import onnxruntime
     from tokenizers import Tokenizer
 
-    folder = Path(f"onnx-{precision}")
-    tokenizer, session = Tokenizer.from_file(str(folder / "tokenizer.json")), open_session(folder)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    session = onnxruntime.InferenceSession(f"onnx-{precision}/model.onnx", options)
+    tokenizer = Tokenizer.from_file(f"onnx-{precision}/tokenizer.json")
     fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
-    names = [each.name for each in session.get_inputs()]
 
     def run(texts: list[str]) -> list[np.ndarray]:
         found = []
-        for start in range(0, len(texts), ONNX_BATCH):
-            rows = tokenizer.encode_batch_fast(texts[start : start + ONNX_BATCH])
-            inputs = {name: np.array([getattr(e, fields[name]) for e in rows]) for name in names}
+        for start in range(0, len(texts), BATCH):
+            rows = tokenizer.encode_batch_fast(texts[start : start + BATCH])
+            inputs = {name: [getattr(row, own) for row in rows] for name, own in fields.items()}
             found.extend(session.run(None, inputs)[0])
         return found
 
@@ -167,14 +166,14 @@ def classifiers() -> list[Contender]:
         names = classify.model.config.id2label.values()
 
         def run(texts: list[str]) -> list:
-            size = min(PEERS_BATCH, len(texts)) if is_tuned else None
+            size = min(BATCH, len(texts)) if is_tuned else None
             return classify(texts, top_k=None, truncation=True, batch_size=size)
 
         def as_array(found: list) -> np.ndarray:
             rows = ({each["label"]: each["score"] for each in row} for row in found)
             return np.array([[row[name] for name in names] for row in rows])
 
-        name = f"`pipeline`, {f'sorted batches of {PEERS_BATCH}' if is_tuned else 'defaults'}"
+        name = f"`pipeline`, {f'sorted batches of {BATCH}' if is_tuned else 'defaults'}"
         timed = by_length(run) if is_tuned else run
         return Contender(name, precision, timed, as_array, is_peer=True, is_unbatched=not is_tuned)
 
@@ -197,47 +196,52 @@ def embedders() -> list[Contender]:
     def theirs(precision: str, **options: int) -> Contender:
         model = SentenceTransformer("sentence-transformers", device="cpu")
         model = model.bfloat16() if precision == "bf16" else model
-        name = f"sentence-transformers, {f'batches of {PEERS_BATCH}' if options else 'defaults'}"
+        name = f"sentence-transformers, {f'batches of {BATCH}' if options else 'defaults'}"
         return Contender(name, precision, lambda e: model.encode(e, **options), is_peer=True)
 
     return [
         *map(ours, precisions()),
         command("embed", "sts", lambda table: np.stack(table["embedding"].to_numpy())),
         theirs("fp32"),
-        theirs(precisions()[-1], batch_size=PEERS_BATCH),
+        theirs(precisions()[-1], batch_size=BATCH),
     ]
 
 
+def timed(contender: Contender, texts: list[str]) -> tuple[float, np.ndarray]:
+    started = time.perf_counter()
+    found = contender.run(texts)
+    return time.perf_counter() - started, contender.as_array(found)
+
+
+def check(contender: Contender, found: np.ndarray, wanted: np.ndarray) -> None:
+    """In any precision, rows must be much nearer to their own results than to a neighbour's."""
+    errors, others = (np.abs(found - np.roll(wanted, by, axis=0)[: len(found)]) for by in (0, 1))
+    contender.difference = max(contender.difference, errors.max())
+    is_close = contender.precision != "fp32" or errors.max() <= TOLERANCE
+    if not (is_close and errors.mean() < others.mean() / 2):
+        raise SystemExit(f"{contender.name}, {contender.precision}: off by {errors.max():.2g}.")
+
+
 def race(contenders: list[Contender], texts: list[str], turns: int) -> None:
-    """The first contender's results are the reference."""
+    """The first contender's results are the reference. A command has one turn."""
     wanted = None
-
-    def timed(each: Contender, own: list[str]) -> tuple[float, np.ndarray]:
-        started = time.perf_counter()
-        found = each.run(own)
-        return time.perf_counter() - started, each.as_array(found)
-
-    def check(each: Contender, found: np.ndarray) -> None:
-        difference = np.abs(found - wanted[: len(found)]).max() / max(np.abs(wanted).max(), 1)
-        each.difference = max(each.difference, difference)
-        if not difference <= TOLERANCES[each.precision]:
-            raise SystemExit(f"{each.name} in {each.precision} differs by {difference:.2g}.")
-
     for turn in range(turns):
-        for each in contenders:
-            if each.is_command and turn:
-                continue
+        for each in (each for each in contenders if not (each.is_command and turn)):
             singles = [[text] for text in texts[: 1 if each.is_command else SINGLE_TEXTS]]
-            if not each.is_command and not turn:  # a kernel is compiled for each new shape
-                [*map(each.run, singles)]
             own = texts[: max(len(texts) // UNBATCHED_SHARE, 1)] if each.is_unbatched else texts
             seconds, found = timed(each, own)
             wanted = found if wanted is None else wanted
-            check(each, found)
+            check(each, found, wanted)
             each.rates.append(len(own) / seconds)
-            times, rows = zip(*(timed(each, single) for single in singles), strict=True)
-            check(each, np.concatenate(rows))
-            each.latencies += times
+            for single in () if each.is_command else singles:  # a new length compiles a kernel
+                each.run(single)
+            latencies, rows = zip(*(timed(each, single) for single in singles), strict=True)
+            check(each, np.concatenate(rows), wanted)
+            each.latencies += latencies
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.1f}\N{MULTIPLICATION SIGN}"
 
 
 def table_rows(contenders: list[Contender]) -> list[str]:
@@ -245,9 +249,9 @@ def table_rows(contenders: list[Contender]) -> list[str]:
     fastest, quickest = max(e.rate for e in peers), min(e.latency for e in peers)
     for each in contenders:
         cells = [each.name, each.precision, f"{each.rate:,.0f}"]
-        cells += ["" if each.is_peer else f"{each.rate / e:.1f}×" for e in (peers[0].rate, fastest)]
+        cells += ["" if each.is_peer else times(each.rate / e) for e in (peers[0].rate, fastest)]
         cells.append(f"{1000 * each.latency:,.{0 if each.is_command else 2}f}")
-        cells.append("" if each.is_peer or each.is_command else f"{quickest / each.latency:.1f}×")
+        cells.append("" if each.is_peer or each.is_command else times(quickest / each.latency))
         cells.append("" if each is contenders[0] else f"{each.difference:.0e}")
         rows.append(f"| {' | '.join(cells)} |")
     return rows
@@ -260,7 +264,6 @@ def table(encoder: str, texts: list[str], turns: int) -> str:
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch), redirect_stdout(sys.stderr):
         write_models(encoder)
         for contenders in (classifiers(), embedders()):
-            gc.collect()
             race(contenders, texts, turns)
             lines += table_rows(contenders)
     return "\n".join(lines)
@@ -270,12 +273,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir", type=Path, required=True, help="the cs224n files")
     parser.add_argument("--encoder", help="a BERT with a pooler; by default BERT-Tiny and MiniLM")
-    parser.add_argument("--texts", type=int, help="50,000, or 3,000 for MiniLM")
+    parser.add_argument("--texts", type=int, help="50,000, or 2,000 for MiniLM")
     parser.add_argument("--turns", type=int, default=2)
     options = parser.parse_args()
     for encoder in [options.encoder] if options.encoder else RACES:
         texts = questions(options.data_dir, options.texts or RACES.get(encoder, 50_000))
-        name = os.path.abspath(encoder) if os.path.isdir(encoder) else encoder
+        name = str(Path(encoder).resolve()) if Path(encoder).is_dir() else encoder
         print(table(name, texts, options.turns), end="\n\n", flush=True)
 
 

@@ -125,7 +125,7 @@ class MultiTaskModel(nn.Module):
         """For sequences that are sorted by length, and a pass with no dropout."""
         packing = self.packing
         if packing.attention == "length_groups" and self.encoder.head_width:
-            packing = dataclasses.replace(packing, in_runs=True)
+            packing = dataclasses.replace(packing, in_runs=True, token_multiple=1)
         (packed,) = packing.pack([self._joined([sequences])])
         return EncoderInput(packed, self._spans({task: sequences}))
 

@@ -61,7 +61,7 @@ class Packing:
         """Each part, with filler sequences after its own so that all have one count of tokens.
 
         Nothing reads the filler. With few shapes, a GPU needs few CUDA graphs, and oneDNN few of
-        the bf16 kernels that it compiles for each shape on a CPU.
+        the kernels that it compiles for each shape on a CPU.
         """
         if not self.token_multiple:
             return [self._pack(part, 0) for part in parts]

@@ -19,14 +19,14 @@ FROZEN = {"frozen_epochs": 3, "epochs": 0, "sampling": "proportional", "frozen_l
 @pytest.fixture
 def encoded(monkeypatch):
     """Each sequence that an encoder is given."""
-    seen, plain = [], MultiTaskModel.encoder_inputs
+    seen, plain = [], MultiTaskModel._spans
 
-    def noting(model, inputs, **options):
-        for each in (own for texts in inputs for own in texts.values()):
+    def noting(model, texts):
+        for each in texts.values():
             seen.extend(ids.tobytes() for ids in np.split(each.ids, each.lengths.cumsum()[:-1]))
-        return plain(model, inputs, **options)
+        return plain(model, texts)
 
-    monkeypatch.setattr(MultiTaskModel, "encoder_inputs", noting)
+    monkeypatch.setattr(MultiTaskModel, "_spans", noting)
     return seen
 
 

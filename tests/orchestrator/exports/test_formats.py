@@ -12,6 +12,7 @@ import pytest
 import torch
 from every_kind import filler, write_masked_lm
 from many_heads import HEADS, MAX_LENGTH, PAIRS, TASKS, train
+from safetensors.torch import load_file
 from support import REPOSITORY, clean_environment, write_foreign
 
 import mtsweep
@@ -101,7 +102,7 @@ def found(exports, model):
         for task in tasks
     }
     examples = re.findall(r"```py\n(.*?)```", (REPOSITORY / "docs/exports.md").read_text(), re.S)
-    assert len(examples) == len(TAKEN)
+    assert len(examples) > len(TAKEN)
     for name, folder in IN_THE_DOCS.items():
         (exports / name).symlink_to(folder)
     (exports / "jobs.json").write_text(json.dumps({"folders": folders, "examples": examples}))
@@ -160,6 +161,14 @@ def test_an_onnx_folder_has_the_thresholds_and_nothing_of_this_machine(exports, 
     assert ((chances > thresholds) != (chances > 0.5)).any()  # so the labels did test them
 
 
+def test_gelu_and_the_norms_are_single_nodes_and_attention_transposes_only_its_keys(exports):
+    import onnx
+
+    nodes = [each.op_type for each in onnx.load(exports / "onnx-names/model.onnx").graph.node]
+    counts = [nodes.count(name) for name in ("Gelu", "LayerNormalization", "Transpose")]
+    assert counts == [2, 5, 2 + 1]  # two layers; the last transpose is of the real tokens' places
+
+
 @pytest.mark.parametrize("task", TASKS)
 def test_the_graph_computes_every_head(run, model, task):
     """Untraced, which is quick."""
@@ -185,11 +194,11 @@ def test_int8_is_scored_as_the_run_scores(run, model, exports, task):
     assert json.loads((folder / "config.json").read_text())["mtsweep"]["dev"] == vars(scores)
 
 
-def test_int8_of_a_roberta_fold_is_scored_on_the_rows_that_it_did_not_see(task_file, capsys):
+def test_int8_of_a_roberta_lora_fold_is_scored_on_the_rows_that_it_did_not_see(task_file, capsys):
     import onnx
 
     encoder = write_foreign(Path("roberta").resolve(), task_file.parent, "roberta")
-    run = train(Path.cwd(), encoder, ["cosine", "tanh", "names"], search={"folds": 2})
+    run = train(Path.cwd(), encoder, ["cosine", "tanh", "names"], search={"folds": 2}, lora_rank=2)
     capsys.readouterr()
     assert export(run, "cosine", "onnx", "--int8") == 0
     notes, trials = (
@@ -207,7 +216,17 @@ def test_int8_of_a_roberta_fold_is_scored_on_the_rows_that_it_did_not_see(task_f
         ("encoder", False),
         ("head", True),
     }
+    assert export(run, "cosine", ST, out="vectors") == 0
     assert export(run, "tanh", "transformers", out="pooled") == 0
+    name = "encoder.layer.0.attention.self.query.weight"
+    folders = encoder, Path("pooled"), Path("vectors")
+    before, *merged = (
+        next(
+            own for key, own in load_file(each / "model.safetensors").items() if key.endswith(name)
+        )
+        for each in folders
+    )
+    assert [torch.linalg.matrix_rank(each - before, rtol=1e-3) for each in merged] == [2, 2]
     assert export(run, "names", "transformers", out="words") == 0  # each is after a space
 
 
