@@ -40,8 +40,7 @@ trial:
   precision: {precision}
   train_tasks: [sst, sts]
   epochs: 1
-  steps_per_epoch: 20
-  lr: 2e-4
+  steps_per_epoch: 10
   batch_size: 8
   per_task:
     sst: {{pooling: pooler}}  # transformers has no other head

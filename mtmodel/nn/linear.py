@@ -49,8 +49,7 @@ class Linear(nn.Linear):
 
     def forward(self, values: Tensor, matrix: Tensor | None = None) -> Tensor:
         matrix = self.weight if matrix is None else matrix
-        is_inference = not (self.training or torch.is_grad_enabled())
-        if is_inference and values.is_cpu and not torch.compiler.is_compiling():
+        if not torch.compiler.is_compiling() and values.is_cpu and onednn.is_enabled.get():
             is_cast = torch.is_autocast_enabled("cpu")
             dtype = torch.get_autocast_dtype("cpu") if is_cast else values.dtype
             if self._prepacked is not None and self._prepacked.dtype == dtype:

@@ -1,15 +1,30 @@
-"""Matrix products by oneDNN, for passes with no gradient on an x86 CPU.
+"""Matrix products by oneDNN, for scoring on an x86 CPU.
 
 torch would give fp32 to MKL, which is half as fast on AMD's CPUs, and rearrange a matrix for each
 product, which is half of one text's time. These operations are those that torch.compile emits.
 """
 
 import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import torch
 from torch import Tensor
 
 from mtmodel.common.hardware import best_precision
+
+is_enabled = ContextVar("onednn", default=False)
+
+
+@contextmanager
+def enabled() -> Iterator[None]:
+    """For scoring alone: these operations have no gradient, and no capture or export takes them."""
+    token = is_enabled.set(True)
+    try:
+        yield
+    finally:
+        is_enabled.reset(token)
 
 
 @functools.cache

@@ -8,6 +8,7 @@ import torch
 from mtmodel.common.hardware import repeatable_kernels
 from mtmodel.common.transfer import to_device
 from mtmodel.distributed import Worker
+from mtmodel.nn import onednn
 from mtmodel.nn.sequences import Sequences, first_twins
 from mtmodel.training.model import MultiTaskModel
 
@@ -63,7 +64,7 @@ def encode(
         is_mine = first + worker.rank < len(batches)
         worker.pulses += 1
         inputs = model.scoring_input(task, batches[(first + worker.rank) * is_mine])
-        with repeatable_kernels(model.device):
+        with repeatable_kernels(model.device), onednn.enabled():
             own.append(model(to_device(inputs, model.device))[task])
     if worker.size == 1:
         return torch.cat(own)

@@ -45,6 +45,7 @@ def test_a_prepared_model_multiplies_by_prepacked_matrices(lab):
 
 @pytest.mark.parametrize("shape", [(0, 4), (3, 4), (2, 3, 4)])
 @torch.no_grad()
+@onednn.enabled()
 def test_a_prepacked_layer_can_be_pickled_and_given_new_weights(shape):
     layer, values = Linear(4, 5).eval(), torch.randn(shape)
     first, second = torch.nn.Linear(4, 5), torch.nn.Linear(4, 5)

@@ -166,7 +166,7 @@ def test_gelu_and_the_norms_are_single_nodes_and_attention_transposes_only_its_k
 
     nodes = [each.op_type for each in onnx.load(exports / "onnx-names/model.onnx").graph.node]
     counts = [nodes.count(name) for name in ("Gelu", "LayerNormalization", "Transpose")]
-    assert counts == [2, 5, 2 + 1]  # two layers; the last transpose is of the real tokens' places
+    assert counts == [2, 5, 2 + 2]  # for two layers; two more transposes are of indices
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -210,7 +210,9 @@ def test_int8_of_a_roberta_lora_fold_is_scored_on_the_rows_that_it_did_not_see(t
     assert 0 < abs(notes["dev"]["int8"] - notes["dev"]["fp32"]) < 0.1
     assert f"In int8, pearson is {notes['dev']['int8']:.4f} on" in capsys.readouterr().out
     matrices = [
-        each for each in onnx.load("out/model.onnx").graph.initializer if len(each.dims) > 1
+        each
+        for each in onnx.load("out/model.onnx").graph.initializer
+        if len(each.dims) > 1 and each.data_type != each.INT64
     ]
     assert {(each.name.split(".")[0], each.data_type == each.FLOAT) for each in matrices} == {
         ("encoder", False),
