@@ -22,7 +22,8 @@ def clock(monkeypatch):
     forward, merged = MinBert.forward, lora._merged
 
     def timed_forward(self, packed, *arguments):
-        state.now += TOKEN * len(packed.ids) + (not self.training and not state.predictions)
+        tokens = int(packed.ids.count_nonzero())  # a filler has zeros
+        state.now += TOKEN * tokens + (not self.training and not state.predictions)
         state.predictions += not self.training
         return forward(self, packed, *arguments)
 
