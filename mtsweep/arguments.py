@@ -42,6 +42,19 @@ def request_fields(
     }
 
 
+def refit_fields(
+    out: object, trial: object, data_dir: object, encoder: object, plugins: object
+) -> dict[str, Any]:
+    """Those of a `RefitRequest` that name something."""
+    return {
+        "out": _path(out, "out"),
+        "trial": None if trial is None else str(trial),
+        "data_dir": None if data_dir is None else Path(_path(data_dir, "data_dir")),
+        "encoder": None if encoder is None else _path(encoder, "encoder"),
+        "plugins": [_path(each, "plugins") for each in _as_list(plugins)],
+    }
+
+
 def _path(value: object, argument: str, expected: str = "a path") -> str:
     if not isinstance(value, str | os.PathLike):
         raise InputError(f"`{argument}` takes {expected}, not this {type(value).__name__}.")

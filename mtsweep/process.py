@@ -1,4 +1,4 @@
-"""A sweep in a process of its own. orchestrator/cli/child.py is the other end.
+"""A sweep or a refit in a process of its own. orchestrator/cli/child.py is the other end.
 
 A launch takes over the signals, the streams and the environment, seeds the generators, and can
 start Ray only once. None of that may happen to the caller, who may have a Ray of their own.
@@ -16,7 +16,7 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 # Not `multiprocessing.Process`, which would run the caller's script again.
 _PROGRAM = (
@@ -28,8 +28,8 @@ _FORCING_A_TERMINAL = ("FORCE_COLOR", "CLICOLOR_FORCE", "TTY_COMPATIBLE")  # as 
 _SECONDS_BETWEEN_LOOKS = 0.1
 
 
-def run_in_child(fields: dict[str, Any]) -> str:
-    """`fields` are those of a `SweepRequest`. Returns the run's folder."""
+def run_in_child(fields: dict[str, Any], job: Literal["sweep", "refit"] = "sweep") -> str:
+    """`fields` are those of a `SweepRequest` or a `RefitRequest`. Returns the folder it wrote."""
     is_terminal = _is_terminal(sys.stdout)
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     environment = {k: v for k, v in os.environ.items() if k not in _FORCING_A_TERMINAL}
@@ -51,7 +51,7 @@ def run_in_child(fields: dict[str, Any]) -> str:
         relay = _Relay(child, ours)
         try:
             with suppress(ConnectionError):  # it has died, and its output says why
-                ours.send((fields, _is_notebook()))
+                ours.send((job, fields, _is_notebook()))
             return relay.follow()
         finally:
             if child.poll() is None:
@@ -103,7 +103,7 @@ class _Relay:
             raise self._answer
         if self._answer is None:
             raise RuntimeError(
-                f"The sweep's process ended with status {self._child.returncode}; -9 can mean "
+                f"mtsweep's process ended with status {self._child.returncode}; -9 can mean "
                 "that memory ran out. The same call continues the run."
             )
         return self._answer

@@ -1,8 +1,9 @@
 """A run's results as Arrow tables; `.to_pandas()` or `.to_pylist()` takes them further."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -17,6 +18,9 @@ from orchestrator.run.rounds import round_of
 from orchestrator.run.standing import baselines_of, dev_sets
 from orchestrator.run.tables import leaderboard_rows
 from orchestrator.views.summary import Summary
+
+if TYPE_CHECKING:
+    from mtmodel.inference.predictor import Predictor
 
 
 class Run:
@@ -77,6 +81,32 @@ class Run:
     def test_scores(self) -> dict[str, float]:
         """The winner's, for the tasks that have a test file."""
         return winners_test_scores(self._history)
+
+    def refit(
+        self,
+        out: str | Path,
+        trial: str | int | None = None,
+        data_dir: str | Path | None = None,
+        *,
+        encoder: str | Path | None = None,
+        plugins: Sequence[str | Path] = (),
+        device: str | None = None,
+        micro_batch_size: int | None = None,
+    ) -> "Predictor":
+        """Trains the winner on train and dev together, as `mtsweep refit` does, and loads it.
+
+        After an interrupt, the same call goes on from its checkpoint.
+        """
+        from mtmodel.config.plugins import load_plugins
+        from mtmodel.inference.predictor import Predictor
+        from mtsweep.arguments import refit_fields
+        from mtsweep.process import run_in_child
+
+        fields = refit_fields(out, trial, data_dir, encoder, plugins)
+        fields |= {"run": self.folder, "device": device, "micro_batch_size": micro_batch_size}
+        folder = run_in_child(fields, "refit")
+        load_plugins(fields["plugins"])
+        return Predictor(Location.of(folder), device)
 
     def predictions(self, task: str, trial: str | None = None) -> pa.Table:
         """The dev rows with a trial's predictions at its best epoch.

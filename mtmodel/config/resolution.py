@@ -91,8 +91,7 @@ def resolve(
     if not has_first_phase:
         return config
     phase = resolve(_pretraining(settings), tasks, architecture, auto_precision, folds)
-    unscored = {name: replace(task, metric="") for name, task in phase.tasks.items()}
-    return replace(config, pretraining=replace(phase, tasks=unscored))
+    return replace(config, pretraining=phase.unscored())
 
 
 def _pretraining(settings: TrialSettings) -> TrialSettings:

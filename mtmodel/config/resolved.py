@@ -5,7 +5,7 @@ configs. Give a new field a default: while it has that value it stays out of the
 """
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mtmodel.common.registry import VariantValues
@@ -86,6 +86,10 @@ class TrialConfig:
     @property
     def stages(self) -> list["TrialConfig"]:
         return [self.pretraining, self] if self.pretraining else [self]
+
+    def unscored(self) -> "TrialConfig":
+        """Training never looks at its dev rows."""
+        return replace(self, tasks={name: replace(e, metric="") for name, e in self.tasks.items()})
 
     def variants_used(self) -> list[tuple[str, str]]:
         """Each key that chooses a variant, with the name of each one chosen."""

@@ -42,6 +42,16 @@ class Columns:
 
 
 @dataclass(frozen=True)
+class Refit:
+    """Of a model that was trained again, on its trial's train and dev rows together."""
+
+    rows: dict[str, int]  # that each task trained on
+    dev_hashes: list[str]  # of the dev splits, which can no longer score it
+    standing: Standing = field(default_factory=Standing)  # its own test scores
+    note: str = "The scores in `origin` and `standing` are the trial's, from before the refit."
+
+
+@dataclass(frozen=True)
 class Description:
     config: TrialConfig
     encoder: Architecture
@@ -49,6 +59,7 @@ class Description:
     columns: dict[str, Columns]
     origin: dict[str, Any] = field(default_factory=dict)  # for people: the trial and its scores
     standing: Standing = field(default_factory=Standing)  # beside those scores; set on export
+    refit: Refit | None = None
     format_version: int = FORMAT_VERSION
 
     def to_json(self) -> bytes:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -61,6 +61,7 @@ def export_model(
     description: Description,
     encoder_files: Location,
     base_weights: Location,
+    replaced: Mapping[str, Tensor] | None = None,
 ) -> None:
     """An earlier model in the folder stays whole until the new weights are on disk.
 
@@ -73,7 +74,7 @@ def export_model(
     files = small_files(description, encoder_files)
     is_same_model = settings.exists() and settings.read_bytes() == content
     if not (is_same_model and has_whole_weights(folder)):
-        tensors = load_tensors(weights)[0]
+        tensors = {**load_tensors(weights)[0], **(replaced or {})}
         encoder = {
             name.removeprefix(_ENCODER): tensors.pop(name)
             for name in list(tensors)

@@ -3,7 +3,7 @@
 import json
 
 from mtmodel.common.markdown import markdown_text
-from mtmodel.inference.description import Description
+from mtmodel.inference.description import Description, Refit
 
 _MOST_LABELS = 30
 
@@ -40,15 +40,20 @@ def model_card(description: Description) -> str:
     table = "\n".join(rows)
     whole = ", ".join(name for name, task in config.tasks.items() if not task.pooling)
     but = f", but not for {markdown_text(whole)}" * bool(whole)
-    warnings = "".join(f"**{markdown_text(each)}**\n\n" for each in standing.warnings("this model"))
-    notes = "".join(f"{markdown_text(each)}\n\n" for each in standing.notes("This model"))
+    refit = description.refit
+    scored = "the earlier model" if refit else "this model"
+    warnings = "".join(f"**{markdown_text(each)}**\n\n" for each in standing.warnings(scored))
+    remarks = [*standing.notes(scored.capitalize())]
+    remarks += refit.standing.notes("This model") if refit else ()
+    notes = "".join(f"{markdown_text(each)}\n\n" for each in remarks)
     if config.pretraining:
         first = markdown_text(", ".join(config.pretraining.tasks))
         notes += f"Before these tasks, it was trained on {first}.\n\n"
     if folds := origin.get("folds"):
+        own = " This is the model of one fold, which did not train on that fold's rows."
         notes += (
-            f"Its scores are its configuration's, from cross-validation with {folds} folds. "
-            "This is the model of one fold, which did not train on that fold's rows.\n\n"
+            f"Its scores are its configuration's, from cross-validation with {folds} folds."
+            f"{'' if refit else own}\n\n"
         )
     return f"""---
 pipeline_tag: feature-extraction
@@ -61,7 +66,8 @@ tags: [mtsweep, multi-task]
 Fine-tuned with mtsweep from {markdown_text(origin["encoder"])}: trial {origin["trial"]}, epoch \
 {origin["epoch"]}.
 
-| task | input | labels | metric | dev | best constant guess |
+{_about(refit) if refit else ""}\
+| task | input | labels | metric | dev{", before the refit" * bool(refit)} | best constant guess |
 |---|---|---|---|---|---|
 {table}
 
@@ -85,3 +91,13 @@ print(model.predict("{first}", {example}))
 
     {settings}
 """
+
+
+def _about(refit: Refit) -> str:
+    rows = ", ".join(f"{task} {count:,}" for task, count in refit.rows.items())
+    return (
+        "**This model was refitted on the train and dev rows together. The dev scores are from "
+        f"before the refit:** they are the earlier model's, which had not seen those rows. "
+        f"Anything fitted on dev rows, such as a threshold, is the earlier model's too. Rows "
+        f"trained on: {markdown_text(rows)}.\n\n"
+    )

@@ -28,8 +28,7 @@ def class_numbers(labels: LabelCells, classes: Sequence[str]) -> tuple[np.ndarra
     Those get the numbers after the classes', so that their rows count, and count as wrong.
     """
     known = {class_key(name): name for name in classes}
-    if labels.declared and known.keys().isdisjoint(map(class_key, labels.declared)):
-        labels = _by_number(labels, known)
+    labels = spelt_like(labels, classes)
     spellings = _spellings(labels, known)
     numbers, names = {key: at for at, key in enumerate(spellings)}, list(spellings.values())
     every = [*itertools.chain(*filter(None, labels.cells))]
@@ -74,9 +73,11 @@ def known_class(name: str, keys: Sequence[str], where: str) -> str:
     return class_key(name)
 
 
-def _by_number(labels: LabelCells, known: Mapping[str, str]) -> LabelCells:
-    """The file's own numbers, where the classes that were trained are numbers."""
-    if not all(map(str.isdecimal, known)):
+def spelt_like(labels: LabelCells, classes: Sequence[str]) -> LabelCells:
+    """The file's own numbers in place of its names, where the trained classes are numbers."""
+    known = {*map(class_key, classes)}
+    has_other_names = labels.declared and known.isdisjoint(map(class_key, labels.declared))
+    if not (has_other_names and known and all(map(str.isdecimal, known))):
         return labels
     numbers = {name: str(at) for at, name in enumerate(labels.declared)}
     cells = [cell and tuple(numbers[name] for name in cell) for cell in labels.cells]

@@ -22,6 +22,7 @@ class TrainedHeads:
     config: TrialConfig  # that they were trained with
     width: int  # the encoder's
     weights: Weights  # in the model's names, with a pre-norm encoder's last norm
+    learnt_dev: tuple[str, ...] = ()  # a hash of each dev split that a refit has trained it on
 
     def why_not_kept(self, task: str, config: TrialConfig) -> str | None:
         if task not in self.config.tasks:

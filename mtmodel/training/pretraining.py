@@ -2,25 +2,30 @@
 
 import gc
 
-from mtmodel.config.resolved import TrialConfig
 from mtmodel.training.checkpoints import Checkpoints, load_tensors
 from mtmodel.training.loop import Training, TrialInputs
-from mtmodel.training.reports import Diverged, EpochReport
+from mtmodel.training.reports import Diverged, EpochReport, Observer, Unobserved
 
 IN_THE_PHASE = "in the phase of pretrain_tasks, "
 
 
-def start_pretrained(training: Training, inputs: TrialInputs, checkpoints: Checkpoints) -> None:
+def start_pretrained(
+    training: Training,
+    inputs: TrialInputs,
+    checkpoints: Checkpoints,
+    observer: Observer | None = None,
+) -> None:
     """Gives a new trial its phase's encoder and heads. It trains the phase, unless that is done."""
     config, phase, worker = training.config, training.config.pretraining, training.worker
     assert phase
     is_first = worker.rank == 0  # it alone looks, so that all workers go the same way
     if worker.gather(is_first and training.checkpoints.has_progress(0))[0]:
         return
-    done = worker.gather(_epochs_done(phase, checkpoints) if is_first else 0)[0]
+    done = worker.gather(epochs_done(checkpoints, phase.epochs) if is_first else 0)[0]
     if done < phase.epochs:
+        keeper = KeepsLast(checkpoints, observer or Unobserved(), phase.epochs)
         try:
-            Training(phase, inputs, worker, checkpoints, _KeepsLast(checkpoints)).run(done)
+            Training(phase, inputs, worker, checkpoints, keeper).run(done)
         except Diverged as error:
             raise Diverged(f"{IN_THE_PHASE}{error}") from error
         gc.collect()  # DDP and DeepSpeed hold its model in reference cycles
@@ -38,26 +43,29 @@ def start_pretrained(training: Training, inputs: TrialInputs, checkpoints: Check
     training.model.load_state_dict(weights, strict=False)
 
 
-def _epochs_done(phase: TrialConfig, checkpoints: Checkpoints) -> int:
+def epochs_done(checkpoints: Checkpoints, last_epoch: int) -> int:
+    """By its files alone, for a training that has no records in a ledger."""
     checkpoints.discard_damaged_files()
     files = checkpoints.own_files()
     whole = (
         epoch
-        for epoch in range(1, phase.epochs + 1)
+        for epoch in range(1, last_epoch + 1)
         if checkpoints.weights_file(epoch) in files
-        and (epoch == phase.epochs or checkpoints.training_file(epoch) in files)
+        and (epoch == last_epoch or checkpoints.training_file(epoch) in files)
     )
     return max(whole, default=0)
 
 
-class _KeepsLast:
-    def __init__(self, checkpoints: Checkpoints) -> None:
-        self._checkpoints = checkpoints
+class KeepsLast:
+    """Keeps only the latest epoch's checkpoint, and stops the training after `last_epoch`."""
+
+    def __init__(self, checkpoints: Checkpoints, observer: Observer, last_epoch: int) -> None:
+        self._checkpoints, self._observer, self._last_epoch = checkpoints, observer, last_epoch
 
     def progress(self, epochs_done: float) -> None:
-        pass
+        self._observer.progress(epochs_done)
 
     def epoch_ended(self, report: EpochReport) -> bool:
         own = self._checkpoints
         own.keep_only([own.weights_file(report.epoch), own.training_file(report.epoch)])
-        return True
+        return self._observer.epoch_ended(report) and report.epoch < self._last_epoch

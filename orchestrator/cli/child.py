@@ -1,7 +1,7 @@
-"""The process that `mtsweep.sweep` starts. mtsweep/process.py is the other end.
+"""The process that `mtsweep.sweep` or `run.refit` starts. mtsweep/process.py is the other end.
 
 It gets the request over a connection, and prints as the command does. It sends back a dict for
-each state of a notebook's live panel, and last the run's folder or an exception to raise.
+each state of a notebook's live panel, and last the folder that it wrote or an exception to raise.
 """
 
 import os
@@ -25,12 +25,13 @@ if TYPE_CHECKING:
 def main(descriptor: int) -> None:
     caller = Connection(descriptor)
     os.set_inheritable(descriptor, False)
-    fields, is_notebook = caller.recv()
+    job, fields, is_notebook = caller.recv()
     threading.Thread(target=_end_with, args=[caller], daemon=True).start()
     answer: str | BaseException
     try:
         with Interrupts() as interrupts:
-            answer = _sweep(fields, interrupts, caller if is_notebook else None)
+            panel = _NotebookPanel(caller) if is_notebook else None
+            answer = _refit(fields, panel) if job == "refit" else _sweep(fields, interrupts, panel)
     except InputError as error:
         answer = InputError(printable(str(error)))
     except OSError as error:
@@ -46,13 +47,20 @@ def _end_with(caller: Connection) -> None:
     os.killpg(os.getpid(), signal.SIGKILL)
 
 
+def _refit(fields: dict[str, Any], panel: "_NotebookPanel | None") -> str:
+    from orchestrator.cli.refit import refit_and_show
+    from orchestrator.run.refit import RefitRequest
+
+    return str(refit_and_show(RefitRequest(**fields), panel))
+
+
 def _sweep(
-    fields: dict[str, Any], interrupts: Interrupts, notebook: Connection | None
+    fields: dict[str, Any], interrupts: Interrupts, panel: "_NotebookPanel | None"
 ) -> str | BaseException:
     from orchestrator.cli.sweep import Terminal, launch_and_show  # slow, so `_end_with` runs first
     from orchestrator.launch import SweepRequest
 
-    with Terminal(interrupts, _NotebookPanel(notebook) if notebook else None) as terminal:
+    with Terminal(interrupts, panel) as terminal:
         outcome = launch_and_show(SweepRequest(**fields), terminal)
     return KeyboardInterrupt() if terminal.is_interrupted() else answer_to(outcome)
 

@@ -35,7 +35,12 @@ _MOST_CLASSES = 30
 
 def run(options: argparse.Namespace) -> int:
     model, tasks = open_model(options)
-    if model.description.origin.get("folds"):
+    if model.description.refit:
+        make_console(sys.stderr).print(
+            "This model was refitted, and trained on its dev rows too. Only other rows give a "
+            "fair score."
+        )
+    elif model.description.origin.get("folds"):
         make_console(sys.stderr).print(
             "This model is from cross-validation, and trained on most rows of its dev file too. "
             "Only other rows give a fair score."

@@ -69,6 +69,11 @@ def _convert(
     rows = _dev_rows(*origin, task) if origin else None
     source = Source(model, task, DevSplit(rows.texts, rows.targets) if rows else None)
     _report(source, convert(source, options.format, target, options.int8), options.format, target)
+    if options.int8 and model.description.refit:
+        say(
+            "In int8 it is not scored, as a refitted model has trained on its dev rows. "
+            "The same command on its run shows what int8 cost before the refit."
+        )
 
 
 def _dev_rows(folder: RunFolder, trial: Trial, task: str) -> DevRows | None:
@@ -81,6 +86,7 @@ def _dev_rows(folder: RunFolder, trial: Trial, task: str) -> DevRows | None:
 
 def _report(source: "Source", done: "Converted", name: str, target: Location) -> None:
     trial, checked = source.predictor.description.origin["trial"], done.agreement
+    trial += ", refitted," * bool(source.predictor.description.refit)
     say(f"{source.task} of trial {trial} is in {place(target)}, for {name}.")
     say(
         f"In fp32 it agrees with predict to {checked.difference:.0e} on "

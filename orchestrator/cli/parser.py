@@ -148,10 +148,29 @@ def _model(add: Add) -> None:
     add("model", metavar="RUN|MODEL", help="a run folder, for its winner, or an exported model")
 
 
-def _export(add: Add) -> None:
-    _model(add)
+def _trial(add: Add) -> None:
     trial = "a kept trial's id, or its configuration's id or rank (default: the winner)"
     add("--trial", metavar="ID|RANK", help=trial)
+
+
+def _device(add: Add) -> None:
+    add("--device", choices=["cpu", "cuda"], help="default: a GPU if there is one")
+
+
+def _refit(add: Add) -> None:
+    _run_folder(add)
+    _trial(add)
+    _data_dir(add)
+    add("--encoder", metavar="DIR", help="where the run's encoder is, if it has moved")
+    _plugin(add)
+    _device(add)
+    add("--micro-batch-size", type=int, metavar="N", help="to save memory (default: the run's)")
+    add("-o", "--out", metavar="MODEL", required=True, help="a new folder")
+
+
+def _export(add: Add) -> None:
+    _model(add)
+    _trial(add)
     formats = ["onnx", "transformers", "sentence-transformers"]
     add("--format", choices=formats, help="one task for that library (default: mtsweep's folder)")
     add("--task", metavar="NAME", help="with --format (default: the model's only one)")
@@ -167,7 +186,7 @@ def _model_and_file(add: Add, task: str = "default: the model's only one") -> No
     add("--text", metavar="COLUMN", nargs="+", help="if not as in the train file")
     _reading(add)
     _plugin(add)
-    add("--device", choices=["cpu", "cuda"], help="default: a GPU if there is one")
+    _device(add)
     add("--precision", choices=["fp32", "bf16"], help="default: as in training")
 
 
@@ -214,6 +233,7 @@ _COMMANDS: dict[str, tuple[str, Callable[[Add], None]]] = {
     "predict": ("write a model's predictions for a file", _predict),
     "evaluate": ("score a model on a labelled file", _evaluate),
     "embed": ("write a vector for each text of a file", _embed),
+    "refit": ("train the winner again, on the train and dev rows together", _refit),
     "export": ("write a model folder, for mtsweep or another library", _export),
     "head": ("start a private local Ray head for `ray job submit`", _head),
     "schema": ("print the JSON Schema of sweep files or of task sets", _schema),

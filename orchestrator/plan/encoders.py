@@ -2,6 +2,7 @@
 
 from mtmodel.common.errors import InputError
 from mtmodel.common.storage import Location
+from mtmodel.config.resolved import TrialConfig
 from mtmodel.inference.description import Description
 from mtmodel.inference.layout import HEADS_FILE, SETTINGS_FILE
 from mtmodel.nn.encoders.checkpoint import find_checkpoint, read_json
@@ -27,5 +28,16 @@ def load_encoder(name: str) -> tuple[Pretrained, TrainedHeads | None]:
     weights = {key: each.numpy() for key, each in read_tensors([files[HEADS_FILE]]).items()}
     # A pre-norm model has no config.json.
     config = checkpoint.config() or description.encoder.checkpoint_config()
-    heads = TrainedHeads(description.config, description.encoder.hidden_size, weights)
+    learnt = tuple(description.refit.dev_hashes) if description.refit else ()
+    heads = TrainedHeads(description.config, description.encoder.hidden_size, weights, learnt)
     return read_pretrained(checkpoint, config), heads
+
+
+def starting_parts(
+    config: TrialConfig, encoder: Pretrained, heads: TrainedHeads | None
+) -> dict[str, str]:
+    """A hash of each part beside the encoder that a trial does not start at random."""
+    parts = heads.identity(config) if heads else {}
+    if any(task.labels.is_vocabulary for task in config.tasks.values()):
+        return parts | {"LM head": encoder.lm_head_fingerprint}
+    return parts

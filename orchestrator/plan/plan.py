@@ -20,7 +20,7 @@ from mtmodel.optim.balancers import BALANCERS
 from mtmodel.tasks.task import Task, require_usable, tokenise
 from mtmodel.training.kept_heads import TrainedHeads
 from mtmodel.training.loop import TrialInputs
-from orchestrator.plan.encoders import load_encoder
+from orchestrator.plan.encoders import load_encoder, starting_parts
 from orchestrator.plan.label_settings import require_takers
 from orchestrator.plan.resolved import Resolved
 from orchestrator.plan.sizes import require_linear_layers
@@ -69,11 +69,7 @@ class Plan:
         return digest([*parts, *filter(None, more)])
 
     def start_of(self, config: TrialConfig, encoder: str) -> dict[str, str]:
-        """A hash of each part beside the encoder that a trial does not start at random."""
-        parts = self.heads[encoder].identity(config) if encoder in self.heads else {}
-        if any(task.labels.is_vocabulary for task in config.tasks.values()):
-            return parts | {"LM head": self.encoders[encoder].lm_head_fingerprint}
-        return parts
+        return starting_parts(config, self.encoders[encoder], self.heads.get(encoder))
 
     @cached_property
     def shared_phases(self) -> set[str]:
@@ -224,6 +220,11 @@ def make_plan(sweep: Sweep) -> Plan:
 
 def _check_unseen(tasks: dict[str, Task], heads: dict[str, TrainedHeads]) -> None:
     for encoder, own in heads.items():
+        for name in (name for name, e in tasks.items() if e.dev.fingerprint in own.learnt_dev):
+            raise InputError(
+                f"{encoder} was refitted on the dev rows of {name}, so they cannot score it. Give "
+                "the task other dev rows, or use the model from before the refit."
+            )
         trained = (name for stage in own.config.stages for name in stage.tasks)
         for name in (name for name in trained if name in tasks and tasks[name].is_pooled):
             raise InputError(

@@ -33,7 +33,7 @@ def score_model(model_folder: Location, ledger: Ledger, plan: Plan, trial: Trial
     """Whether there was anything new to score."""
     splits = _test_splits(plan, ledger.history.configs[trial.config])
     hashes = {name: split.fingerprint for name, split in splits.items()}
-    facts = {name: _test_facts(plan.tasks[name]) for name in splits}
+    facts = {name: facts_of_test(plan.tasks[name]) for name in splits}
     last = ledger.history.tests.get(trial.config)
     if not splits or (last and (last.trial, last.data, last.facts) == (trial.id, hashes, facts)):
         return False
@@ -48,7 +48,7 @@ def _test_splits(plan: Plan, config: Config) -> dict[str, Split]:
     return {name: task.test for name, task in tasks.items() if task.test}
 
 
-def _test_facts(task: Task) -> SplitFacts:
+def facts_of_test(task: Task) -> SplitFacts:
     assert task.test
     baseline = task.metric.baseline(task.test.targets)
     absent = task.absent_classes(task.test)

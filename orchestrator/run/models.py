@@ -110,9 +110,8 @@ def whole_export_of(folder: RunFolder, trial: Trial) -> "Description | None":
     return None
 
 
-def export_trial(folder: RunFolder, history: History, trial: Trial, target: Location) -> None:
-    from mtmodel.inference.export import export_model
-
+def describe_trial(folder: RunFolder, history: History, trial: Trial) -> "Description":
+    """A kept trial, with the scores that its model's card gives."""
     assert trial.best
     files = folder.trial(trial.id)
     standing = trials_standing(folder, history, trial)
@@ -122,7 +121,15 @@ def export_trial(folder: RunFolder, history: History, trial: Trial, target: Loca
         dev = {task: result.dev(task) for task in trial.best.dev}
         origin = description.origin | {"score": result.score, "dev": dev, "folds": folds}
         description = replace(description, origin=origin)
-    weights, encoder = files.weights_file(trial.best.epoch), description.encoder_id
+    return description
+
+
+def export_trial(folder: RunFolder, history: History, trial: Trial, target: Location) -> None:
+    from mtmodel.inference.export import export_model
+
+    assert trial.best
+    description = describe_trial(folder, history, trial)
+    weights, encoder = folder.trial(trial.id).weights_file(trial.best.epoch), description.encoder_id
     export_model(
         target, weights, description, folder.encoder_files(encoder), folder.base_weights(encoder)
     )

@@ -42,8 +42,12 @@ def save_for_reproducing(folder: RunFolder, plan: Plan, history: History, has_en
         (folder.reproduce / name).write_bytes(task_set.tables[table])
     if not _is_at_hand(task_set, folder):
         _write(folder.task_set, as_yaml(task_set_keys(task_set)))
-    _write(folder.reproduce / _SWEEP, as_yaml(keys))
+    _write(saved_sweep(folder), as_yaml(keys))
     _write(folder.reproduce / _COMMAND, _command(folder, plan))
+
+
+def saved_sweep(folder: RunFolder) -> Location:
+    return folder.reproduce / _SWEEP
 
 
 def commands_to_reproduce(folder: RunFolder, history: History) -> list[str]:
@@ -70,7 +74,7 @@ def _command(folder: RunFolder, plan: Plan) -> str:
         return str(file).removeprefix(f"{folder.root}/")
 
     comments = ["# Run this in the run folder, or in a copy of it."]
-    command = ["mtsweep", "sweep", inside(folder.reproduce / _SWEEP)]
+    command = ["mtsweep", "sweep", inside(saved_sweep(folder))]
     task_set = plan.sweep.task_set
     if not _is_at_hand(task_set, folder) and (data := data_folder(task_set)):
         comments.append("# Give --data-dir the folder that has your copy of the data files.")

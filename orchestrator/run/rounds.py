@@ -30,5 +30,15 @@ def counted_epochs(trials: Sequence[Trial]) -> list[Scored]:
 
 def round_of(trial: Trial, history: History) -> list[Scored]:
     """The epochs that count in this trial's round, whose predictions cover each dev row once."""
+    return counted_epochs(_round_with(trial, history))
+
+
+def chosen_epoch(trial: Trial, history: History) -> int:
+    """The one at which the folds of this trial's round do best together."""
+    epochs = zip(*(each.epochs for each in _round_with(trial, history)), strict=False)
+    return max(epochs, key=lambda own: sum(each.score for each in own))[0].epoch
+
+
+def _round_with(trial: Trial, history: History) -> list[Trial]:
     rounds = rounds_of(history.configs[trial.config], trial.role, history.launch.folds)
-    return counted_epochs(next((own for own in rounds if any(e is trial for e in own)), [trial]))
+    return next((own for own in rounds if any(each is trial for each in own)), [trial])

@@ -13,7 +13,7 @@ from orchestrator.spec.space import Dimension, Range, Space
 from orchestrator.spec.sweep import Sweep
 from orchestrator.spec.task_set import TaskSet
 
-_SPLITS = ("train", "dev", "test")
+SPLITS = ("train", "dev", "test")
 
 
 def sweep_keys(sweep: Sweep) -> dict[str, Any]:
@@ -45,7 +45,7 @@ def data_folder(task_set: TaskSet) -> Path | None:
     if task_set.tables:
         return None
     specs = task_set.specs.values()
-    files = (file for spec in specs for split in _SPLITS for file in getattr(spec, split) or ())
+    files = (file for spec in specs for split in SPLITS for file in getattr(spec, split) or ())
     if not (paths := [path for file in files if (path := _local_path(file, task_set))]):
         return None
     common = Path(os.path.commonpath([path.parent for path in paths]))
@@ -78,7 +78,7 @@ def task_set_keys(task_set: TaskSet) -> dict[str, Any]:
         name: spec.model_dump(exclude_defaults=True)
         | {
             split: [written(file, spec) for file in files]
-            for split in _SPLITS
+            for split in SPLITS
             if (files := getattr(spec, split))
         }
         for name, spec in task_set.specs.items()

@@ -129,3 +129,16 @@ def test_a_released_model_keeps_its_heads_as_an_encoder(root, tmp_path, name):
     file.write_text(json.dumps({"tasks": tasks, "trial": settings | still}))
     OfflineSweep(file, out=str(tmp_path / "run")).train()
     assert distance(saved_weights(tmp_path / "run/best"), saved_weights(best)) < 1e-6
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_released_run_is_refitted(root, tmp_path, name):
+    run, out = root / "finished" / name, tmp_path / "model"
+    plugins = [word for file in plugins_of(name, root) for word in ("--plugin", str(file))]
+    assert main(["refit", str(run), "-o", str(out), *plugins]) == 0
+    rows = mtsweep.load_model(out).description.refit.rows
+    moved = distance(saved_weights(out), saved_weights(run / "best"))
+    if name == "ablation":  # its dev file is its train file, so there is nothing to add
+        assert rows["mood"] == 67 and moved < 2e-3
+    else:
+        assert rows == {"para": 72, "sst": 108, "sts": 54} and moved > 2e-3

@@ -42,7 +42,8 @@ def convert(source: Source, name: str, target: Location, is_int8: bool = False) 
         )
     if not all(map(importlib.util.find_spec, chosen.needs)):
         raise InputError("this needs mtsweep's exports extra: pip install '.[exports]'.")
-    if is_int8 and not (source.dev and source.config.metric):
+    is_refit = source.predictor.description.refit is not None  # no held-out rows are left
+    if is_int8 and not (is_refit or (source.dev and source.config.metric)):
         raise InputError(
             f"--int8 changes the predictions, so it needs dev rows to score {source.task} on. "
             "Name a run folder that has them, or remove --int8."

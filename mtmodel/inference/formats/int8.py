@@ -24,8 +24,10 @@ class Int8Scores:
     int8: float
 
 
-def quantise(source: Source, folder: Path) -> Int8Scores:
-    assert source.dev
+def quantise(source: Source, folder: Path) -> Int8Scores | None:
+    if not source.dev:
+        _quantise_file(folder)
+        return None
     before = _dev_score(source, folder)
     _quantise_file(folder)
     scores = Int8Scores(

@@ -12,6 +12,7 @@ from offline import OfflineSweep
 from mtmodel.common import s3, storage
 from mtmodel.common.errors import InputError
 from mtmodel.common.storage import Location
+from orchestrator.cli import main
 from orchestrator.run import lease
 from orchestrator.run.ledger import Ledger
 from orchestrator.run.records import Broke
@@ -186,6 +187,16 @@ def test_a_sweep_goes_through_errors_with_its_lease(server, run, sweep_file, mon
     sweep.mock(lambda settings, epoch: settings["lr"])
     assert [trial.status for trial in sweep.folder.history().trials.values()] == ["complete"] * 2
     assert (run / "leases").children() == []
+
+
+def test_a_run_on_s3_is_refitted_into_a_folder_there(server, run, sweep_file):
+    OfflineSweep(sweep_file("trial: {epochs: 1, train_tasks: [sst]}"), out=str(run)).train()
+    model = run.parent / "model"
+    for out in (model, "local"):
+        assert main(["refit", str(run), "-o", str(out)]) == 0
+    on_disk = {file.name: file.read_bytes() for file in Location.of("local").children()}
+    assert {file.name: file.read_bytes() for file in model.children()} == on_disk
+    assert on_disk["model.safetensors"] != (run / "best/model.safetensors").read_bytes()
 
 
 @pytest.mark.parametrize("folder", ["leases", "ledger"])
