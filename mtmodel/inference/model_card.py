@@ -73,7 +73,8 @@ Fine-tuned with mtsweep from {markdown_text(origin["encoder"])}: trial {origin["
 
 {notes}\
 The settings, the seed and the epoch were chosen on these dev rows, so new data will score a little
-lower. Texts are cut at {config.max_length} tokens{but}. The licences of the encoder and of the \
+lower{" with the earlier model" * bool(refit)}. \
+Texts are cut at {config.max_length} tokens{but}. The licences of the encoder and of the \
 training
 data apply, and so do their biases.
 
@@ -97,7 +98,7 @@ def _about(refit: Refit) -> str:
     rows = ", ".join(f"{task} {count:,}" for task, count in refit.rows.items())
     return (
         "**This model was refitted on the train and dev rows together. The dev scores are from "
-        f"before the refit:** they are the earlier model's, which had not seen those rows. "
-        f"Anything fitted on dev rows, such as a threshold, is the earlier model's too. Rows "
+        "before the refit:** they are the earlier model's, which had not seen those rows. "
+        "Anything fitted on dev rows, such as a threshold, is the earlier model's too. Rows "
         f"trained on: {markdown_text(rows)}.\n\n"
     )

@@ -12,6 +12,7 @@ from mtmodel.common.hardware import prepare_process
 from mtmodel.common.storage import Location
 from mtmodel.inference.description import Description
 from mtmodel.training.reports import Diverged
+from orchestrator.cli.output import OutputRedirect
 from orchestrator.run.refit import RefitPlan, RefitRequest, plan_refit, train_refit
 from orchestrator.views.terminal.console import make_console
 from orchestrator.views.terminal.display import Display, LivePanel
@@ -26,7 +27,7 @@ def run(options: argparse.Namespace) -> int:
 
 def refit_and_show(request: RefitRequest, panel: LivePanel | None = None) -> Location:
     started, display = time.monotonic(), Display(make_console(sys.stdout))
-    with display.waiting("Reading the data and the encoder"):
+    with OutputRedirect() as quiet, quiet.waiting("Reading the data and the encoder"):
         plan = plan_refit(request)
     lines = list(plan_lines(plan))
     with plan.out.held(plan.id, plan.refitting):

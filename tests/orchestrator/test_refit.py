@@ -86,7 +86,8 @@ def refit(*options, run="run", out="model"):
 
 
 def learnt(weights):
-    return {name: each for name, each in weights.items() if ".thresholds." not in name}
+    """Without what is fitted on dev rows, which is all in float64."""
+    return {name: each for name, each in weights.items() if each.dtype == torch.float32}
 
 
 def refitted(description, out="model"):

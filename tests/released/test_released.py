@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from offline import OfflineSweep
+from safetensors.torch import load_file
 from support import Lab, distance, saved_weights
 
 import mtsweep
@@ -137,7 +138,7 @@ def test_a_released_run_is_refitted(root, tmp_path, name):
     plugins = [word for file in plugins_of(name, root) for word in ("--plugin", str(file))]
     assert main(["refit", str(run), "-o", str(out), *plugins]) == 0
     rows = mtsweep.load_model(out).description.refit.rows
-    moved = distance(saved_weights(out), saved_weights(run / "best"))
+    moved = distance(*(load_file(each / "model.safetensors") for each in (out, run / "best")))
     if name == "ablation":  # its dev file is its train file, so there is nothing to add
         assert rows["mood"] == 67 and moved < 2e-3
     else:
