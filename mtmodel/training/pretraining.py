@@ -3,27 +3,31 @@
 import gc
 
 from mtmodel.common.meter import Meter
-from mtmodel.config.resolved import TrialConfig
 from mtmodel.training.checkpoints import Checkpoints, load_tensors
 from mtmodel.training.loop import Training, TrialInputs
-from mtmodel.training.reports import Diverged, EpochReport
+from mtmodel.training.reports import Diverged, EpochReport, Observer, Unobserved
 
 IN_THE_PHASE = "in the phase of pretrain_tasks, "
 
 
-def start_pretrained(training: Training, inputs: TrialInputs, checkpoints: Checkpoints) -> None:
+def start_pretrained(
+    training: Training,
+    inputs: TrialInputs,
+    checkpoints: Checkpoints,
+    observer: Observer | None = None,
+) -> None:
     """Gives a new trial its phase's encoder and heads. It trains the phase, unless that is done."""
     config, phase, worker = training.config, training.config.pretraining, training.worker
     assert phase
     is_first = worker.rank == 0  # it alone looks, so that all workers go the same way
     if worker.gather(is_first and training.checkpoints.has_progress(0))[0]:
         return
-    done = worker.gather(_epochs_done(phase, checkpoints) if is_first else 0)[0]
+    done = worker.gather(epochs_done(checkpoints, phase.epochs) if is_first else 0)[0]
     if done < phase.epochs:
-        observer = _PhaseObserver(checkpoints, worker.meter, phase.epochs)
-        observer.progress(done)
+        observer = observer or _Metered(worker.meter, phase.epochs, done)
+        keeper = KeepsLast(checkpoints, observer, phase.epochs)
         try:
-            Training(phase, inputs, worker, checkpoints, observer).run(done)
+            Training(phase, inputs, worker, checkpoints, keeper).run(done)
         except Diverged as error:
             raise Diverged(f"{IN_THE_PHASE}{error}") from error
         worker.meter.first_phase = None
@@ -42,28 +46,38 @@ def start_pretrained(training: Training, inputs: TrialInputs, checkpoints: Check
     training.model.load_state_dict(weights, strict=False)
 
 
-def _epochs_done(phase: TrialConfig, checkpoints: Checkpoints) -> int:
+def epochs_done(checkpoints: Checkpoints, last_epoch: int) -> int:
+    """By its files alone, for a training that has no records in a ledger."""
     checkpoints.discard_damaged_files()
     files = checkpoints.own_files()
     whole = (
         epoch
-        for epoch in range(1, phase.epochs + 1)
+        for epoch in range(1, last_epoch + 1)
         if checkpoints.weights_file(epoch) in files
-        and (epoch == phase.epochs or checkpoints.training_file(epoch) in files)
+        and (epoch == last_epoch or checkpoints.training_file(epoch) in files)
     )
     return max(whole, default=0)
 
 
-class _PhaseObserver:
-    """It keeps the last epoch alone."""
-
-    def __init__(self, checkpoints: Checkpoints, meter: Meter, epochs: int) -> None:
-        self._checkpoints, self._meter, self._epochs = checkpoints, meter, epochs
+class _Metered(Unobserved):
+    def __init__(self, meter: Meter, epochs: int, done: int) -> None:
+        self._meter, self._epochs = meter, epochs
+        self.progress(done)
 
     def progress(self, epochs_done: float) -> None:
         self._meter.first_phase = epochs_done / self._epochs
 
+
+class KeepsLast:
+    """Keeps only the latest epoch's checkpoint, and stops the training after `last_epoch`."""
+
+    def __init__(self, checkpoints: Checkpoints, observer: Observer, last_epoch: int) -> None:
+        self._checkpoints, self._observer, self._last_epoch = checkpoints, observer, last_epoch
+
+    def progress(self, epochs_done: float) -> None:
+        self._observer.progress(epochs_done)
+
     def epoch_ended(self, report: EpochReport) -> bool:
         own = self._checkpoints
         own.keep_only([own.weights_file(report.epoch), own.training_file(report.epoch)])
-        return True
+        return self._observer.epoch_ended(report) and report.epoch < self._last_epoch
