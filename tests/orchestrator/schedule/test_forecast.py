@@ -52,7 +52,8 @@ class Started:
         return worker.meter.read(), readings
 
 
-def test_the_time_left_is_that_of_the_tokens_that_will_be_trained_and_scored(sweep_file):
+def test_the_time_left_is_that_of_the_tokens_to_train_and_score(sweep_file, monkeypatch):
+    monkeypatch.setattr("mtmodel.training.costs._SHORT_SECONDS", 0)  # no pass to warm up
     run = Started(sweep_file(THREE))
     assert (run.forecast.now().left, run.forecast.now().seconds_left) == (3, None)
     real, _ = run.real_work()
