@@ -3,13 +3,10 @@
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
-import torch
-
 from mtmodel.common.gpus import choose_device, find_gpus
+from mtmodel.common.hardware import threads
 from mtmodel.config.resolved import TrialConfig
 from mtmodel.distributed import Worker
 from mtmodel.nn.pairs import pair_type
@@ -99,7 +96,7 @@ def seconds_needed(plan: Plan, allocation: Allocation) -> tuple[float, float]:
         inputs, known = plan.trial_inputs[each.encoder], paces[each.encoder]
         key = pace_key(each.config, allocation)
         if key not in known and len(known) < _MOST_TIMED:
-            with _threads(allocation.cpus):
+            with threads(allocation.cpus):
                 known[key] = measure_pace(each.config, inputs, worker)
         pace = known.get(key) or next(iter(known.values()))
         trials.append(trial_seconds(each.config, inputs, pace, allocation))
@@ -107,7 +104,7 @@ def seconds_needed(plan: Plan, allocation: Allocation) -> tuple[float, float]:
         if phase := each.config.pretraining:
             if phase.tasks.keys() - each.config.tasks.keys():  # their tokens may cost far more
                 own = key, *phase.tasks
-                with _threads(allocation.cpus):
+                with threads(allocation.cpus):
                     pace = known[own] = known.get(own) or measure_pace(phase, inputs, worker)
             trials[-1] += trial_seconds(phase, inputs, pace, allocation) / sharers(plan, each)
     needs_train = allocation.needs_train(plan.sweep.execution)
@@ -125,16 +122,6 @@ def sharers(plan: Plan, trial: Resolved) -> float:
     distinct = plan.survey.distinct
     share = sum(each.pretraining_id == trial.pretraining_id for each in distinct) / len(distinct)
     return max(share * plan.configurations, 1)
-
-
-@contextmanager
-def _threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def repays_compiling(plan: Plan, allocation: Allocation) -> bool:

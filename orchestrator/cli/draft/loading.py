@@ -16,7 +16,7 @@ from mtmodel.tasks.spec import TaskSpec
 from mtmodel.tasks.task import Task, load_task, require_usable
 from orchestrator.cli.draft.columns import Profile
 from orchestrator.cli.draft.keys import Draft
-from orchestrator.cli.draft.workload import Workload
+from orchestrator.cli.draft.text_profile import TextProfile
 from orchestrator.spec.document import explain
 from orchestrator.spec.task_set import CHOICE
 
@@ -37,14 +37,14 @@ class Loaded:
     dev_rows: int = 0  # in the dev files
 
     @cached_property
-    def workload(self) -> Workload:
+    def profile(self) -> TextProfile:
         for task in self.tasks:
-            return Workload.of(task.train.texts, len(task.train), len(task.dev))
+            return TextProfile.of(task.train.texts, len(task.train), len(task.dev))
         named = self.specs[0].text_columns if self.specs else []
         texts = [each.cells for each in self.columns if each.name in named]
         rows = len(self.columns[0].cells)
         cut = round(rows * self.specs[0].dev_share) if self.specs and not self.dev_rows else 0
-        return Workload.of(texts or [[]], rows - cut, self.dev_rows or cut)
+        return TextProfile.of(texts or [[]], rows - cut, self.dev_rows or cut)
 
     def is_of_kind(self, kind: str) -> bool:
         return {spec.kind for spec in self.specs} == {kind}

@@ -28,7 +28,7 @@ def ranking_losses(tasks: Mapping[str, Loaded]) -> list[str]:
 def steps_for(tasks: Mapping[str, Loaded], has_corpus: bool) -> dict[str, Arms]:
     """`tasks` are those in the score."""
     has_pairs = any(len(spec.text) == 2 for each in tasks.values() for spec in each.specs)
-    smallest = sorted(tasks, key=lambda name: tasks[name].workload.rows)
+    smallest = sorted(tasks, key=lambda name: tasks[name].profile.rows)
     alone = smallest[:_MOST_ARMS_OF_A_STEP] if len(tasks) > 1 else []
     rankings = ranking_losses(tasks)
     steps: dict[str, Arms] = {

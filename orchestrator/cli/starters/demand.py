@@ -8,7 +8,7 @@ import numpy as np
 
 from mtmodel.config.settings import TrialSettings
 from orchestrator.cli.draft.loading import Loaded
-from orchestrator.cli.draft.workload import Workload
+from orchestrator.cli.draft.text_profile import TextProfile
 
 _LENGTHS = (128, 256, 384, 512)  # nothing is padded, so a shorter limit would save no time
 _WHOLE_SHARE = 0.99  # of each task's rows
@@ -27,19 +27,19 @@ class Demand:
     def __init__(self, tasks: Mapping[str, Loaded], folds: int) -> None:
         self.folds = folds
         self._tasks = {name: own for name, own in tasks.items() if not own.is_auxiliary}
-        self._corpora = [own.workload for own in tasks.values() if own.is_auxiliary]
-        self._split = {name: own.workload.split(folds) for name, own in self._tasks.items()}
+        self._corpora = [own.profile for own in tasks.values() if own.is_auxiliary]
+        self._split = {name: own.profile.split(folds) for name, own in self._tasks.items()}
         self.rows = sum(train for train, _ in self._split.values())
         self.corpus_rows = sum(each.train for each in self._corpora)
         self.corpus_batch = _BATCH * len(self._corpora)
         self.tags = any(own.is_of_kind("tagging") for own in self._tasks.values())
-        workloads = [own.workload for own in tasks.values()]
-        self.foreign_language = next(filter(None, (e.foreign_language for e in workloads)), None)
+        profiles = [own.profile for own in tasks.values()]
+        self.foreign_language = next(filter(None, (e.foreign_language for e in profiles)), None)
 
     @cached_property
     def max_length(self) -> int:
         """Tagging and masked LM cut long texts into windows, and lose nothing."""
-        cut = [own.workload for own in self._tasks.values() if not own.is_of_kind("tagging")]
+        cut = [own.profile for own in self._tasks.values() if not own.is_of_kind("tagging")]
         needed = max((np.quantile(each.tokens, _WHOLE_SHARE) for each in cut), default=0)
         return next((length for length in _LENGTHS if length >= needed), _LENGTHS[-1])
 
@@ -92,8 +92,8 @@ class Demand:
 
     def _length(self, task: Loaded) -> float:
         limit = math.inf if task.is_of_kind("tagging") else self.max_length
-        return _mean_length(task.workload, limit)
+        return _mean_length(task.profile, limit)
 
 
-def _mean_length(workload: Workload, limit: float) -> float:
-    return float(np.minimum(workload.tokens, limit).mean())
+def _mean_length(profile: TextProfile, limit: float) -> float:
+    return float(np.minimum(profile.tokens, limit).mean())

@@ -23,7 +23,6 @@ _FEWEST_TO_PRUNE = 4  # configurations
 _TRIALS_OF_AN_ARM = 10  # about, until it has a verdict
 _HEAD_LR = 1e-3  # a new head learns too slowly at a large encoder's rate
 _RATES = 0.5, 2.5  # times the encoder's own
-_PATIENCE = 2
 
 _SEARCH = """\
 # mtsweep sweep sweep.yaml --out run --dry-run    prints the plan, with its time and disk space
@@ -89,7 +88,7 @@ class Starters:
         small = (name for name, each in scored.items() if any(t.needs_folds for t in each.tasks))
         self._small = next(small, None) if budget else None
         # Beyond this, a fold has enough rows for ASHA, and trials are too long to do without it.
-        rows = sum(each.workload.rows for each in scored.values())
+        rows = sum(each.profile.rows for each in scored.values())
         self._is_tiny = rows < _FEW_FOLDS * FEW_DEV_ROWS
         counts = [_MANY_FOLDS] * self._is_tiny + [_FEW_FOLDS]
         self._possible_folds = self._first_possible(counts if self._small else ())
@@ -143,12 +142,9 @@ class Starters:
             lines += [f"    {step}:\n"]
             lines += [f"      {in_flow(arm)}: {in_flow(keys)}\n" for arm, keys in own.items()]
         rounds = arms.count_configurations(steps) * math.ceil(_TRIALS_OF_AN_ARM / folds)
-        search = _keys({"patience": "null"} if "patience" in self._search_keys() else {})
-        if folds > 1:
-            search += _ABLATION_FOLDS.format(folds=folds)
         return _ABLATION.format(
             trial=self._cheaper(Demand(self._all, folds), rounds),
-            search=search,
+            search=_ABLATION_FOLDS.format(folds=folds) * (folds > 1),
             steps="".join(lines),
         )
 
@@ -206,8 +202,6 @@ class Starters:
             keys["pruner"] = "none   # ASHA needs more configurations to compare"
         elif recipe.demand.tags:
             keys["grace"] = f"{recipe.epochs // 2}   # before that, a tagger may find no span yet"
-        if recipe.epochs > _PATIENCE + 1 and recipe.demand.folds == 1:
-            keys["patience"] = f"{_PATIENCE}   # a trial ends after so many epochs with no gain"
         return keys
 
     def _folds(self) -> str:

@@ -23,17 +23,17 @@ _FOREIGN_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class Workload:
+class TextProfile:
     train: int  # rows
     dev: int
     sample: list[list[str]]  # each row's texts
 
     @staticmethod
-    def of(columns: Sequence[Sequence[str]], train: int, dev: int) -> "Workload":
+    def of(columns: Sequence[Sequence[str]], train: int, dev: int) -> "TextProfile":
         count = len(columns[0])
         rows = random.Random(0).sample(range(count), min(count, _SAMPLED))
         sample = [[column[row][:_MOST_CHARACTERS] for column in columns] for row in rows]
-        return Workload(max(train, 1), dev, sample or [[""]])
+        return TextProfile(max(train, 1), dev, sample or [[""]])
 
     @property
     def rows(self) -> int:
