@@ -11,7 +11,7 @@ from mtmodel.common.storage import Location
 from orchestrator.run.arrow_tables import as_table, effects_table, trials_table
 from orchestrator.run.dev_rows import DevRows
 from orchestrator.run.folder import RunFolder
-from orchestrator.run.predictions import held_out
+from orchestrator.run.predictions import held_out, held_out_probabilities
 from orchestrator.run.ranking import winner_of, winners_test_scores
 from orchestrator.run.rounds import round_of
 from orchestrator.run.standing import baselines_of, dev_sets
@@ -79,7 +79,7 @@ class Run:
         return winners_test_scores(self._history)
 
     def predictions(self, task: str, trial: str | None = None) -> pa.Table:
-        """The dev rows with a trial's predictions at its best epoch.
+        """The dev rows with a trial's predictions and probabilities at its best epoch.
 
         By default the winner's, which under cross-validation are those of a whole round.
         """
@@ -98,4 +98,8 @@ class Run:
         labels = {"label": rows.spelt(rows.targets), "prediction": rows.spelt(found.values)}
         places = {"file": rows.files, "line": rows.lines, "fold": rows.folds}
         given = {name: values for name, values in places.items() if values is not None}
-        return pa.table(given | texts | labels)
+        chances = held_out_probabilities(self._folder, self._history, epochs, task, dev[task])
+        # The last classes may be those that no train row has.
+        columns = zip(rows.classes, () if chances is None else chances.T, strict=False)
+        probabilities = {f"probability.{name}": column for name, column in columns}
+        return pa.table(given | texts | labels | probabilities)

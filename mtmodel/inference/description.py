@@ -42,6 +42,14 @@ class Columns:
 
 
 @dataclass(frozen=True)
+class Calibrated:
+    """For people: what a task's head holds beside its weights."""
+
+    rows: int  # that the calibration was fitted on, or a tagger's words; 0 if there is none
+    thresholds: dict[str, float]
+
+
+@dataclass(frozen=True)
 class Description:
     config: TrialConfig
     encoder: Architecture
@@ -49,6 +57,7 @@ class Description:
     columns: dict[str, Columns]
     origin: dict[str, Any] = field(default_factory=dict)  # for people: the trial and its scores
     standing: Standing = field(default_factory=Standing)  # beside those scores; set on export
+    calibration: dict[str, Calibrated] = field(default_factory=dict)  # by task; set on export
     format_version: int = FORMAT_VERSION
 
     def to_json(self) -> bytes:

@@ -2,7 +2,8 @@
 
 import dataclasses
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from mtmodel.common.storage import Location
 from mtmodel.config.plugins import Plugin
 from mtmodel.config.resolved import TrialConfig
 from mtmodel.config.settings import VARIANTS
-from mtmodel.inference.description import Description
+from mtmodel.inference.description import Calibrated, Description
 from mtmodel.inference.layout import ENCODER_FILE, HEADS_FILE, SETTINGS_FILE
 from mtmodel.inference.model_files import (
     PLUGINS,
@@ -27,6 +28,7 @@ from mtmodel.nn.encoders.pretrained import Weights
 from mtmodel.nn.encoders.tokenizer import load_tokenizer
 from mtmodel.nn.heads import HeadConfig
 from mtmodel.nn.lora import is_adapter, merge_adapters
+from mtmodel.tasks.thresholds import PLAIN
 from mtmodel.training.checkpoints import is_whole, load_tensors, save_tensors
 from mtmodel.training.model import MultiTaskModel
 
@@ -69,11 +71,17 @@ def export_model(
     alpha = description.config.lora_alpha
     merged = dataclasses.replace(description.config, lora_rank=0, lora_alpha=0.0)
     description = dataclasses.replace(description, config=merged)
-    settings, content = folder / SETTINGS_FILE, description.to_json()
-    files = small_files(description, encoder_files)
-    is_same_model = settings.exists() and settings.read_bytes() == content
-    if not (is_same_model and has_whole_weights(folder)):
+    settings, earlier = folder / SETTINGS_FILE, b""
+    with suppress(InputError):  # if it is this model, the trial's weights need not be read
+        known = Description.read(settings).calibration
+        description = dataclasses.replace(description, calibration=known)
+        earlier = settings.read_bytes()
+    is_written = earlier == description.to_json() and has_whole_weights(folder)
+    if not is_written:
         tensors = load_tensors(weights)[0]
+        description = dataclasses.replace(description, calibration=_calibration(merged, tensors))
+    files, is_same_model = small_files(description, encoder_files), earlier == description.to_json()
+    if not is_written:
         encoder = {
             name.removeprefix(_ENCODER): tensors.pop(name)
             for name in list(tensors)
@@ -91,7 +99,23 @@ def export_model(
         save_tensors(tensors, folder / HEADS_FILE)
     write_small_files(folder, files)
     if not is_same_model:
-        settings.write_bytes(content)
+        settings.write_bytes(description.to_json())
+
+
+def _calibration(config: TrialConfig, tensors: Mapping[str, Tensor]) -> dict[str, Calibrated]:
+    """From the saved buffers, as a plug-in's head cannot be built without running its code."""
+    found = {}
+    for at, (name, task) in enumerate(config.tasks.items()):
+        labels, rows = task.labels, int(tensors.get(f"heads.{at}.calibration.rows", 0))
+        thresholds = {}
+        if (fitted := tensors.get(f"heads.{at}.thresholds.values")) is not None:
+            thresholds = labels.by_label(fitted.tolist())
+        elif isinstance(labels.threshold, float) or labels.is_multilabel:
+            count = len(labels.classes) if labels.is_multilabel else 1
+            thresholds = labels.by_label([float(labels.threshold or PLAIN)] * count)
+        if rows or labels.threshold:
+            found[name] = Calibrated(rows, thresholds)
+    return found
 
 
 def has_whole_weights(folder: Location) -> bool:

@@ -71,6 +71,7 @@ lower. Texts are cut at {config.max_length} tokens{but}. The licences of the enc
 training
 data apply, and so do their biases.
 
+{_probabilities(description)}\
 ## Use
 
 ```python
@@ -85,3 +86,22 @@ print(model.predict("{first}", {example}))
 
     {settings}
 """
+
+
+def _probabilities(description: Description) -> str:
+    lines = []
+    for name, own in description.calibration.items():
+        unit = "row" if description.config.tasks[name].pooling else "word"
+        line = f"calibrated on {own.rows:,} dev {unit}{'s' * (own.rows > 1)}."
+        line = line if own.rows else "not calibrated."
+        shown = [f"{label} {value:.4g}" for label, value in own.thresholds.items()]
+        if shown:
+            line += f" A label applies above its threshold: {', '.join(shown[:_MOST_LABELS])}"
+            line += ", and more in settings.json." if shown[_MOST_LABELS:] else "."
+        lines.append(f"- {markdown_text(f'{name}: {line}')}\n")
+    if not lines:
+        return ""
+    return (
+        f"## Probabilities\n\n{''.join(lines)}\nA calibration holds for texts that are like the "
+        "dev rows, and have each label as often.\n\n"
+    )

@@ -14,7 +14,7 @@ from mtmodel.config.resolved import TaskConfig
 from mtmodel.distributed import Worker
 from mtmodel.inference.embedding import Embedder
 from mtmodel.inference.export import load_model
-from mtmodel.tasks.kind import Prediction, Reader
+from mtmodel.tasks.kind import Prediction, Predictions, Reader
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.task import Split
 from mtmodel.tasks.tokens import TokenSplit
@@ -80,19 +80,24 @@ class Predictor:
         embedder = Embedder(self._model, self._tokenizer, self._worker, task)
         return embedder.embed(given, normalize, on_progress or (lambda done, cut: None))
 
+    def thresholds(self, task: str) -> dict[str, float]:
+        """The probability above which each label applies. Empty if the likeliest is chosen."""
+        labels, own = self.config_of(task).labels, self._model.head_of[task].loss.thresholds
+        return {} if own is None else labels.by_label(own.numpy().tolist())
+
     def reader(self, task: str, on_progress: OnProgress | None = None) -> Reader:
         outputs = partial(self._outputs, task, on_progress=on_progress)
         return Reader(self._tokenizer, self._model.head_of[task].loss, outputs)
 
     def score(self, task: str, split: Split) -> float:
         config = self.config_of(task)
-        return KINDS[config.kind].metrics[config.metric](self.decode(task, split), split.targets)
+        values = self.decode(task, split).values
+        return KINDS[config.kind].metrics[config.metric](values, split.targets)
 
-    def decode(self, task: str, split: Split) -> np.ndarray:
-        """The predictions for these rows, in the form of their targets."""
+    def decode(self, task: str, split: Split) -> Predictions:
         kind, loss = KINDS[self.config_of(task).kind], self._model.head_of[task].loss
         tokens = kind.tokenise(split.texts, self._tokenizer, split.targets)
-        return kind.decode(loss, self._outputs(task, tokens), tokens).values
+        return kind.decode(loss, self._outputs(task, tokens), tokens)
 
     def _outputs(
         self, task: str, tokens: TokenSplit, on_progress: OnProgress | None = None

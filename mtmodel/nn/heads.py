@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from mtmodel.common.registry import Registry, VariantValues
+from mtmodel.nn.calibration import Calibration
 from mtmodel.nn.encoders.base import Encoder
 from mtmodel.nn.labels import Labels
 from mtmodel.nn.losses import LOSSES, Loss
@@ -33,6 +34,11 @@ class HeadConfig:
         """With `head_layers: 1`, a similarity is taken between the pooled vectors themselves."""
         return self.head_layers > 1 or not pair_type(self.pair).is_similarity
 
+    @property
+    def is_yes_or_no(self) -> bool:
+        """Whether each label, or the second of two classes, applies to a whole row or does not."""
+        return bool(self.pooling) and (self.labels.is_multilabel or len(self.labels.classes) == 2)
+
 
 class Head(nn.Module):
     is_costly = False  # beside the encoder, for each vector that it gets
@@ -43,7 +49,12 @@ class Head(nn.Module):
         self.pooling: Pooling = pooling(width)
         self.pair: Pair = PAIRS.configured(config.pair, variants)() if config.pair else Pair()
         self.loss: Loss = LOSSES.configured(config.loss, variants)(config.labels.as_learnt())
-        if config.labels.threshold is not None:
+        if self.loss.is_calibrated:
+            self.calibration = self.loss.calibration = Calibration(self.loss.outputs)
+            self.register_load_state_dict_pre_hook(_allow_no_calibration)
+        # Calibration undoes class weights. A threshold then keeps the decisions that they led to.
+        is_moved = self.loss.is_calibrated and config.is_yes_or_no and config.labels.weights
+        if config.labels.threshold is not None or is_moved:
             self.thresholds = self.loss.thresholds = Thresholds(config.labels)
         self.layers = nn.Sequential()
         if config.has_layers:
@@ -70,3 +81,11 @@ class Head(nn.Module):
     def forward(self, pooled: Tensor) -> Tensor:
         outputs = self.pair(pooled, self.layers)
         return self.loss.from_similarity(outputs) if self.pair.is_similarity else outputs
+
+
+def _allow_no_calibration(head: Head, saved: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """Format 1 has none, and its heads give their probabilities as trained."""
+    if f"{prefix}calibration.rows" not in saved:
+        for name, tensor in head.state_dict().items():
+            if name.startswith(("calibration.", "thresholds.")):
+                saved.setdefault(prefix + name, tensor)

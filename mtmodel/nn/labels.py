@@ -35,6 +35,10 @@ class Labels:
         low, high = self.scale.apply(np.array([self.low, self.high])).tolist()
         return replace(self, low=low, high=high)
 
+    def by_label(self, thresholds: list[float]) -> dict[str, float]:
+        """Of two classes, the second has one."""
+        return dict(zip(self.classes[-len(thresholds) :], thresholds, strict=True))
+
     @property
     def is_regression(self) -> bool:
         return not self.classes

@@ -7,12 +7,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from mtmodel.common.registry import Registry
+from mtmodel.nn.calibration import Calibration
 from mtmodel.nn.labels import Labels
 from mtmodel.nn.thresholds import Thresholds
 
 
 class Loss:
     thresholds: Thresholds | None = None  # the head's; they take the place of `predict`
+    calibration: Calibration  # the head's, if `is_calibrated`
+    log_odds_line = 1.0, 0.0  # a single output's log-odds: their slope, and where they are 0
 
     def __init__(self, labels: Labels) -> None:
         self.labels = labels
@@ -26,6 +29,15 @@ class Loss:
     def scales_labels(self) -> bool:
         """Whether a regression's targets are to come on their `scale`, where they have one."""
         return False
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Not if a plug-in reads the outputs in its own way, which scaling them might upset."""
+        own = type(self)
+        return bool(self.labels.classes) and any(
+            (own.predict, own.probabilities) == (known.predict, known.probabilities)
+            for known in (CrossEntropy, BinaryCrossEntropy, SquaredError)
+        )
 
     def validation_error(self) -> str | None:
         """Why this loss does not suit these labels; None if it does."""
@@ -57,8 +69,16 @@ class Loss:
         raise NotImplementedError
 
     def probabilities(self, outputs: Tensor) -> Tensor:
-        """[rows, classes]. It is never asked of a regression."""
+        """[rows, classes], as trained. It is never asked of a regression."""
         raise NotImplementedError
+
+    def calibrated_probabilities(self, outputs: Tensor) -> Tensor:
+        """Those that users get, and that thresholds apply to."""
+        return self.probabilities(self.calibration(outputs) if self.is_calibrated else outputs)
+
+    def outputs_at(self, chances: Tensor) -> Tensor:
+        """The inverse of `probabilities`, from those of each label or of the second class."""
+        return chances.logit()
 
     def from_similarity(self, similarity: Tensor) -> Tensor:
         """The output that stands for a cosine."""
@@ -108,6 +128,9 @@ class CrossEntropy(Loss):
 
     def probabilities(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(dim=1)
+
+    def outputs_at(self, chances: Tensor) -> Tensor:
+        return torch.hstack([1 - chances, chances]).log()
 
     def _expected(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(dim=1)
@@ -176,6 +199,8 @@ class BinaryCrossEntropy(Loss):
 
 @LOSSES.register("mse")
 class SquaredError(Loss):
+    log_odds_line = 4.0, 0.5  # their tangent at a probability of 0.5
+
     @property
     def scales_labels(self) -> bool:
         return True
@@ -190,6 +215,18 @@ class SquaredError(Loss):
 
     def probabilities(self, outputs: Tensor) -> Tensor:
         return torch.hstack([1 - outputs, outputs]).clamp(0, 1)
+
+    def calibrated_probabilities(self, outputs: Tensor) -> Tensor:
+        """Once fitted, the calibration gives a logit, as clipping would claim certainty."""
+        if not self.is_calibrated:
+            return self.probabilities(outputs)
+        is_fitted = self.calibration.rows.to(outputs) > 0
+        return self.probabilities(
+            torch.where(is_fitted, self.calibration(outputs).sigmoid(), outputs)
+        )
+
+    def outputs_at(self, chances: Tensor) -> Tensor:
+        return chances
 
     def from_similarity(self, similarity: Tensor) -> Tensor:
         return self._on_label_scale(self._share_of(similarity))

@@ -1,4 +1,4 @@
-"""For each label, the probability above which it applies."""
+"""For each label, the calibrated probability above which it applies."""
 
 import numpy as np
 import torch
@@ -15,9 +15,9 @@ class Thresholds(nn.Module):
     def __init__(self, labels: Labels) -> None:
         super().__init__()
         count = len(labels.classes) if labels.is_multilabel else 1
-        start = labels.threshold if isinstance(labels.threshold, float) else 0.5
-        values = torch.full((count,), start, dtype=torch.float64)
-        self.register_buffer("values", values, persistent=labels.threshold == "auto")
+        given = labels.threshold if isinstance(labels.threshold, float) else None
+        values = torch.full((count,), given or 0.5, dtype=torch.float64)
+        self.register_buffer("values", values, persistent=given is None)
 
     def numpy(self) -> np.ndarray:
         return self.values.cpu().numpy()

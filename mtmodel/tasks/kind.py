@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 class Predictions:
     values: np.ndarray  # in the form of the kind's targets
     confidence: np.ndarray | None = None  # in the predicted class, in 255ths
+    probabilities: np.ndarray | None = None  # [rows, classes], calibrated
 
 
 @dataclass(frozen=True)
@@ -146,7 +147,7 @@ class Kind:
     def decode_dev(
         self, loss: "Loss", outputs: "Tensor", metric: str, split: TokenSplit, blocks: np.ndarray
     ) -> Predictions:
-        """At an epoch's end, before its weights are saved. A kind may fit its decisions here."""
+        """At an epoch's end, before its weights are saved. It may fit thresholds or calibrate."""
         return self.decode(loss, outputs, split)
 
     def predict(self, given: Sequence[Sequence[Any]], reader: Reader) -> list[Prediction]:
@@ -165,7 +166,7 @@ class Kind:
 
     def probabilities(self, loss: "Loss", outputs: "Tensor") -> list[dict[str, float]]:
         """For each row, by class. They become `predict`'s probability columns."""
-        rows = loss.probabilities(outputs).tolist()
+        rows = loss.calibrated_probabilities(outputs).tolist()
         return [dict(zip(loss.labels.classes, row, strict=True)) for row in rows]
 
     def as_cell(self, label: Any, separator: str | None) -> object:

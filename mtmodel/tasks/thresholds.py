@@ -1,12 +1,13 @@
 """The probability above which a label applies, fitted on the dev rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mtmodel.nn.labels import Threshold
+from mtmodel.tasks.calibration import calibrate
 from mtmodel.tasks.kind import Kind, Predictions
 from mtmodel.tasks.metrics import ratio
 from mtmodel.tasks.tokens import TokenSplit
@@ -33,38 +34,75 @@ class ThresholdedKind(Kind):
     def fit_thresholds(self, metric: str, chances: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def predictions(self, loss: "Loss", outputs: "Tensor", values: np.ndarray) -> Predictions:
+    def predictions(self, values: np.ndarray, probabilities: np.ndarray) -> Predictions:
         raise NotImplementedError
 
     def decode(self, loss: "Loss", outputs: "Tensor", split: TokenSplit) -> Predictions:
+        probabilities = loss.calibrated_probabilities(outputs).numpy()
         if loss.thresholds is None:
-            return self.predictions(loss, outputs, loss.predict(outputs).numpy())
-        return self.predictions(loss, outputs, _chances(loss, outputs) > loss.thresholds.numpy())
+            return self.predictions(loss.predict(outputs).numpy(), probabilities)
+        values = _chances(loss, probabilities) > loss.thresholds.numpy()
+        return self.predictions(values, probabilities)
 
     def decode_dev(
         self, loss: "Loss", outputs: "Tensor", metric: str, split: TokenSplit, blocks: np.ndarray
     ) -> Predictions:
-        """The head gets thresholds fitted on all rows, but no row is decided by its own label.
+        """The head is fitted on all rows, but no row is decided by its own label.
 
-        A row's thresholds come from the other folds of its half. An ablation picks the epoch on
-        one half of the blocks and scores on the other, so the halves must share nothing.
+        Only a threshold that is given as a number lets the calibration sway a decision.
         """
-        if loss.thresholds is None or loss.labels.threshold != "auto":
+        if isinstance(loss.labels.threshold, float):
+            return self._at_given_threshold(loss, outputs, split.targets, blocks)
+        calibrate(loss, outputs, split.targets)
+        if loss.thresholds is None:
             return self.decode(loss, outputs, split)
-        chances, fit = _chances(loss, outputs), partial(self.fit_thresholds, metric)
-        targets = split.targets
+        if loss.labels.threshold == "auto":
+            values, thresholds = self._fitted(loss, outputs, metric, split.targets, blocks)
+        else:
+            values = loss.predict(outputs).numpy()
+            thresholds = np.full_like(loss.thresholds.numpy(), PLAIN)
+        if loss.is_calibrated:
+            turning_points = loss.outputs_at(outputs.new_tensor(thresholds[None]))
+            (thresholds,) = _chances(loss, loss.calibrated_probabilities(turning_points).numpy())
+        loss.thresholds.assign(thresholds)
+        return self.predictions(values, loss.calibrated_probabilities(outputs).numpy())
+
+    def _fitted(
+        self, loss: "Loss", outputs: "Tensor", metric: str, targets: np.ndarray, blocks: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rows' decisions, and the thresholds from all rows, both before calibration."""
+        chances = _chances(loss, loss.probabilities(outputs).numpy())
+        fit, values = partial(self.fit_thresholds, metric), np.zeros(chances.shape, dtype=bool)
         # A label that no train row has is never predicted, whatever the thresholds.
         wanted = (targets[:, : chances.shape[1]] if targets.ndim > 1 else targets[:, None]) == 1
-        loss.thresholds.assign(fit(chances, wanted))
-        values, folds = np.zeros(chances.shape, dtype=bool), blocks % _FOLDS
-        for fold in np.unique(folds):
-            own, others = folds == fold, (folds != fold) & (folds % 2 == fold % 2)
+        for own, others in _folds(blocks):
             values[own] = chances[own] > fit(chances[others], wanted[others])
-        return self.predictions(loss, outputs, values)
+        return values, fit(chances, wanted)
+
+    def _at_given_threshold(
+        self, loss: "Loss", outputs: "Tensor", targets: np.ndarray, blocks: np.ndarray
+    ) -> Predictions:
+        probabilities = np.zeros((len(targets), len(loss.labels.classes)))
+        for own, others in _folds(blocks):
+            calibrate(loss, outputs[others], targets[others])
+            probabilities[own] = loss.calibrated_probabilities(outputs[own]).numpy()
+        calibrate(loss, outputs, targets)
+        values = _chances(loss, probabilities) > loss.labels.threshold
+        return self.predictions(values, probabilities)
 
 
-def _chances(loss: "Loss", outputs: "Tensor") -> np.ndarray:
-    probabilities = loss.probabilities(outputs).numpy()
+def _folds(blocks: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each fold's rows, and those that decide it: the other folds of its half.
+
+    An ablation picks the epoch on one half of the blocks and scores on the other, so the halves
+    must share nothing.
+    """
+    folds = blocks % _FOLDS
+    for fold in np.unique(folds):
+        yield folds == fold, (folds != fold) & (folds % 2 == fold % 2)
+
+
+def _chances(loss: "Loss", probabilities: np.ndarray) -> np.ndarray:
     return probabilities if loss.labels.is_multilabel else probabilities[:, 1:]
 
 

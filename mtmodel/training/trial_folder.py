@@ -14,8 +14,10 @@ from mtmodel.common.storage import Location
 from mtmodel.tasks.kind import Predictions
 
 _CONFIDENCE = ".confidence"  # no task has a dot in its name
+_CERTAIN = 2**16 - 1  # a probability of 1, as it is stored
 _OWN_FILE = re.compile(
-    r"settings\.json|(progress|epoch-\d+(\.training)?)\.safetensors|epoch-\d+\.dev\.npz"
+    r"settings\.json|(progress|epoch-\d+(\.training)?)\.safetensors"
+    r"|epoch-\d+\.(dev|probabilities)\.npz"
 )
 
 
@@ -42,12 +44,30 @@ class TrialFolder:
     def predictions_file(self, epoch: int) -> Location:
         return self.folder / f"epoch-{epoch}.dev.npz"
 
+    def probabilities_file(self, epoch: int) -> Location:
+        """Apart from the predictions, which are far smaller and are kept for more epochs."""
+        return self.folder / f"epoch-{epoch}.probabilities.npz"
+
     def save_predictions(self, epoch: int, predictions: Mapping[str, Predictions]) -> None:
         arrays = {f"{task}.values": each.values for task, each in predictions.items()}
         for task, each in predictions.items():
             if each.confidence is not None:
                 arrays[task + _CONFIDENCE] = each.confidence
         save_arrays(self.predictions_file(epoch), arrays)
+        shares = {
+            f"{task}.probabilities": (_CERTAIN * each.probabilities).round().astype(np.uint16)
+            for task, each in predictions.items()
+            if each.probabilities is not None
+        }
+        if shares:
+            save_arrays(self.probabilities_file(epoch), shares)
+
+    def probabilities(self, epoch: int, task: str) -> np.ndarray | None:
+        """None for a task without classes, and in run folder format 1."""
+        if not self.probabilities_file(epoch).exists():
+            return None
+        shares = load_arrays(self.probabilities_file(epoch)).get(f"{task}.probabilities")
+        return None if shares is None else shares / _CERTAIN
 
     def predictions(self, epoch: int) -> dict[str, Predictions]:
         arrays = load_arrays(self.predictions_file(epoch))

@@ -25,7 +25,8 @@ from orchestrator.cli.model_input import (
 )
 from orchestrator.spec.document import explain
 from orchestrator.stats.evaluation import evaluate
-from orchestrator.views.evaluation import as_json, tables
+from orchestrator.stats.reliability import reliability
+from orchestrator.views.evaluation import as_json, reliability_note, tables
 from orchestrator.views.formats import counted, number
 from orchestrator.views.terminal.console import make_console, say
 from orchestrator.views.terminal.reading_view import reading_notes
@@ -44,18 +45,24 @@ def run(options: argparse.Namespace) -> int:
     for task in tasks:
         split, config = _read(options, model, task), model.config_of(task)
         metric, classes = config.metric, [*config.labels.classes, *split.unseen]
-        values = model.decode(task, split)
+        predictions = model.decode(task, split)
+        values, chances = predictions.values, predictions.probabilities
         result = evaluate(KINDS[config.kind], metric, classes, values, split.targets, split.blocks)
         own, baseline = result.metrics[metric], result.baselines[metric]
         found[task] = {"metric": metric, **asdict(own), "baseline": baseline}
         found[task] |= {"rows": len(split), "skipped": len(split.source.skipped_lines)}
         found[task] |= as_json(result)
+        notes = [*reading_notes(split), *split.kind.scoring_remarks(split.targets)]
+        if chances is not None:
+            reliable = reliability(chances, split.targets)
+            found[task] |= {"calibration": asdict(reliable), "thresholds": model.thresholds(task)}
+            notes.append(reliability_note(reliable))
         if not options.json:
             say(
                 f"{task}: {metric} {number(own.value)} on {counted(len(split), 'row')}, "
                 f"where the best constant guess gets {number(baseline)}"
             )
-            for note in (*reading_notes(split), *split.kind.scoring_remarks(split.targets)):
+            for note in notes:
                 say(f"  {note}")
             for table in tables(result, _MOST_CLASSES).values():
                 say("\n".join(["", table.caption, *table.aligned()]))

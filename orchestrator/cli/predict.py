@@ -9,7 +9,7 @@ from contextlib import closing, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from mtmodel.common.errors import InputError, listed
+from mtmodel.common.errors import InputError, excerpt, listed
 from mtmodel.inference.predictor import Predictor
 from mtmodel.tables.files import address_of
 from mtmodel.tables.grid import PLAIN_TEXT
@@ -143,6 +143,12 @@ class _Task:
         if self._cut:
             limit = self._model.description.config.max_length
             yield f"max_length {limit} cut the text of {counted(self._cut, 'row')}, as in training"
+        thresholds = self._model.thresholds(self.name)
+        if len({*thresholds.values()}) > 1:
+            yield "each label applies above a threshold of its own, which the model's README.md has"
+        elif thresholds:
+            what = excerpt(next(iter(thresholds))) if len(thresholds) == 1 else "a label"
+            yield f"{what} is predicted above a probability of {max(thresholds.values()):.4g}"
 
 
 def _open_source(options: argparse.Namespace, model: Predictor, tasks: list[_Task]) -> InputFile:

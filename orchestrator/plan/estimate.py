@@ -22,7 +22,7 @@ from orchestrator.plan.resources import Allocation
 from orchestrator.plan.sizes import Sizes, sizes_of
 
 _STATE = 3  # in models: the weights and the optimizer's two moments
-_BYTES_OF_A_PREDICTION = 2
+_BYTES_OF_A_PREDICTION = _BYTES_OF_A_PROBABILITY = 2
 _BYTES_OF_A_TRIALS_RECORDS = 20_000
 _BYTES_WRITTEN_IN_A_SECOND = 1e9  # assumed, as a dry run writes nothing
 _CONFIGURATIONS_COUNTED = 20
@@ -65,6 +65,9 @@ def disk_need(plan: Plan, concurrent: int) -> DiskNeed:
     kept += model * (2 + 2 * state) * min(search.keep, plan.trials - 1)  # if trials fail
     rows = sum(len(task.dev) for task in plan.tasks.values()) // search.folds
     predictions = rows * _BYTES_OF_A_PREDICTION * (epochs if search.needs_every_epoch else 1)
+    with_classes = (task for task in plan.tasks.values() if task.kind.layout == "rows")
+    cells = sum(len(task.dev) * len(task.labels.classes) for task in with_classes) // search.folds
+    predictions += cells * _BYTES_OF_A_PROBABILITY * (epochs if search.folds > 1 else 1)
     small = plan.most_trials * (predictions + _BYTES_OF_A_TRIALS_RECORDS)
     small += _feature_bytes(plan)
     seeds = search.looks[-1] + len(plan.sweep.confirm_seeds) + len(plan.sweep.tuning_seeds)

@@ -39,6 +39,19 @@ def held_out(
     return {}
 
 
+def held_out_probabilities(
+    folder: RunFolder, history: History, epochs: Sequence[Scored], task: str, dev: DevSet
+) -> np.ndarray | None:
+    """For the rows that `held_out` gives. None unless each of the epochs has them."""
+    rows, parts = [], []
+    for each in epochs:
+        if (own := folder.trial(each.trial).probabilities(each.epoch, task)) is None:
+            return None
+        rows.append(dev.rows_of_fold(history.trials[each.trial].fold))
+        parts.append(own)
+    return np.concatenate(parts)[np.argsort(np.concatenate(rows))]
+
+
 def mean_score(
     folder: RunFolder, history: History, epochs: Sequence[Scored], dev: Mapping[str, DevSet]
 ) -> np.ndarray | None:

@@ -44,4 +44,5 @@ def _can_keep(folder: RunFolder, trial: Trial) -> bool:
         save_tensors(exported_weights(folder.best, description), weights)
         damaged.remove(weights)
     needed = [weights, *(files.predictions_file(each.epoch) for each in trial.epochs)]
+    needed += [files.probabilities_file(each.epoch) for each in trial.epochs]
     return not set(damaged) & set(needed)

@@ -54,7 +54,7 @@ class Retention:
         progress = files.progress_file
         # A progress file from an earlier epoch is harmless: it is ignored, then overwritten.
         extra = [progress] if trial.status in ("running", "failed") else [files.settings_file]
-        files.keep_only([*weights, *extra, *self._predictions(trial)])
+        files.keep_only([*weights, *extra, *self._results(trial)])
         has_weights = trial.status != "running" and any(file.exists() for file in weights)
         if has_weights or (trial.status == "failed" and progress.exists()):
             self._with_weights[trial.id] = trial
@@ -86,7 +86,7 @@ class Retention:
                 files.settings_file.write_bytes(self._settings_of(trial))
                 self._described.add(trial.id)
             elif trial.id not in kept and trial.id not in failed[-keep:]:
-                files.keep_only(self._predictions(trial))
+                files.keep_only(self._results(trial))
                 del self._with_weights[trial.id]
 
     def _contenders(self, trials: list[Trial]) -> list[Trial]:
@@ -109,6 +109,12 @@ class Retention:
             return [] if trial.role == "tuning" else [files.weights_file(best.epoch)]
         last = len(trial.epochs)
         return [files.weights_file(best.epoch), files.weights_file(last), files.training_file(last)]
+
+    def _results(self, trial: Trial) -> list[Location]:
+        """With the probabilities of each epoch that may count: under folds, the others choose."""
+        best, files = trial.best_until(trial.planned_epochs), self._folder.trial(trial.id)
+        epochs = trial.epochs if self._search.folds > 1 else [best] if best else []
+        return [*self._predictions(trial), *(files.probabilities_file(e.epoch) for e in epochs)]
 
     def _predictions(self, trial: Trial) -> list[Location]:
         best = trial.best_until(trial.planned_epochs)

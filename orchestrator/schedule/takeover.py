@@ -28,7 +28,8 @@ class Takeover:
         needed = [files.predictions_file(each.epoch) for each in epochs]
         if not all(map(is_whole, needed)):
             return False
-        for file in [*needed, *filter(is_whole, [files.weights_file(trial.best.epoch)])]:
+        wanted = [files.probabilities_file(each.epoch) for each in epochs]
+        for file in [*needed, *filter(is_whole, [*wanted, files.weights_file(trial.best.epoch)])]:
             with file.reading() as path:
                 (own.folder / file.name).copy_from(path)
         ledger.append(replace(started, epochs_done=0, taken_from=str(self._source.root)))

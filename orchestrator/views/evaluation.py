@@ -8,6 +8,7 @@ import numpy as np
 from mtmodel.tasks.breakdown import Confusion
 from orchestrator.stats.estimates import Estimate
 from orchestrator.stats.evaluation import Evaluation, Residuals
+from orchestrator.stats.reliability import SURE, Reliability
 from orchestrator.views.formats import number
 from orchestrator.views.text_table import TextTable
 
@@ -45,6 +46,13 @@ def as_json(result: Evaluation) -> dict[str, Any]:
     if result.residuals:
         found["residuals"] = list(map(asdict, result.residuals.bands))
     return found
+
+
+def reliability_note(result: Reliability) -> str:
+    note = f"the calibration error is {result.error:.3f}"
+    if result.right is None:
+        return f"{note}, and no probability is above {SURE}"
+    return f"{note}; probabilities above {SURE}: {result.sure:,}, of which {result.right:.1%} hold"
 
 
 def _metrics(result: Evaluation) -> TextTable:

@@ -81,4 +81,6 @@ def _own_outputs(source: Source, rows: Sequence[Any]) -> np.ndarray:
 
     KINDS[source.config.kind].predict([rows], replace(reader, outputs=record))
     (outputs,) = seen
-    return (outputs if source.labels.is_vocabulary else reader.loss.probabilities(outputs)).numpy()
+    if source.labels.is_vocabulary:
+        return outputs.numpy()
+    return reader.loss.calibrated_probabilities(outputs).numpy()

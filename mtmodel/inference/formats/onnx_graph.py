@@ -11,6 +11,7 @@ from mtmodel.nn.encoders.attention import Attention
 from mtmodel.nn.encoders.minbert import MinBert
 from mtmodel.nn.encoders.packing import Packed, PaddedGroups
 from mtmodel.nn.label_scale import LabelScale
+from mtmodel.nn.losses import SquaredError
 from mtmodel.nn.pooling import BertPooler, Cls, Max, Mean
 from mtmodel.tasks.tokens import Frame
 
@@ -83,7 +84,7 @@ class Graph(nn.Module):
             return (outputs,)
         if self._source.gives_value:  # fp32 may not hold the labels
             return (self.unscale(loss.predict(outputs.double()))[:, None],)
-        probabilities = loss.probabilities(outputs)
+        probabilities = loss.calibrated_probabilities(outputs)
         if loss.thresholds is None:
             prediction = loss.predict(outputs)
         else:
@@ -92,9 +93,11 @@ class Graph(nn.Module):
         return probabilities, (prediction if labels.is_multilabel else prediction[:, None]).long()
 
     def _of_tokens(self, hidden: Tensor, is_real: Tensor) -> tuple[Tensor, ...]:
-        logits = self.head.layers(hidden)
+        outputs, loss = self.head.layers(hidden), self.head.loss
+        has_logits = loss.is_calibrated and not isinstance(loss, SquaredError)
         tokens = (is_real.flatten().long().cumsum(0) - 1).clamp(min=0)
-        found = self.head.loss.probabilities(logits), logits
+        logits = loss.calibration(outputs) if has_logits else outputs
+        found = loss.calibrated_probabilities(outputs), logits
         return tuple(
             each.index_select(0, tokens).view(*is_real.shape, each.shape[1])
             for each in found[: len(self.output_names)]

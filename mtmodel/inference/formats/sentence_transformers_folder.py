@@ -11,10 +11,9 @@ from torch import nn
 from transformers import AutoModel
 
 from mtmodel.inference.formats.format import Format
-from mtmodel.inference.formats.source import Source, linear, with_both_classes
+from mtmodel.inference.formats.source import Source, linear
 from mtmodel.inference.formats.tokenizing import write_tokenizer
 from mtmodel.inference.formats.transformers_folder import with_our_encoder
-from mtmodel.nn.losses import BinaryCrossEntropy, SquaredError
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.tokens import tokenise_texts
 
@@ -85,7 +84,7 @@ class SentenceTransformers(Format):
         loss = source.head.loss
         outputs = loss.from_similarity(cosines[:, None]).double()
         if not source.gives_value:
-            return np.asarray(loss.probabilities(outputs))
+            return np.asarray(loss.calibrated_probabilities(outputs))
         split = tokenise_texts(columns, source.tokenizer)
         return KINDS[source.config.kind].decode(loss, outputs, split).values[:, None]
 
@@ -116,17 +115,15 @@ def _to_predictions(source: Source, layers: Layers) -> Layers:
         return layers
     low, high = loss.labels.low, loss.labels.high  # as learnt
     ends = labels.scale.invert(np.array([low, high])).tolist() if labels.scale else (low, high)
-    if isinstance(loss, SquaredError):  # Hardtanh clips to the range from -1 to 1
+    if source.is_clipped:  # Hardtanh clips to the range from -1 to 1
         half = (high - low) / 2 or 1.0
         clipped = linear(last.weight / half, (last.bias - (low + high) / 2) / half), nn.Hardtanh()
         shares = [(1.0, 0.0), (0.0, 1.0)]
         return [*hidden, clipped, _stretch((-1, 1), [ends] if source.gives_value else shares)]
     if source.gives_value:
         return [*hidden, (last, nn.Sigmoid()), _stretch((0, 1), [ends])]
-    if labels.is_multilabel:
-        return [*hidden, (last, nn.Sigmoid())]
-    last = with_both_classes(last) if isinstance(loss, BinaryCrossEntropy) else last
-    return [*hidden, (last, nn.Softmax(dim=1))]
+    activation = nn.Sigmoid() if labels.is_multilabel else nn.Softmax(dim=1)
+    return [*hidden, (source.as_logits(last), activation)]
 
 
 def _stretch(

@@ -9,6 +9,7 @@ from torch import nn
 from transformers import AutoConfig, PreTrainedConfig
 
 from mtmodel.inference.predictor import Predictor
+from mtmodel.nn.losses import SquaredError
 
 _RATING_RANGE = 5.0
 
@@ -53,11 +54,26 @@ class Source:
 
     @property
     def thresholds(self) -> dict[str, float]:
-        """By label. Of two classes, the second has one."""
-        if self.head.loss.thresholds is None:
-            return {}
-        values = self.head.loss.thresholds.numpy().tolist()
-        return dict(zip(self.labels.classes[-len(values) :], values, strict=True))
+        return self.predictor.thresholds(self.task)
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self.head.loss.is_calibrated and bool(self.head.calibration.rows)
+
+    @property
+    def is_clipped(self) -> bool:
+        """Whether what `predict` gives is the head's output, cut to the labels' range."""
+        return isinstance(self.head.loss, SquaredError) and not self.is_calibrated
+
+    def as_logits(self, last: nn.Linear) -> nn.Linear:
+        """The head's last layer with the calibration folded in, and an output for each class."""
+        weight, bias = last.weight, last.bias
+        if self.is_calibrated:
+            own = self.head.calibration
+            weight, bias = own.scale * weight.double(), own(bias.double())
+        if len(bias) == 1 and len(self.labels.classes) == 2:  # a softmax that is its sigmoid
+            return linear(torch.cat([0 * weight, weight]), torch.cat([0 * bias, bias]))
+        return linear(weight, bias)
 
     def dense_layers(self) -> list[tuple[nn.Linear, nn.Module]]:
         """From the pooled states to the head's outputs, each with the activation after it."""
@@ -78,6 +94,9 @@ class Source:
         origin, names = self.predictor.description.origin, self.labels.classes or [self.task]
         notes = {"task": self.task, "kind": self.config.kind, "trial": origin.get("trial")}
         notes |= {"thresholds": self.thresholds, "scheme": self.labels.scheme}
+        if self.is_calibrated and self.head.pair.is_similarity:  # no layer follows a cosine
+            own = self.head.calibration
+            notes["calibration"] = {"scale": own.scale.item(), "bias": own.bias.item()}
         keys: dict[str, Any] = self.model.architecture.checkpoint_config() | {
             "architectures": None,
             "dtype": "float32",
@@ -93,8 +112,3 @@ def linear(weight: torch.Tensor, bias: torch.Tensor) -> nn.Linear:
     layer = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
     layer.weight, layer.bias = (nn.Parameter(each.detach().float()) for each in (weight, bias))
     return layer
-
-
-def with_both_classes(layer: nn.Linear) -> nn.Linear:
-    """From one logit to two, whose softmax is its sigmoid."""
-    return linear(*(torch.cat([0 * each, each]) for each in (layer.weight, layer.bias)))

@@ -16,10 +16,9 @@ from transformers import (
 )
 
 from mtmodel.inference.formats.format import Format
-from mtmodel.inference.formats.source import Source, with_both_classes
+from mtmodel.inference.formats.source import Source
 from mtmodel.inference.formats.tokenizing import Inputs, read_outputs, write_tokenizer
 from mtmodel.nn.encoders.lm_head import LM_HEAD_NAMES
-from mtmodel.nn.losses import BinaryCrossEntropy, SquaredError
 
 _ROBERTAS = ("roberta", "xlm-roberta", "camembert", "mpnet", "data2vec-text")
 # A family's head on the first token: its dense layer, that one's activation, and its last layer.
@@ -105,15 +104,16 @@ def _head_limitation(source: Source) -> str | None:
 
 
 def _of_outputs(source: Source) -> str | None:
-    labels, loss = source.labels, source.head.loss
+    labels = source.labels
     if labels.is_ranked:
         return None
-    if isinstance(loss, SquaredError):
+    if source.is_clipped:
         return f"`loss: {source.config.loss}`, whose outputs are clipped to the labels' range"
     if source.gives_value and (labels.scale or (labels.low, labels.high) != (0, 1)):
         return f"`loss: {source.config.loss}` on labels from {labels.low:g} to {labels.high:g}"
     if not labels.is_multilabel and (moved := {*source.thresholds.values()} - {_PLAIN_THRESHOLD}):
-        return f"a `threshold` of {moved.pop():.3g}, as `pipeline` takes the likelier class"
+        cause = "" if labels.threshold else " from its `class_weights`"
+        return f"a `threshold` of {moved.pop():.3g}{cause}, as `pipeline` takes the likelier class"
     return None
 
 
@@ -135,9 +135,7 @@ def _head_weights(source: Source, model: PreTrainedModel) -> dict[str, Tensor]:
     if source.labels.is_vocabulary:
         return _lm_head_weights(source, model)
     *hidden, last = (layer for layer, _ in source.dense_layers())
-    is_binary = len(source.labels.classes) == 2 and not source.labels.is_multilabel
-    if is_binary and isinstance(source.head.loss, BinaryCrossEntropy):
-        last = with_both_classes(last)
+    last = source.as_logits(last)
     if source.reads_tokens:
         return last.state_dict(prefix="classifier.")
     dense, _, output = _HEADS[_family(source)]

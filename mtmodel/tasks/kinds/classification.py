@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -28,11 +28,6 @@ from mtmodel.tasks.thresholds import (
     best_threshold,
     resolved_threshold,
 )
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from mtmodel.nn.losses import Loss
 
 _PLAINLY_POSITIVE = ("1", "+1", "true", "yes", "y", "pos", "positive")
 
@@ -119,10 +114,10 @@ class Classification(ThresholdedKind):
 
         return np.array([best_threshold(chances, wanted, gain)])
 
-    def predictions(self, loss: "Loss", outputs: "Tensor", values: np.ndarray) -> Predictions:
+    def predictions(self, values: np.ndarray, probabilities: np.ndarray) -> Predictions:
         values = values.ravel().astype(np.int16)
-        confidence = loss.probabilities(outputs).numpy()[np.arange(len(values)), values]
-        return Predictions(values, (255 * confidence).round().astype(np.uint8))
+        confidence = probabilities[np.arange(len(values)), values]
+        return Predictions(values, (255 * confidence).round().astype(np.uint8), probabilities)
 
     def spell(self, classes: Sequence[str], values: np.ndarray) -> list[Any]:
         return [classes[int(value)] for value in values]

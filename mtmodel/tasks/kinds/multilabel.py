@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -28,11 +28,6 @@ from mtmodel.tasks.thresholds import (
     best_for_whole_rows,
     resolved_threshold,
 )
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from mtmodel.nn.losses import Loss
 
 
 def _widened(found: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -123,8 +118,8 @@ class Multilabel(ThresholdedKind):
             return np.full(chances.shape[1], best_for_whole_rows(chances, wanted))
         return best_for_f1(chances, wanted, is_macro=metric == "macro_f1")
 
-    def predictions(self, loss: "Loss", outputs: "Tensor", values: np.ndarray) -> Predictions:
-        return Predictions(values.astype(np.uint8))
+    def predictions(self, values: np.ndarray, probabilities: np.ndarray) -> Predictions:
+        return Predictions(values.astype(np.uint8), probabilities=probabilities)
 
     def spell(self, classes: Sequence[str], values: np.ndarray) -> list[Any]:
         return [[classes[at] for at in np.flatnonzero(row).tolist()] for row in values]

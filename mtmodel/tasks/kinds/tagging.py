@@ -14,6 +14,7 @@ from mtmodel.tables.cells import LabelCells
 from mtmodel.tables.table import Table
 from mtmodel.tables.words import words_of
 from mtmodel.tasks.breakdown import Breakdown
+from mtmodel.tasks.calibration import calibrate
 from mtmodel.tasks.classes import ClassCounts, class_numbers, find_classes, row_weights
 from mtmodel.tasks.examples import Drawn, Examples, ExampleSettings, Inputs
 from mtmodel.tasks.keys import TaskKeys
@@ -141,10 +142,18 @@ class Tagging(Kind):
         return _Sentences
 
     def decode(self, loss: "Loss", outputs: "Tensor", split: TokenSplit) -> Predictions:
-        numbers, _ = _best(loss, outputs, split.output_counts)
+        numbers = _best(loss, outputs, split.output_counts)
         codes = np.full_like(split.targets, NO_WORD)
         codes[split.targets != NO_WORD] = TagSet.of(loss.labels.classes).codes[numbers]
         return Predictions(codes)
+
+    def decode_dev(
+        self, loss: "Loss", outputs: "Tensor", metric: str, split: TokenSplit, blocks: np.ndarray
+    ) -> Predictions:
+        codes, tags = split.targets[split.targets != NO_WORD], TagSet.of(loss.labels.classes)
+        is_known = np.isin(codes, tags.codes)
+        calibrate(loss, outputs[is_known], tags.numbers(codes[is_known]))
+        return self.decode(loss, outputs, split)
 
     def predict(self, given: Sequence[Sequence[Any]], reader: Reader) -> list[Prediction]:
         """Offsets are those of a raw text, or of a list of words with a space between them."""
@@ -152,10 +161,11 @@ class Tagging(Kind):
         places = [word_places(e) if isinstance(e, str) else _end_to_end(e) for e in given[0]]
         words = [[text[a:b] for a, b in own] for text, own in zip(texts, places, strict=True)]
         split, labels = _tokens(words, reader.tokenizer, np.zeros(len(words))), reader.loss.labels
-        lengths = split.output_counts
-        numbers, chances = _best(reader.loss, reader.outputs(split), lengths)
+        lengths, outputs = split.output_counts, reader.outputs(split)
+        numbers = _best(reader.loss, outputs, lengths)
+        chances = reader.loss.calibrated_probabilities(outputs)[np.arange(len(numbers)), numbers]
         tags, starts = TagSet.of(labels.classes), (lengths.cumsum() - lengths).tolist()
-        spelt, chances = [labels.classes[at] for at in numbers.tolist()], chances.tolist()
+        spelt, sure = [labels.classes[at] for at in numbers.tolist()], chances.tolist()
         found = [
             Tagged(spelt[start : start + len(own)], {}, own, [])
             for start, own in zip(starts, words, strict=True)
@@ -168,7 +178,7 @@ class Tagging(Kind):
         for row, first, last, at in np.column_stack([rows, *vars(spans).values()]).tolist():
             start, end = places[row][first - starts[row]][0], places[row][last - starts[row]][1]
             span = {"label": names[at], "text": texts[row][start:end], "start": start, "end": end}
-            found[row].spans.append(span | {"probability": min(chances[first : last + 1])})
+            found[row].spans.append(span | {"probability": min(sure[first : last + 1])})
         return [*found]
 
     def spell(self, classes: Sequence[str], values: np.ndarray) -> list[Any]:
@@ -221,11 +231,10 @@ def _tokens(
     return WindowedSplit((column,), targets, *Frame.both(tokenizer), is_first)
 
 
-def _best(loss: "Loss", outputs: "Tensor", lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The number of each word's tag, and its probability."""
+def _best(loss: "Loss", outputs: "Tensor", lengths: np.ndarray) -> np.ndarray:
+    """The number of each word's tag. No temperature would change which tags are likeliest."""
     chances, labels = loss.probabilities(outputs).numpy(), loss.labels
-    numbers = best_tags(np.log(chances + 1e-300), lengths, TagSet.of(labels.classes), labels.scheme)
-    return numbers, chances[np.arange(len(numbers)), numbers]
+    return best_tags(np.log(chances + 1e-300), lengths, TagSet.of(labels.classes), labels.scheme)
 
 
 def _end_to_end(words: Sequence[str]) -> list[tuple[int, int]]:

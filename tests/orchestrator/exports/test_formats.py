@@ -75,7 +75,7 @@ def tag_probabilities(model, sentences):
     column, is_first = word_tokens(sentences, reader.tokenizer)
     frames = Frame.both(reader.tokenizer)
     split = WindowedSplit((column,), np.zeros(len(sentences)), *frames, is_first)
-    return reader.outputs(split).softmax(dim=1).numpy()
+    return reader.loss.calibrated_probabilities(reader.outputs(split)).numpy()
 
 
 def source_of(run, model, task):
