@@ -23,6 +23,13 @@ HEADS = {
         {"pooling": "cls", "head_activation": "tanh"} | _DEEP,
     ),
     "squared": ("classification", {"label": "yes"}, {"loss": "mse", "pooling": "cls"}),
+    "clipped": ("classification", {"label": "yes"}, {"loss": "mse", "pooling": "pooler"}),
+    "weighted": (
+        "classification",
+        {"label": "yes", "class_weights": {"1": 4}},
+        {"loss": "ce", "pooling": "pooler"},
+    ),
+    "near": ("classification", {"label": "yes"} | _PAIR, {"pair": "cosine"}),
     "labels": ("multilabel", {"label": "labels"}, {"pooling": "max", "head_width": 5} | _DEEP),
     "flags": ("multilabel", {"label": "labels"}, {"pooling": "pooler"}),
     "price": ("regression", {"label": "price"}, {"loss": "mse"}),

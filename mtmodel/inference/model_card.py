@@ -94,7 +94,7 @@ def _probabilities(description: Description) -> str:
         unit = "row" if description.config.tasks[name].pooling else "word"
         line = f"calibrated on {own.rows:,} dev {unit}{'s' * (own.rows > 1)}."
         line = line if own.rows else "not calibrated."
-        shown = [f"{label} {value:.4g}" for label, value in own.thresholds.items()]
+        shown = [f"{value:.4g} for {label}" for label, value in own.thresholds.items()]
         if shown:
             line += f" A label applies above its threshold: {', '.join(shown[:_MOST_LABELS])}"
             line += ", and more in settings.json." if shown[_MOST_LABELS:] else "."

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from mtmodel.common.errors import InputError
 from mtmodel.nn.heads import Head, HeadConfig
 from mtmodel.nn.labels import Labels
+from mtmodel.tasks import thresholds
 from mtmodel.tasks.kinds import KINDS
 
 TWO = "text,label\na,no\nb,yes\n"
@@ -17,6 +18,12 @@ CASES = [
     *(("multilabel", metric) for metric in ("f1", "macro_f1", "accuracy")),
     *(("classification", metric) for metric in ("f1", "macro_f1", "matthews", "accuracy")),
 ]
+
+
+@pytest.fixture
+def uncalibrated(monkeypatch):
+    """So that thresholds can be read against the outputs as they are given."""
+    monkeypatch.setattr(thresholds, "calibrate", lambda *_: None)
 
 
 class Decider:
@@ -100,7 +107,7 @@ def test_a_row_is_decided_by_no_label_of_its_block_or_of_the_other_half(kind, me
     assert not np.array_equal(after_flipping(even & ~own)[own], before[own])
 
 
-def test_each_label_gets_its_own_threshold_unless_it_is_rare_or_not_learnt():
+def test_each_label_gets_its_own_threshold_unless_it_is_rare_or_not_learnt(uncalibrated):
     decider = Decider("multilabel", "macro_f1", count=6)
     outputs, targets = decider.rows(0, 2000, 6)
     outputs[:, 1] -= 4
@@ -113,7 +120,7 @@ def test_each_label_gets_its_own_threshold_unless_it_is_rare_or_not_learnt():
     assert len(set(shared)) == 1 and shared[0] > 0.2
 
 
-def test_too_few_rows_leave_the_threshold_alone():
+def test_too_few_rows_leave_the_threshold_alone(uncalibrated):
     decider, outputs = Decider("classification", "f1"), torch.linspace(-9, -5, 40)[:, None].double()
     decider.on_dev(outputs, 1.0 * (np.arange(40) >= 38))
     assert decider.loss.thresholds.numpy() == [0.5]
@@ -128,7 +135,7 @@ def test_a_dev_label_that_train_lacks_is_left_out_of_the_fit():
     assert np.array_equal(decider.on_dev(outputs, wider), decider.on_dev(outputs, targets))
 
 
-def test_a_number_is_used_as_it_is_and_confidence_is_in_the_chosen_class():
+def test_a_number_is_used_as_it_is_and_confidence_is_in_the_chosen_class(uncalibrated):
     decider = Decider("classification", "f1", 0.3)
     outputs = torch.tensor([[0.25], [0.4], [0.8]]).double().logit()
     assert decider.on_dev(outputs, np.ones(3)).tolist() == [0, 1, 1]

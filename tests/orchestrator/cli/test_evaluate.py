@@ -1,11 +1,13 @@
 import json
 
+import numpy as np
 import pytest
 from offline import OfflineSweep
 from sklearn import metrics
 
 import mtsweep
 from orchestrator.cli import main
+from orchestrator.stats.reliability import reliability
 
 
 def test_evaluate_breaks_each_task_down_in_text_and_json(sweep_file, task_file, capsys):
@@ -24,7 +26,11 @@ def test_evaluate_breaks_each_task_down_in_text_and_json(sweep_file, task_file, 
     recalls = metrics.recall_score(kept["label"], kept["prediction"], average=None)
     assert [each["recall"]["value"] for each in found["classes"].values()] == pytest.approx(recalls)
     assert sum(each["rows"] for each in found["confusion"]) == found["rows"] == 41
+    chances = np.array([kept[f"probability.{name}"] for name in found["classes"]]).T
+    expected = reliability(chances, np.array(kept["label"], int))
+    assert found["calibration"] == pytest.approx(vars(expected), abs=1e-4)
     text = evaluate("sst")
+    assert f"calibration error is {found['calibration']['error']:.3f}" in text
     assert f"{found['low']:.4f} to {found['high']:.4f}" in text and "Confusion matrix" in text
 
     found = json.loads(evaluate("sts", "--json"))["sts"]
