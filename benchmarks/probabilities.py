@@ -13,7 +13,8 @@ import mtsweep
 from mtmodel.common.hardware import prepare_process
 from orchestrator.stats.reliability import reliability
 
-TRIAL = {"encoder": "google/bert_uncased_L-2_H-128_A-2", "lr": 5e-4, "epochs": 12}
+TRIAL = {"encoder": "google/bert_uncased_L-2_H-128_A-2", "lr": 5e-4}
+PASSES = 12
 ROWS = {"train": slice(800), "dev": slice(800, 1000), "test": slice(1000, 4000)}
 # By option: the columns of the text and the label, and the task's keys.
 TASKS = {
@@ -30,13 +31,16 @@ def measure(name: str, file: Path) -> str:
         _, *cells = csv.reader(lines, delimiter="\t", quoting=quoting)
     rows = [*{row[text]: row[label] for row in cells}.items()]
     random.Random(0).shuffle(rows)
+    copies = PASSES if name == "sst" else 1  # else an epoch before it overfits would be kept
+    trial = TRIAL | {"epochs": PASSES // copies}
     for split, own in ROWS.items():
+        written = rows[own] * (copies if split == "train" else 1)
         with Path(f"{name}-{split}.csv").open("w", newline="") as out:
-            csv.writer(out).writerows([("text", "label"), *rows[own]])
+            csv.writer(out).writerows([("text", "label"), *written])
     files = {split: f"{name}-{split}.csv" for split in ROWS}
     task = keys | files | {"text": "text", "label": "label"}
     Path(f"{name}-tasks.yaml").write_text(json.dumps({name: task}))
-    Path(f"{name}.yaml").write_text(json.dumps({"tasks": f"{name}-tasks.yaml", "trial": TRIAL}))
+    Path(f"{name}.yaml").write_text(json.dumps({"tasks": f"{name}-tasks.yaml", "trial": trial}))
     test = OfflineSweep(f"{name}.yaml", out=name).train().plan.tasks[name].test
     reader = mtsweep.load_model(name).reader(name)
     outputs = reader.outputs(test.kind.tokenise(test.texts, reader.tokenizer, test.targets))
