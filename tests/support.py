@@ -177,7 +177,7 @@ class Lab:
 
 
 def weights_of(training):
-    return {name: tensor.clone() for name, tensor in training.model.state_dict().items()}
+    return {name: tensor.clone() for name, tensor in learnt(training.model.state_dict()).items()}
 
 
 def saved_weights(folder):
@@ -185,7 +185,13 @@ def saved_weights(folder):
     return {name: tensor for file in files for name, tensor in load_file(file).items()}
 
 
+def learnt(weights):
+    """Without the calibration, which is fitted afterwards and would swamp a small difference."""
+    return {name: each for name, each in weights.items() if "calibration." not in name}
+
+
 def distance(first, second):
+    first, second = learnt(first), learnt(second)
     assert first.keys() == second.keys()
     return max((first[name] - second[name]).abs().max().item() for name in first)
 

@@ -53,7 +53,8 @@ class Head(nn.Module):
             self.calibration = self.loss.calibration = Calibration(self.loss.outputs)
             self.register_load_state_dict_pre_hook(_allow_no_calibration)
         # Calibration undoes class weights. A threshold then keeps the decisions that they led to.
-        is_moved = self.loss.is_calibrated and config.is_yes_or_no and config.labels.weights
+        is_weighted = any(weight != 1 for weight in config.labels.weights)
+        is_moved = is_weighted and config.is_yes_or_no and self.loss.is_calibrated
         if config.labels.threshold is not None or is_moved:
             self.thresholds = self.loss.thresholds = Thresholds(config.labels)
         self.layers = nn.Sequential()

@@ -48,10 +48,6 @@ def assert_close(rows, stored, tolerance):
         assert {key: row[key] for key in old} == pytest.approx(old, abs=tolerance)
 
 
-def learnt_weights(folder):
-    return {name: e for name, e in saved_weights(folder).items() if ".calibration." not in name}
-
-
 @pytest.mark.parametrize("name", ["defaults", "pcgrad", "yogi", "sgd", "recipe", "roberta"])
 def test_a_trial_follows_its_stored_curve(root, expected, tmp_path, name):
     curve = expected["curves"][name]
@@ -109,7 +105,7 @@ def test_a_released_run_continues_from_within_an_epoch(root, expected, name):
     assert_close(mtsweep.load_run(out).trials.to_pylist(), expected["runs"][name]["trials"], 1e-3)
     # AdamW blows up the rounding of gradients that are truly zero.
     assert (
-        distance(learnt_weights(out / "best"), saved_weights(root / "finished" / name / "best"))
+        distance(saved_weights(out / "best"), saved_weights(root / "finished" / name / "best"))
         < 2e-3
     )
 
@@ -134,4 +130,4 @@ def test_a_released_model_keeps_its_heads_as_an_encoder(root, tmp_path, name):
     tasks = str(root / "inputs/small.yaml")
     file.write_text(json.dumps({"tasks": tasks, "trial": settings | still}))
     OfflineSweep(file, out=str(tmp_path / "run")).train()
-    assert distance(learnt_weights(tmp_path / "run/best"), saved_weights(best)) < 1e-6
+    assert distance(saved_weights(tmp_path / "run/best"), saved_weights(best)) < 1e-6

@@ -70,7 +70,7 @@ def test_any_encoder_trains_its_adapters_alone_and_equals_its_merged_self(
 ):
     lab = Lab(task_file, write_foreign(tmp_path / family, task_file.parent, family), tmp_path)
     start, model = weights_of(lab.training(LORA)), lab.train(LORA | NO_DROPOUT).model.train()
-    moved = {name for name, each in model.state_dict().items() if not each.equal(start[name])}
+    moved = {name for name, each in start.items() if not each.equal(model.state_dict()[name])}
     used = {name for name in start if is_adapter(name) and "pooler" not in name}
     assert used and {name for name in moved if name.startswith("encoder.")} == used
 

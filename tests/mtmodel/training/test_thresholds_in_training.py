@@ -1,4 +1,4 @@
-"""Fitted thresholds stay with the weights of their epoch, however a trial is run."""
+"""Thresholds and calibration stay with the weights of their epoch, however a trial is run."""
 
 from pathlib import Path
 
@@ -43,7 +43,8 @@ def own_lab(tmp_path_factory, bert):
 
 def thresholds(checkpoints, epoch):
     saved = load_tensors(checkpoints.weights_file(epoch))[0]
-    return torch.cat([saved[f"heads.{number}.thresholds.values"] for number in range(2)])
+    names = "thresholds.values", "calibration.scale", "calibration.bias"
+    return torch.cat([saved[f"heads.{number}.{name}"] for number in range(2) for name in names])
 
 
 @pytest.mark.slow
