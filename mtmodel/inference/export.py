@@ -63,6 +63,7 @@ def export_model(
     description: Description,
     encoder_files: Location,
     base_weights: Location,
+    replaced: Mapping[str, Tensor] | None = None,
 ) -> None:
     """An earlier model in the folder stays whole until the new weights are on disk.
 
@@ -78,7 +79,7 @@ def export_model(
         earlier = settings.read_bytes()
     is_written = earlier == description.to_json() and has_whole_weights(folder)
     if not is_written:
-        tensors = load_tensors(weights)[0]
+        tensors = {**load_tensors(weights)[0], **(replaced or {})}
         description = dataclasses.replace(description, calibration=_calibration(merged, tensors))
     files, is_same_model = small_files(description, encoder_files), earlier == description.to_json()
     if not is_written:
