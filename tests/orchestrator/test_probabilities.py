@@ -66,6 +66,16 @@ def test_a_folds_model_is_calibrated_on_the_rows_that_it_did_not_see(sweep_file)
     assert chances.argmax(axis=0).astype(str).tolist() == every["prediction"]
 
 
+def test_a_refitted_model_has_its_trials_calibration(sweep_file):
+    OfflineSweep(sweep_file("trial: {epochs: 1, train_tasks: [para]}"), WEIGHTED).train()
+    assert main(["refit", "run", "-o", "model"]) == 0
+    before, after = (mtsweep.load_model(each) for each in ("run", "model"))
+    assert after.thresholds("para") == before.thresholds("para") != {"1": 0.5}
+    for name, fitted in before.reader("para").loss.calibration.named_buffers():
+        assert torch.equal(after.reader("para").loss.calibration.get_buffer(name), fitted)
+    assert "para: calibrated on" in Path("model/README.md").read_text()
+
+
 def test_an_ablation_keeps_the_probabilities_of_the_best_epoch_alone(sweep_file):
     study = "search: {seeds: 2}\nablation: {steps: {rate: {none: {lr: 1e-9}}}}"
     file = sweep_file(f"trial: {{epochs: 2, train_tasks: [sst]}}\n{study}")

@@ -152,7 +152,7 @@ class Tagging(Kind):
     ) -> Predictions:
         codes, tags = split.targets[split.targets != NO_WORD], TagSet.of(loss.labels.classes)
         is_known = np.isin(codes, tags.codes)
-        calibrate(loss, outputs[is_known], tags.numbers(codes[is_known]))
+        calibrate(loss, outputs[np.flatnonzero(is_known)], tags.numbers(codes[is_known]))
         return self.decode(loss, outputs, split)
 
     def predict(self, given: Sequence[Sequence[Any]], reader: Reader) -> list[Prediction]:

@@ -8,6 +8,7 @@ import torch
 from matrix import Case, run_alone, run_group
 from offline import OfflineSweep
 from replay import gpu_kernels
+from scipy.special import expit, logit
 from support import NO_DROPOUT, Lab, distance, saved_weights
 
 import mtsweep
@@ -61,8 +62,11 @@ def test_an_exported_model_decides_by_the_thresholds_of_its_own_epoch(sweep_file
         chances = np.array([[*each.probabilities.values()] for each in found])[:, number:]
         wanted = task.dev.targets.reshape(len(found), -1) == 1
         own = saved[f"heads.{number}.thresholds.values"].numpy()
-        assert own == pytest.approx(task.kind.fit_thresholds("f1", chances, wanted), abs=1e-6)
-        values, plain = ((chances > at).squeeze().astype(int) for at in (own, 0.5))
+        scale, bias = (saved[f"heads.{number}.calibration.{e}"].numpy() for e in ("scale", "bias"))
+        as_trained = expit((logit(chances) - bias) / scale)
+        fitted = task.kind.fit_thresholds("f1", as_trained, wanted)
+        assert own == pytest.approx(expit(scale * logit(fitted) + bias), abs=1e-6)
+        values, plain = (e.squeeze().astype(int) for e in (chances > own, as_trained > 0.5))
         assert [each.label for each in found] == task.kind.spell(classes, values)
         score = task.metric(values, task.dev.targets)
         assert score > task.metric(plain, task.dev.targets) + 0.1
