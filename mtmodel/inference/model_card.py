@@ -80,6 +80,7 @@ Texts are cut at {config.max_length} tokens{but}. The licences of the encoder an
 training
 data apply, and so do their biases.
 
+{_probabilities(description)}\
 ## Use
 
 ```python
@@ -96,11 +97,30 @@ print(model.predict("{first}", {example}))
 """
 
 
+def _probabilities(description: Description) -> str:
+    lines = []
+    for name, own in description.calibration.items():
+        unit = "row" if description.config.tasks[name].pooling else "word"
+        line = f"calibrated on {own.rows:,} dev {unit}{'s' * (own.rows > 1)}."
+        line = line if own.rows else "not calibrated."
+        shown = [f"{value:.4g} for {label}" for label, value in own.thresholds.items()]
+        if shown:
+            line += f" A label applies above its threshold: {', '.join(shown[:_MOST_LABELS])}"
+            line += ", and more in settings.json." if shown[_MOST_LABELS:] else "."
+        lines.append(f"- {markdown_text(f'{name}: {line}')}\n")
+    if not lines:
+        return ""
+    return (
+        f"## Probabilities\n\n{''.join(lines)}\nA calibration holds for texts that are like the "
+        "dev rows, and have each label as often.\n\n"
+    )
+
+
 def _about(refit: Refit) -> str:
     rows = ", ".join(f"{task} {count:,}" for task, count in refit.rows.items())
     return (
         "**This model was refitted on the train and dev rows together. The dev scores are from "
         "before the refit:** they are the earlier model's, which had not seen those rows. "
-        "Anything fitted on dev rows, such as a threshold, is the earlier model's too. Rows "
-        f"trained on: {markdown_text(rows)}.\n\n"
+        "Anything fitted on dev rows, such as a calibration or a threshold, is the earlier "
+        f"model's too. Rows trained on: {markdown_text(rows)}.\n\n"
     )
