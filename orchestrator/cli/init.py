@@ -55,14 +55,16 @@ def run(options: argparse.Namespace) -> int:
             for name, task in sample.load(sample.specs).items()
         }
         text, starters = sample.file.read_text(), Starters(loaded, budget)
-        shutil.copytree(shipped.TASK_SETS / "sample", folder / "sample")
     contents = text, starters.search(), starters.ablation()
+    if not options.files:
+        shutil.copytree(shipped.TASK_SETS / "sample", folder / "sample")
     for (name, schema), content in zip(_STARTERS.items(), contents, strict=True):
         files[name] = _SCHEMA_LINE.format(schema) + content
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         (folder / name).write_text(content, encoding="utf-8")
-    lines = starters.summary() + _next_steps(folder, list(loaded), choices)
+    is_cheaper = bool(starters.cheaper_keys())
+    lines = starters.summary() + _next_steps(folder, list(loaded), choices, is_cheaper)
     print(text, *map(escaped, lines), sep="\n")
     return 0
 
@@ -79,12 +81,13 @@ def _budget(time: str, folder: Path) -> Budget | None:
     return Budget(time, Machine.here(folder))
 
 
-def _next_steps(folder: Path, tasks: list[str], choices: list[str]) -> list[str]:
+def _next_steps(folder: Path, tasks: list[str], choices: list[str], is_cheaper: bool) -> list[str]:
     task_file, sweep_file, ablation_file, run_folder, ablation_folder = (
         shlex.quote("./" * str(folder).startswith("-") + str(folder / name))
         for name in (*_STARTERS, "run", "ablation-run")
     )
     undecided = f"Cannot tell {', '.join(choices)}: choose in {task_file}, or no sweep will start."
+    edit = f"put `extends: run` in {ablation_file}" + " and remove its `trial`" * is_cheaper
     return [
         *([undecided] if choices else []),
         "Next:",
@@ -92,6 +95,6 @@ def _next_steps(folder: Path, tasks: list[str], choices: list[str]) -> list[str]
         f"  mtsweep sweep {sweep_file} --out {run_folder}",
         f"  mtsweep predict {run_folder} new.csv -o out.csv"
         + f" --task {tasks[0]}" * (len(tasks) > 1),
-        f"To learn which settings matter (for the winner, put `extends: run` in {ablation_file}):",
+        f"To learn which settings matter (for the winner, {edit}):",
         f"  mtsweep sweep {ablation_file} --out {ablation_folder}",
     ]

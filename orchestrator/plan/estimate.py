@@ -173,13 +173,20 @@ def operations_per_token(plan: Plan, encoder: str) -> float:
 
 def finishing_seconds(plan: Plan) -> float:
     """To stop Ray, and to write best/ and the report. Without the test files."""
-    largest = max(each.size for each in plan.encoders.values())
-    return _SECONDS_TO_FINISH + largest / _BYTES_EXPORTED_IN_A_SECOND
+    return _finishing(max(each.size for each in plan.encoders.values()))
+
+
+def _finishing(encoder_bytes: float) -> float:
+    return _SECONDS_TO_FINISH + encoder_bytes / _BYTES_EXPORTED_IN_A_SECOND
 
 
 def reserved_seconds(plan: Plan) -> float:
     """What `search.time` keeps for those, with room for a slow disk or a busy machine."""
-    return _RESERVE * finishing_seconds(plan)
+    return reserve_for(max(each.size for each in plan.encoders.values()))
+
+
+def reserve_for(encoder_bytes: float) -> float:
+    return _RESERVE * _finishing(encoder_bytes)
 
 
 def seconds_to_test(

@@ -15,7 +15,7 @@ from mtmodel.tasks.folds import PLENTY
 
 _SAMPLED = 1000  # rows
 _IDENTIFIED = 300  # texts
-_MOST_CHARACTERS = 8000  # of a text; no encoder here reads more
+_MOST_CHARACTERS = 8000  # of a text; the rest is taken to be like them
 # On English, RoBERTa's and BERT's counts are within a tenth of this one's.
 _TOKEN = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\p{L}\p{M}]{1,7}|\p{N}{1,3}|\S")
 _ENGLISH = ("en", "pcm", "zxx")  # informal English often passes for Pidgin; zxx is no language
@@ -32,7 +32,7 @@ class TextProfile:
     def of(columns: Sequence[Sequence[str]], train: int, dev: int) -> "TextProfile":
         count = len(columns[0])
         rows = random.Random(0).sample(range(count), min(count, _SAMPLED))
-        sample = [[column[row][:_MOST_CHARACTERS] for column in columns] for row in rows]
+        sample = [[column[row] for column in columns] for row in rows]
         return TextProfile(max(train, 1), dev, sample or [[""]])
 
     @property
@@ -48,7 +48,7 @@ class TextProfile:
     @cached_property
     def tokens(self) -> np.ndarray:
         """Of each sampled row, with the special ones."""
-        return np.array([sum(len(_TOKEN.findall(text)) + 2 for text in row) for row in self.sample])
+        return np.array([sum(_count_tokens(text) + 2 for text in row) for row in self.sample])
 
     @cached_property
     def foreign_language(self) -> str | None:
@@ -60,6 +60,10 @@ class TextProfile:
             return str(others.most_common(1)[0][0])
         name, chance = _identifier().classify(" ".join(texts))
         return name if name not in _ENGLISH and chance > 0.5 else None
+
+
+def _count_tokens(text: str) -> float:
+    return len(_TOKEN.findall(text[:_MOST_CHARACTERS])) * max(len(text) / _MOST_CHARACTERS, 1)
 
 
 @functools.cache

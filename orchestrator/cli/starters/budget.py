@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from orchestrator.cli.starters.demand import Demand
 from orchestrator.cli.starters.encoders import Candidate, candidates
 from orchestrator.cli.starters.machine import Machine
+from orchestrator.plan.estimate import reserve_for
 from orchestrator.plan.resources import Allocation, allocate, worker_memory
 from orchestrator.spec.options import Workers, as_seconds
 
@@ -18,6 +19,7 @@ _MODELS_ON_DISK, _MODELS_ON_DISK_FOR_A_TRIAL = 8, 11
 _SECONDS_OF_A_STEP = {False: 2e-3, True: 5e-4}  # and of each layer in it on a GPU, for any batch
 _THREAD_POWER = 0.7  # so many threads are as fast as this power of their number
 _ACTIVATION_BYTES = 100  # of a token, for each layer and unit of width, in fp32
+_MODELS_OF_ACTIVATIONS = 3  # which `worker_memory` has room for
 _MASKED_SHARE = 0.15
 _FEWEST_STEPS = 10  # in an epoch
 
@@ -34,6 +36,10 @@ class Recipe:
     def steps(self) -> int:
         """Of an epoch."""
         return self.cap or math.ceil(self.demand.rows / self.demand.batch)
+
+    @property
+    def trials(self) -> int:
+        return self.configurations * self.demand.folds * self.demand.seeds
 
     @property
     def examples(self) -> int:
@@ -64,15 +70,24 @@ class Budget:
         for encoder in encoders[encoders.index(recipe.encoder) + 1 :][:1]:
             shortest = _adequate(recipe.demand, encoder, configurations)[-1]
             if self._has_room(shortest):
-                return encoder, self.seconds_of(shortest) / _USED
+                return encoder, self.time_for(shortest)
         return None
+
+    def cheapest(self, demand: Demand, configurations: int) -> Recipe:
+        """Of those whose trials are worth running, whether it fits or not."""
+        return _adequate(demand, _candidates(demand)[0], configurations)[-1]
+
+    def time_for(self, recipe: Recipe) -> float:
+        """The `search.time` that it needs, which stops the trials before its end."""
+        seconds = self.seconds_of(recipe)
+        return max(seconds / _USED, seconds + reserve_for(4 * recipe.encoder.parameters))
 
     def seconds_of(self, recipe: Recipe) -> float:
         """As if no trial were stopped early."""
         demand, encoder, allocation = recipe.demand, recipe.encoder, self._allocation(recipe)
         is_on_gpu = bool(allocation.gpus)
         speed = 1 if is_on_gpu else allocation.cpus**_THREAD_POWER
-        length = min(demand.step_tokens / demand.batch, demand.max_length)
+        length = min(demand.row_tokens, demand.max_length)
         pace = self.machine.pace(encoder.width, round(length))
         fixed = _SECONDS_OF_A_STEP[is_on_gpu] * (1 + encoder.layers * is_on_gpu)
         writing = 4 * encoder.parameters / _BYTES_WRITTEN_IN_A_SECOND
@@ -81,15 +96,16 @@ class Budget:
             work = tokens * layers * pace.training + encoder.parameters * pace.update
             return fixed + work / speed
 
-        epoch = recipe.steps * step(demand.step_tokens, encoder.layers)
+        epoch = recipe.steps * step(demand.step_tokens(recipe.steps), encoder.layers)
         epoch += demand.dev_tokens * encoder.layers * pace.scoring / speed + 3 * writing
-        rounds = math.ceil(recipe.configurations * demand.folds / allocation.concurrent)
+        rounds = math.ceil(recipe.trials / allocation.concurrent)
         seconds = rounds * (recipe.epochs * epoch + 3 * writing)
         if demand.corpus_rows:
             steps = demand.corpus_rows / demand.corpus_batch
             steps = min(steps, recipe.steps * recipe.epochs)
             head = _MASKED_SHARE * encoder.words / (12 * encoder.width)  # in layers
-            seconds += demand.folds * steps * step(demand.corpus_step_tokens, encoder.layers + head)
+            phases = max(demand.folds, demand.folds * demand.seeds / allocation.concurrent)
+            seconds += phases * steps * step(demand.corpus_step_tokens, encoder.layers + head)
         return _SECONDS_OUTSIDE_TRIALS + _MODELS_WRITTEN_ONCE * writing + seconds
 
     def _fit(self, demand: Demand, configurations: range) -> Recipe:
@@ -105,26 +121,27 @@ class Budget:
         return next(filter(self._fits, more), best)
 
     def _fits(self, recipe: Recipe) -> bool:
-        return self._has_room(recipe) and self.seconds_of(recipe) <= _USED * self.seconds
+        return self._has_room(recipe) and self.time_for(recipe) <= self.seconds
 
     def _has_room(self, recipe: Recipe) -> bool:
         encoder, machine = recipe.encoder, self.machine
         if self._is_smallest(recipe):
             return True
         model = 4 * encoder.parameters
-        tokens = 2 * recipe.demand.step_tokens  # of a step with long texts
+        tokens = 2 * recipe.demand.most_step_tokens  # of a step with long texts
         activations = _ACTIVATION_BYTES * tokens * encoder.layers * encoder.width
-        running = _MODELS_ON_DISK_FOR_A_TRIAL * self._allocation(recipe).concurrent
+        concurrent = self._allocation(recipe).concurrent
+        running = _MODELS_ON_DISK_FOR_A_TRIAL * concurrent
+        more = 0 if machine.gpu_memory else max(activations - _MODELS_OF_ACTIVATIONS * model, 0)
         return (
-            worker_memory(model, model) + activations * (not machine.gpu_memory)
-            <= machine.node.memory
+            concurrent * (worker_memory(model, model) + more) <= machine.node.memory
             and 6 * model + activations <= (machine.gpu_memory or math.inf)
             and model * (_MODELS_ON_DISK + running) <= machine.disk
         )
 
     def _allocation(self, recipe: Recipe) -> Allocation:
-        model, trials = 4 * recipe.encoder.parameters, recipe.configurations * recipe.demand.folds
-        return allocate(Workers(), [self.machine.node], trials, worker_memory(model, model))
+        model = 4 * recipe.encoder.parameters
+        return allocate(Workers(), [self.machine.node], recipe.trials, worker_memory(model, model))
 
     @staticmethod
     def _is_smallest(recipe: Recipe) -> bool:

@@ -65,8 +65,8 @@ ablation:
   steps:   # an arm that the base equals already trains nothing
 {steps}"""
 _CHEAPER = """
-# An ablation has more trials than the search, so these are cheaper, to fit the same time. For
-# verdicts on the search's own settings, or on its winner, remove this `trial`. That
+# An ablation has more trials than the search, so these are cheaper. They beat what `extends` gives:
+# for verdicts on the search's own settings, or on its winner, remove this `trial`. That
 # needs a `search.time` of about {time}.
 trial:
 {trial}"""
@@ -82,6 +82,7 @@ class Starters:
         self._all, self._budget = tasks, budget
         self._corpora = [name for name, each in tasks.items() if each.is_auxiliary]
         self._tasks = scored = {name: own for name, own in tasks.items() if not own.is_auxiliary}
+        self._steps = arms.steps_for(scored, bool(self._corpora))
         self._take_folds = functools.cache(
             lambda count: all(each.takes_folds(count) for each in tasks.values())
         )
@@ -122,7 +123,7 @@ class Starters:
         recipe, lr = self.recipe, self.recipe.encoder.lr
         low, high = (_rate(lr * times) for times in _RATES)
         space = ["pooling: [cls, mean]"] * arms.pools(self._tasks)
-        space += [f"lr: {{low: {low}, high: {high}, log: true}}"]
+        space += [f"lr: {{low: {low}, high: {high}, log: true}}   # change it with the encoder"]
         losses = in_flow([*arms.RANKING_LOSSES])
         space += [f"{key}: {losses}" for key in arms.ranking_losses(self._tasks)]
         return _SEARCH.format(
@@ -134,31 +135,50 @@ class Starters:
         )
 
     def ablation(self) -> str:
-        """Folds cost an ablation few more trials, so they are on wherever they add dev rows."""
-        add_rows = any(len(t.dev) < PLENTY for each in self._tasks.values() for t in each.tasks)
-        folds = self._first_possible([_MANY_FOLDS, _FEW_FOLDS] if add_rows else ())
-        steps, lines = arms.steps_for(self._tasks, bool(self._corpora)), []
-        for step, own in steps.items():
+        lines, folds = [], self._as_searched.demand.folds
+        for step, own in self._steps.items():
             lines += [f"    {step}:\n"]
             lines += [f"      {in_flow(arm)}: {in_flow(keys)}\n" for arm, keys in own.items()]
-        rounds = arms.count_configurations(steps) * math.ceil(_TRIALS_OF_AN_ARM / folds)
+        trial = time = ""
+        if budget := self._budget:
+            needed = budget.time_for(self._ablated)
+            remark = f"   # it needs about {_rounded(needed)}: raise this, or run it again"
+            time = _keys({"time": budget.time + remark * (needed > budget.seconds)})
+            if cheaper := self.cheaper_keys():
+                whole = _rounded(budget.time_for(self._as_searched))
+                trial = _CHEAPER.format(time=whole, trial=_keys(cheaper))
         return _ABLATION.format(
-            trial=self._cheaper(Demand(self._all, folds), rounds),
-            search=_ABLATION_FOLDS.format(folds=folds) * (folds > 1),
+            trial=trial,
+            search=time + _ABLATION_FOLDS.format(folds=folds) * (folds > 1),
             steps="".join(lines),
         )
 
-    def _cheaper(self, demand: Demand, rounds: int) -> str:
-        if not (budget := self._budget):
-            return ""
-        seconds = budget.seconds_of(replace(self.recipe, demand=demand, configurations=rounds))
-        if seconds <= budget.seconds:
-            return ""
-        own = self._trial(budget.fit([demand], range(rounds, rounds + 1)))
-        base = self._trial(self.recipe)
-        # The rate goes with the encoder, whichever the search's winner had.
-        changed = {key: value for key, value in own.items() if value != base[key] or key == "lr"}
-        return _CHEAPER.format(time=_rounded(seconds), trial=_keys(changed)) * (own != base)
+    def cheaper_keys(self) -> dict[str, Any]:
+        """The ablation's own trial keys. Another encoder brings its rate."""
+        if self._ablated is self._as_searched:
+            return {}
+        own, base = self._trial(self._ablated), self._trial(self.recipe)
+        return {key: value for key, value in own.items() if value != base[key]}
+
+    @functools.cached_property
+    def _as_searched(self) -> Recipe:
+        """The ablation with the search's trials. Folds cost it few more, so it takes any it can."""
+        add_rows = any(len(t.dev) < PLENTY for each in self._tasks.values() for t in each.tasks)
+        folds = self._first_possible([_MANY_FOLDS, _FEW_FOLDS] if add_rows else ())
+        demand = Demand(self._all, folds, seeds=math.ceil(_TRIALS_OF_AN_ARM / folds))
+        count = arms.count_configurations(self._steps)
+        return replace(self.recipe, demand=demand, configurations=count)
+
+    @functools.cached_property
+    def _ablated(self) -> Recipe:
+        """It overruns rather than give verdicts on a model that has hardly been trained."""
+        budget, whole = self._budget, self._as_searched
+        if not budget or budget.time_for(whole) <= budget.seconds:
+            return whole
+        count = whole.configurations
+        own = budget.fit([whole.demand], range(count, count + 1))
+        own = budget.cheapest(whole.demand, count) if own.is_cut_short else own
+        return min(whole, own, key=budget.seconds_of)
 
     def _trial(self, recipe: Recipe) -> dict[str, Any]:
         encoder = recipe.encoder
@@ -183,10 +203,10 @@ class Starters:
         return keys
 
     def _shares(self, demand: Demand) -> str:
-        sizes = demand.batch_sizes
-        if len({*sizes.values()}) == 1:
-            return _keys({"batch_size": max(sizes.values())})
-        return "  per_task:   # a larger task has more of each step\n" + "".join(
+        if size := demand.common_batch_size:
+            return _keys({"batch_size": size})
+        sizes, remark = demand.batch_sizes, "a larger task has more of each step"
+        return f"  per_task:   # {remark}. These beat a `batch_size` above\n" + "".join(
             f"    {in_flow(name)}: {in_flow({'batch_size': sizes[name], 'weight': weight})}\n"
             for name, weight in demand.weights.items()
         )

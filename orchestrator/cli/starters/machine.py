@@ -12,6 +12,7 @@ import numpy as np
 import psutil
 import torch
 
+from mtmodel.common.errors import InputError
 from mtmodel.common.gpus import choose_device
 from mtmodel.common.hardware import best_precision, repeatable_kernels, threads
 from mtmodel.common.transfer import to_device
@@ -48,7 +49,13 @@ class Machine:
         existing = next(each for each in (folder, *folder.resolve().parents) if each.exists())
 
         def pace(width: int, length: int) -> LayerPace:
-            return _time_layer(device, width, 2 ** round(math.log2(max(length, 16))))
+            try:
+                return _time_layer(device, width, 2 ** round(math.log2(max(length, 16))))
+            except (torch.OutOfMemoryError, torch.AcceleratorError) as error:
+                raise InputError(
+                    "the GPU cannot be timed, as it is full or busy. Free it, or name another in "
+                    "CUDA_VISIBLE_DEVICES; if that is empty, the starters are for the CPU."
+                ) from error
 
         return Machine(node, memory, shutil.disk_usage(existing).free, pace)
 
@@ -88,18 +95,20 @@ def _time_layer(device: torch.device, width: int, length: int) -> LayerPace:
 
     with threads(1), repeatable_kernels(device):
         train()
-        updating, training = _seconds(update, is_on_gpu), _seconds(train, is_on_gpu)
+        updating, training = _seconds(update, device), _seconds(train, device)
         encoder.eval()
-        scoring = _seconds(torch.no_grad()(forward), is_on_gpu)
+        scoring = _seconds(torch.no_grad()(forward), device)
     parameters = sum(each.numel() for each in encoder.parameters())
     return LayerPace(training / tokens, scoring / tokens, updating / parameters)
 
 
-def _seconds(work: Callable[[], object], is_on_gpu: bool) -> float:
+def _seconds(work: Callable[[], object], device: torch.device) -> float:
+    is_on_gpu = device.type == "cuda"
+
     def now() -> float:
         if not is_on_gpu:
             return time.thread_time()  # whatever else runs at the moment
-        torch.cuda.synchronize()
+        torch.cuda.synchronize(device)
         return time.perf_counter()
 
     turns = []

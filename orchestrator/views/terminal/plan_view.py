@@ -236,6 +236,10 @@ def _notes(plan: Plan) -> Iterator[str]:
         if name not in plan.formula.terms:
             yield f"{name} is not in the score."
     yield from passed_over(sweep, plan.tasks)
+    trained, searched = sweep.tasks_of(sweep.trial), (e.key for e in sweep.space.everywhere())
+    for key in dict.fromkeys([*sweep.trial, *searched]):
+        if all(f"per_task.{name}.{key}" in sweep.trial for name in trained):
+            yield f"{key} does not reach {', '.join(trained)}: set per_task.NAME.{key} instead."
     yield from (
         f"Skipped, as these settings do not combine: {reason}"
         for reason in survey.impossible[:_MOST_LISTED]

@@ -7,18 +7,24 @@ from pathlib import Path
 import jsonschema
 import numpy as np
 import pytest
+import torch
 from every_kind import answers, conll, filler, sentence, write_masked_lm
 from offline import OfflineSweep
 from ruamel.yaml import YAML
 
+from mtmodel.training.loop import batch_sampler_of
 from orchestrator.cli import main
 from orchestrator.cli.starters.encoders import ENGLISH, MULTILINGUAL
 from orchestrator.cli.starters.machine import LayerPace, Machine
+from orchestrator.plan.estimate import reserve_for
 from orchestrator.plan.plan import make_plan
 from orchestrator.plan.resources import Node
+from orchestrator.spec.options import as_seconds
 from orchestrator.spec.sweep import load_sweep
+from orchestrator.views.terminal.plan_view import _notes
 
 STARTERS = ("sweep.yaml", "ablation.yaml")
+REAL_MACHINE = Machine.here
 
 
 def machine(flops=2.5e11, gpu_memory=0, memory=32e9, disk=1e12):
@@ -197,10 +203,10 @@ def rung(sweep):
 
 def test_more_time_buys_a_larger_encoder_with_its_own_rates():
     file = write_texts("a.csv", [REVIEW], 8000)
-    found = [drafted(time, file, "--time", time)[0] for time in ("2m", "6m", "15m", "30m", "3h")]
+    found = [drafted(time, file, "--time", time)[0] for time in ("2m", "6m", "12m", "30m", "3h")]
     assert [*map(rung, found)] == [0, 1, 2, 3, 4]
     assert [each.trial["lr"] for each in found] == [each.lr for each in ENGLISH]
-    assert [each.search.time for each in found] == [120, 360, 900, 1800, 10800]
+    assert [each.search.time for each in found] == [120, 360, 720, 1800, 10800]
 
 
 def test_the_time_that_is_named_for_the_next_encoder_brings_it(capsys):
@@ -224,7 +230,7 @@ def test_the_hardware_decides_too(here):
     gpu = {"flops": 2e14, "gpu_memory": 80e9}
     for number, keys in enumerate([{}, gpu, gpu | {"gpu_memory": 6e9}, gpu | {"disk": 7e9}]):
         here(**keys)
-        found.append(rung(drafted(f"on-{number}", file, "--time", "15m")[0]))
+        found.append(rung(drafted(f"on-{number}", file, "--time", "12m")[0]))
     assert found == [2, 4, 3, 2]
 
 
@@ -285,6 +291,76 @@ def test_a_file_too_large_to_load_is_sized_by_its_cells(monkeypatch):
     loaded, _ = drafted("loaded", file)
     monkeypatch.setattr("orchestrator.cli.draft.loading._MOST_ROWS_LOADED", 100)
     assert drafted("unloaded", file)[0].trial == loaded.trial
+
+
+def test_a_corpus_of_long_documents_gets_no_more_steps_than_a_trial(plans, tmp_path):
+    Path("corpus.txt").write_text("".join(f"{REVIEW} {n}. " * 100 + "\n" for n in range(120)))
+    files = "corpus.txt", write_texts("a.csv", [REVIEW], 100)
+    config = plans(*files, encoder=write_masked_lm(tmp_path / "lm"))[0].survey.distinct[0].config
+    first, rest = (len(batch_sampler_of(e).steps(range(1, e.epochs + 1))) for e in config.stages)
+    assert first <= 1.5 * rest and config.pretraining.steps_per_epoch
+
+
+def test_a_ranking_whose_rows_nearly_all_begin_a_list_gets_a_smaller_encoder():
+    found = []
+    for name, grade in (("one", lambda n: int(n == 0)), ("graded", lambda n: min(n, 4))):
+        rows = (
+            f"which kettle is number {query},{REVIEW} {query} {n},{grade(n)}\n"
+            for query in range(300)
+            for n in range(10)
+        )
+        Path(f"{name}.csv").write_text("query,passage,relevance\n" + "".join(rows))
+        search, _ = drafted(name, f"{name}.csv")
+        assert search.task_set.specs[name].kind == "ranking"
+        found.append(rung(search))
+    assert found[0] > found[1]
+
+
+def test_the_trials_end_before_the_time_that_a_sweep_keeps_for_its_outputs(here, capsys):
+    here(flops=2e14, gpu_memory=80e9)
+    file = write_texts("a.csv", [REVIEW], 7000)
+    search, _ = drafted("new", file, "--time", "150s")
+    planned = re.search(r"in about (\w+)\.", capsys.readouterr().out)[1]
+    assert as_seconds(planned) + reserve_for(4 * ENGLISH[rung(search)].parameters) <= 150
+
+
+def test_the_trials_that_run_together_have_room_for_long_texts(here):
+    here(memory=40e9)
+    file = write_texts("a.csv", [f"{REVIEW} " * 40], 100)
+    search, _ = drafted("new", file, "--time", "30d")
+    assert rung(search) == 3
+    here(memory=30e9)  # enough for one of them
+    assert rung(drafted("less", file, "--time", "30d")[0]) == 2
+
+
+def test_an_ablation_overruns_rather_than_judge_an_untrained_model(here, capsys):
+    here(disk=1e9)  # so that the search has the smallest encoder too
+    search, ablation = drafted("new", write_texts("a.csv", [GERMAN], 3000), "--time", "10m")
+    assert "steps_per_epoch" not in ablation.trial and ablation.trial["epochs"] == 2
+    assert search.trial["epochs"] > 2 and "remove its `trial`" in capsys.readouterr().out
+    own = YAML(typ="safe", pure=True).load(file := Path("new/ablation.yaml"))
+    assert "it needs about" in file.read_text()
+    # Under `extends: run`, the time stays, and so does the winner's rate on the same encoder.
+    assert own["search"]["time"] == "10m" and "lr" not in own["trial"]
+
+
+def test_a_batch_size_that_reaches_no_task_is_named(bert, capsys):
+    files = write_texts("large.csv", [REVIEW], 200), write_texts("small.csv", [REVIEW], 50)
+    drafted(".", *files)
+    keys = f"trial.encoder={bert}", "trial.lr=1e-3"
+    for more, count in (((), 0), (("trial.batch_size=8",), 1)):
+        notes = _notes(make_plan(load_sweep("sweep.yaml", [*keys, *more])))
+        assert sum("batch_size does not reach large, small" in each for each in notes) == count
+
+
+def test_a_full_gpu_is_refused_before_anything_is_written(monkeypatch, capsys):
+    def overflow(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(Machine, "here", REAL_MACHINE)
+    monkeypatch.setattr("orchestrator.cli.starters.machine._time_layer", overflow)
+    assert main(["init", "new", "--time", "5m"]) == 2
+    assert "CUDA_VISIBLE_DEVICES" in capsys.readouterr().err and not Path("new").exists()
 
 
 @pytest.mark.parametrize(("time", "remedy"), [("30", "with its unit"), ("5s", "at least 1m")])
