@@ -36,5 +36,8 @@ def on_more_rows(trained: TrialConfig, before: TrialConfig, after: TrialConfig) 
 
 
 def _labels(trained: Labels, before: Labels, after: Labels) -> Labels:
+    if trained.threshold is None and after.weights == (1, 1):
+        # With even weights its head would lose the threshold that its calibration counts on.
+        after = replace(after, weights=trained.weights)
     same = (key for key in _FROM_THE_ROWS if getattr(trained, key) == getattr(before, key))
     return replace(trained, **{key: getattr(after, key) for key in same})

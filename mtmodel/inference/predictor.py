@@ -17,6 +17,7 @@ from mtmodel.inference.export import load_model
 from mtmodel.tasks.kind import Prediction, Predictions, Reader
 from mtmodel.tasks.kinds import KINDS
 from mtmodel.tasks.task import Split
+from mtmodel.tasks.thresholds import PLAIN
 from mtmodel.tasks.tokens import TokenSplit
 from mtmodel.training.model import MultiTaskModel
 from mtmodel.training.scoring import outputs_of
@@ -82,8 +83,11 @@ class Predictor:
 
     def thresholds(self, task: str) -> dict[str, float]:
         """The probability above which each label applies. Empty if the likeliest is chosen."""
-        labels, own = self.config_of(task).labels, self._model.head_of[task].loss.thresholds
-        return {} if own is None else labels.by_label(own.numpy().tolist())
+        labels, loss = self.config_of(task).labels, self._model.head_of[task].loss
+        if loss.thresholds is not None:
+            return labels.by_label(loss.thresholds.numpy().tolist())
+        is_plain = labels.is_multilabel and loss.is_calibrated  # not a plug-in's own decision
+        return dict.fromkeys(labels.classes, PLAIN) if is_plain else {}
 
     def reader(self, task: str, on_progress: OnProgress | None = None) -> Reader:
         outputs = partial(self._outputs, task, on_progress=on_progress)

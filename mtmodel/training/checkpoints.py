@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
@@ -23,7 +24,7 @@ from mtmodel.distributed.engine import OptimizerState
 from mtmodel.nn.encoders.architecture import Architecture
 from mtmodel.nn.encoders.huggingface import INNER
 from mtmodel.training.reports import EpochTotals
-from mtmodel.training.trial_folder import TrialFolder, load_arrays
+from mtmodel.training.trial_folder import FITTED, TrialFolder, load_arrays
 
 _MODEL, _OPTIMIZER = "model.", "optimizer/"
 
@@ -53,6 +54,11 @@ class State:
             else:
                 state.weights[name] = tensor
         return state
+
+    def fitted(self) -> dict[str, np.ndarray]:
+        """What the dev rows gave the heads. The state must be on the host."""
+        named = ((name.removeprefix(_MODEL), each) for name, each in self.weights.items())
+        return {name: each.numpy() for name, each in named if FITTED.fullmatch(name)}
 
     def named_for(self, architecture: Architecture) -> "State":
         """Run folder format 1 has RoBERTa and its kin under the names of transformers' modules."""

@@ -195,7 +195,8 @@ class Training:
         self._epoch_end.wait()
 
         def finish(state: State) -> bool:
-            self.checkpoints.save_predictions(totals.epoch, predictions)
+            fitted = state.fitted() if self.config.folds > 1 else None
+            self.checkpoints.save_predictions(totals.epoch, predictions, fitted)
             self.checkpoints.save_epoch(totals.epoch, state, is_last)
             return self.observer.epoch_ended(self._report(totals, predictions))
 

@@ -15,6 +15,7 @@ from mtmodel.tasks.kind import Predictions
 
 _CONFIDENCE = ".confidence"  # no task has a dot in its name
 _CERTAIN = 2**16 - 1  # a probability of 1, as it is stored
+FITTED = re.compile(r"heads\.\d+\.(calibration|thresholds)\.\w+")  # buffers, on the dev rows
 _OWN_FILE = re.compile(
     r"settings\.json|(progress|epoch-\d+(\.training)?)\.safetensors"
     r"|epoch-\d+\.(dev|probabilities)\.npz"
@@ -48,7 +49,12 @@ class TrialFolder:
         """Apart from the predictions, which are far smaller and are kept for more epochs."""
         return self.folder / f"epoch-{epoch}.probabilities.npz"
 
-    def save_predictions(self, epoch: int, predictions: Mapping[str, Predictions]) -> None:
+    def save_predictions(
+        self,
+        epoch: int,
+        predictions: Mapping[str, Predictions],
+        fitted: Mapping[str, np.ndarray] | None = None,
+    ) -> None:
         arrays = {f"{task}.values": each.values for task, each in predictions.items()}
         for task, each in predictions.items():
             if each.confidence is not None:
@@ -59,8 +65,14 @@ class TrialFolder:
             for task, each in predictions.items()
             if each.probabilities is not None
         }
-        if shares:
-            save_arrays(self.probabilities_file(epoch), shares)
+        if shares or fitted:
+            save_arrays(self.probabilities_file(epoch), {**shares, **(fitted or {})})
+
+    def fitted(self, epoch: int) -> dict[str, np.ndarray]:
+        """Under folds, the heads' calibration and thresholds, which outlive the epoch's weights."""
+        file = self.probabilities_file(epoch)
+        arrays = load_arrays(file) if file.exists() else {}
+        return {name: each for name, each in arrays.items() if FITTED.fullmatch(name)}
 
     def probabilities(self, epoch: int, task: str) -> np.ndarray | None:
         """None for a task without classes, and in run folder format 1."""

@@ -240,6 +240,14 @@ def _check_unseen(tasks: dict[str, Task], heads: dict[str, TrainedHeads]) -> Non
                 f"search.folds: {encoder} was trained on a task {name}, so the folds could score "
                 "it on its own train rows. Remove search.folds, or use a pre-trained encoder."
             )
+        draws = ((name, stage.draws[name]) for stage in own.config.stages for name in stage.tasks)
+        for name, draw in draws:
+            task = tasks.get(name)  # a fold's model keeps no hash of its rows, but their count
+            if task and draw.held_out and draw.rows == len(task.train) + len(task.dev):
+                raise InputError(
+                    f"{encoder} is from cross-validation, and trained on most dev rows of {name} "
+                    "too. Give the task other dev rows, or use a pre-trained encoder."
+                )
 
 
 def _check_strategy(sweep: Sweep, config: TrialConfig) -> None:

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -25,7 +26,7 @@ from mtmodel.inference.standing import Standing
 from mtmodel.nn.encoders.pretrained import Pretrained
 from mtmodel.tables.in_memory import readable
 from mtmodel.tasks.joining import Joined, join_dev
-from mtmodel.tasks.task import tokenise
+from mtmodel.tasks.task import Task, tokenise
 from mtmodel.training.checkpoints import load_tensors
 from mtmodel.training.kept_heads import TrainedHeads
 from mtmodel.training.loop import TrialInputs
@@ -38,6 +39,7 @@ from orchestrator.run.models import describe_trial, find_kept
 from orchestrator.run.refit_folder import RefitFolder
 from orchestrator.run.rounds import chosen_epoch
 from orchestrator.spec.options import Workers
+from orchestrator.spec.task_set import TaskSet
 from orchestrator.spec.trial_keys import to_settings
 
 
@@ -98,13 +100,16 @@ def plan_refit(request: RefitRequest) -> RefitPlan:
         resolve(settings, own, encoder.architecture, trained.precision)
         for own in (tasks, {name: each.task for name, each in joined.items()})
     )
-    weights = load_tensors(folder.trial(trial.id).weights_file(earlier.origin["epoch"]))[0]
+    files, epoch = folder.trial(trial.id), chosen_epoch(trial, history)
+    weights = load_tensors(files.weights_file(earlier.origin["epoch"]))[0]
+    # Under folds that is another epoch, and a model grows surer with each.
+    weights |= {name: torch.from_numpy(each) for name, each in files.fitted(epoch).items()}
     return RefitPlan(
         earlier,
-        Refitting(on_more_rows(trained, before, after), chosen_epoch(trial, history), out.work),
+        Refitting(on_more_rows(trained, before, after), epoch, out.work),
         out,
         joined,
-        [tasks[name].dev.fingerprint for name in _trained_tasks(trained)],
+        _dev_hashes(task_set, {name: tasks[name] for name in _trained_tasks(trained)}),
         encoder,
         heads,
         plugins,
@@ -145,6 +150,15 @@ def train_refit(plan: RefitPlan, observer: Observer, of_phase: Observer) -> Desc
 
 def _trained_tasks(config: TrialConfig) -> list[str]:
     return sorted({name for stage in config.stages for name in stage.tasks})
+
+
+def _dev_hashes(task_set: TaskSet, tasks: dict[str, Task]) -> list[str]:
+    """Where folds have pooled a task's rows, also of the dev rows that it has without folds."""
+    splits = [task.dev for task in tasks.values()]
+    for name in (name for name, task in tasks.items() if task.is_pooled):
+        with suppress(InputError):  # its rows cannot be split, so no sweep has such dev rows
+            splits.append(task_set.load([name])[name].dev)
+    return [split.fingerprint for split in splits]
 
 
 def _test_standing(plan: RefitPlan, folder: Location, names: list[str]) -> Standing:

@@ -20,6 +20,7 @@ from mtmodel.config.plugins import Plugin
 from mtmodel.inference.description import Description
 from mtmodel.inference.export import exported_weights
 from mtmodel.nn.lora import merge_adapters
+from mtmodel.training.checkpoints import Checkpoints
 from orchestrator.cli import main
 from orchestrator.run.refit import RefitRequest, plan_refit
 from orchestrator.views.terminal.refit_view import EpochProgress
@@ -165,6 +166,13 @@ def test_with_no_dev_file_it_takes_the_whole_file_and_more_steps(sweep, masked_l
 def test_under_folds_it_takes_each_row_once_and_the_folds_epoch(sweep, masked_lm, monkeypatch):
     scores = {1: [0.9, 0.8, 0.0], 2: [0.0, 0.8, 0.9]}  # neither fold's own best
     prefer(monkeypatch, lambda number, epoch: scores[number][epoch - 1])
+    scale, scales, save = "heads.0.calibration.scale", {}, Checkpoints.save_epoch
+
+    def save_epoch(self, epoch, state, is_last):
+        scales[self.folder.name, epoch] = state.weights[f"model.{scale}"].item()
+        save(self, epoch, state, is_last)
+
+    monkeypatch.setattr(Checkpoints, "save_epoch", save_epoch)
     sweep(task_set(MOOD), {"epochs": 3}, search={"folds": 2})
     description = refit()
     both = task_set(MOOD, "train: both.csv, dev: test.csv", "both.yaml")
@@ -172,6 +180,25 @@ def test_under_folds_it_takes_each_row_once_and_the_folds_epoch(sweep, masked_lm
     assert distance(refitted(description), wanted) < 1e-7
     card = Path("model/README.md").read_text()
     assert "cross-validation with 2 folds" in card and "model of one fold" not in card
+    own, of_best = (
+        load_file(f"{e}/heads.safetensors")[scale].item() for e in ("model", "run/best")
+    )
+    assert own == scales[description.origin["trial"], 2] != of_best
+    for model, why in (("model", "was refitted on the"), ("run/best", "trained on most")):
+        with pytest.raises(mtsweep.InputError, match=f"{why} dev rows of mood"):
+            sweep(Path("tasks.yaml"), {"encoder": model}, out="further")
+
+
+def test_decisions_follow_from_the_probabilities_and_the_thresholds(sweep):
+    """Train and dev together have as many rows of each class."""
+    write("dev.csv", [row for row in rows(36, 2) if row[1] == "good"][:9] + rows(32, 2)[::4])
+    mood = MOOD.replace("FILES", "class_weights: balanced, FILES")
+    tags = "tags: {kind: multilabel, text: text, label: tags, threshold: 0.5, FILES}"
+    sweep(task_set(f"{mood}\n{tags}"), {"epochs": 1})
+    assert refit().refit.rows["mood"] == 54
+    before, after = (mtsweep.load_model(each) for each in ("run/best", "model"))
+    assert after.thresholds("mood") == before.thresholds("mood") != {}
+    assert after.thresholds("tags") == dict.fromkeys(["cats", "maps", "rain"], 0.5)
 
 
 def test_rows_that_may_not_be_learnt_are_left_out_and_named(sweep, masked_lm, capsys):
