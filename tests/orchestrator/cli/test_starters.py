@@ -294,11 +294,11 @@ def test_a_file_too_large_to_load_is_sized_by_its_cells(monkeypatch):
 
 
 def test_a_corpus_of_long_documents_gets_no_more_steps_than_a_trial(plans, tmp_path):
-    Path("corpus.txt").write_text("".join(f"{REVIEW} {n}. " * 100 + "\n" for n in range(120)))
-    files = "corpus.txt", write_texts("a.csv", [REVIEW], 100)
+    Path("corpus.txt").write_text("".join(f"{REVIEW} {n}. " * 300 + "\n" for n in range(120)))
+    files = "corpus.txt", write_texts("a.csv", [REVIEW], 200)
     config = plans(*files, encoder=write_masked_lm(tmp_path / "lm"))[0].survey.distinct[0].config
     first, rest = (len(batch_sampler_of(e).steps(range(1, e.epochs + 1))) for e in config.stages)
-    assert first <= 1.5 * rest and config.pretraining.steps_per_epoch
+    assert first <= rest
 
 
 def test_a_ranking_whose_rows_nearly_all_begin_a_list_gets_a_smaller_encoder():
