@@ -7,6 +7,7 @@ import functools
 import json
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -75,11 +76,9 @@ def find_gpus() -> Gpus:
 
 def choose_device(asked: str | None) -> torch.device:
     """A GPU that works, or else the CPU, unless one is asked for."""
-    try:
-        device = torch.device(asked or "cuda")
-    except RuntimeError as error:
-        raise InputError(f"the device is cpu or cuda, not {excerpt(asked)}.") from error
-    if device.type != "cuda":
+    if asked and not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]?))?", str(asked)):
+        raise InputError(f"the device is cpu or cuda, not {excerpt(asked)}.")
+    if (device := torch.device(asked or "cuda")).type == "cpu":
         return device
     gpus = try_gpus()
     if fitting := [number for number in gpus.usable if device.index in (None, number)]:

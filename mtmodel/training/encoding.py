@@ -67,6 +67,8 @@ def encode(
         tokens = sum(int(each.lengths.sum()) for each in batches[first : first + worker.size])
         with repeatable_kernels(model.device), onednn.enabled(), worker.meter.scoring(tokens):
             own.append(model(to_device(inputs, model.device))[task])
+            if model.device.type == "cuda" and first + worker.size >= len(batches):
+                torch.cuda.synchronize(model.device)  # or the meter would time only the launches
     if worker.size == 1:
         return torch.cat(own)
     by_rank = worker.gather([each.cpu().numpy() for each in own])

@@ -69,7 +69,7 @@ class Budget:
         encoders = _candidates(recipe.demand)
         for encoder in encoders[encoders.index(recipe.encoder) + 1 :][:1]:
             shortest = _adequate(recipe.demand, encoder, configurations)[-1]
-            if self._has_room(shortest):
+            if self.has_room(shortest):
                 return encoder, self.time_for(shortest)
         return None
 
@@ -121,12 +121,11 @@ class Budget:
         return next(filter(self._fits, more), best)
 
     def _fits(self, recipe: Recipe) -> bool:
-        return self._has_room(recipe) and self.time_for(recipe) <= self.seconds
+        is_possible = self._is_smallest(recipe) or self.has_room(recipe)
+        return is_possible and self.time_for(recipe) <= self.seconds
 
-    def _has_room(self, recipe: Recipe) -> bool:
+    def has_room(self, recipe: Recipe) -> bool:
         encoder, machine = recipe.encoder, self.machine
-        if self._is_smallest(recipe):
-            return True
         model = 4 * encoder.parameters
         tokens = 2 * recipe.demand.most_step_tokens  # of a step with long texts
         activations = _ACTIVATION_BYTES * tokens * encoder.layers * encoder.width

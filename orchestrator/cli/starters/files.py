@@ -35,6 +35,10 @@ space:
 {space}
 search:
 {search}"""
+_MICRO_BATCHES = """
+workers:
+  micro_batch_size: 2   # a whole step might not fit in memory; this changes no result
+"""
 _FOLDS = """\
   # On as few dev rows as {name} has, luck picks the winner and flatters its score. Folds score
   # every train and dev row once, and cost {folds} trials for each configuration in place of 1.
@@ -132,7 +136,7 @@ class Starters:
             + self._shares(recipe.demand),
             space="".join(f"  {line}\n" for line in space),
             search=_keys(self._search_keys()) + self._folds(),
-        )
+        ) + _MICRO_BATCHES * bool(self._budget and not self._budget.has_room(recipe))
 
     def ablation(self) -> str:
         lines, folds = [], self._as_searched.demand.folds

@@ -234,6 +234,13 @@ def test_the_hardware_decides_too(here):
     assert found == [2, 4, 3, 2]
 
 
+def test_the_smallest_encoder_gets_micro_batches_where_a_step_has_no_room(here):
+    file = write_texts("a.csv", [f"{GERMAN} " * 40], 100)
+    assert drafted("roomy", file, "--time", "1m")[0].workers.micro_batch_size is None
+    here(memory=8e9)
+    assert drafted("tight", file, "--time", "1m")[0].workers.micro_batch_size == 2
+
+
 def test_too_little_time_caps_the_steps_and_says_so(here, capsys):
     here(flops=5e9)
     search, _ = drafted("short", write_texts("a.csv", [REVIEW], 20_000), "--time", "2m")
