@@ -160,7 +160,7 @@ def test_with_no_dev_file_it_takes_the_whole_file_and_more_steps(sweep, masked_l
     both = task_set(MOOD, "train: both.csv, dev: test.csv", "both.yaml")
     wanted = reference(both, masked_lm, trial | {"steps_per_epoch": steps}, 1)
     assert steps > 3 and distance(refitted(refit()), wanted) < 1e-7
-    assert "passes over 66 examples" in capsys.readouterr().out
+    assert " over 66 examples" in capsys.readouterr().out
 
 
 def test_under_folds_it_takes_each_row_once_and_the_folds_epoch(sweep, masked_lm, monkeypatch):
@@ -348,6 +348,7 @@ def test_python_refits_a_run_of_tables(masked_lm, monkeypatch):
             {"trial": BASE | {"encoder": str(masked_lm), "epochs": 1}},
             {"mood": COLUMNS | {"train": as_table(TRAIN), "dev": as_table(DEV)}},
         )
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # as here, so that its process rounds alike
     model = run.refit("model")
     both = task_set(MOOD, "train: both.csv, dev: test.csv")
     wanted = reference(both, masked_lm, {"epochs": 1}, 1)

@@ -38,8 +38,10 @@ def _growth(old: TrialConfig, new: TrialConfig, epochs: int, when: str = "") -> 
     was, now = (batch_sampler_of(each).examples(range(1, epochs + 1)) for each in (old, new))
     for name in new.tasks:
         before, after = old.draws[name].rows_in(old.fold), new.draws[name].rows
+        count = f"{now[name] / after:.3g}"
+        passes = "1 pass" if count == "1" else f"{count} passes"
         yield (
-            f"  {name}{when}: {now[name] / after:.3g} passes over {counted(after, 'example')}; "
+            f"  {name}{when}: {passes} over {counted(after, 'example')}; "
             f"the trial made {was[name] / before:.3g} over {before:,}"
         )
 
