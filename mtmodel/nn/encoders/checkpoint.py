@@ -43,7 +43,8 @@ class Checkpoint:
 
     def fetch(self, patterns: list[str]) -> list[Path]:
         """The files that match."""
-        folder = hub.model_folder(self.source, patterns)
+        # With the config, which is there already, as the hub's client warns if nothing matches.
+        folder = hub.model_folder(self.source, [*patterns, *_CONFIGS])
         return sorted({file for each in patterns for file in folder.glob(each) if file.is_file()})
 
     def config(self) -> dict[str, Any] | None:
