@@ -44,7 +44,8 @@ def test_a_tasks_vector_is_its_pooling_of_the_encoders_states(run, model):
     assert model.embed(TEXTS, "topic") == pytest.approx(pooled, abs=1e-5)
 
 
-def test_by_default_the_vectors_give_the_cosine_tasks_predictions(model):
+def test_by_default_the_vectors_give_the_cosine_tasks_predictions(pooled_lm):
+    model = mtsweep.load_model(train(Path.cwd(), pooled_lm, ["topic", "cosine"]), device="cpu")
     first, second = (model.embed(each, normalize=True) for each in (TEXTS, TEXTS[::-1]))
     values = [
         each.label for each in model.predict("cosine", [*zip(TEXTS, TEXTS[::-1], strict=True)])
@@ -83,7 +84,7 @@ def test_the_file_has_a_row_for_each_row(run, model, capsys, monkeypatch):
     Path("in.csv").write_text("id,text\n" + "".join(rows))
     assert embed(run, "in.csv") == 0
     assert pq.read_table("out.parquet")["id"].to_pylist() == [f"n{at}" for at in range(6)]
-    assert vectors() == pytest.approx(np.vstack([model.embed(TEXTS), np.zeros(6)]), abs=1e-5)
+    assert vectors() == pytest.approx(np.vstack([model.embed(TEXTS), np.zeros(16)]), abs=1e-5)
     said = capsys.readouterr().out
     assert "1 row with no text" in said and "cut the text of 1 row" in said
     Path("in.txt").write_text("\n".join(TEXTS))
@@ -99,5 +100,5 @@ def test_the_users_own_file_is_kept(run, capsys):
     assert "--force" in capsys.readouterr().err and vectors() == 0.5
     assert embed(run, "in.csv", "--force") == 2 and "--text" in capsys.readouterr().err
     assert embed(run, "in.csv", "--text", "title", "body", "--force") == 0
-    assert vectors().shape == (1, 6)
+    assert vectors().shape == (1, 16)
     assert main(["embed", str(run), "in.csv", "-o", "out.csv"]) == 2
