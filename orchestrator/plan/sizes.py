@@ -28,7 +28,7 @@ def sizes_of(config: TrialConfig, architecture: Architecture, weights: Weights) 
     with torch.random.fork_rng(devices=[]), torch.device("meta"):
         for task in config.tasks.values():
             head = KINDS[task.kind].head()(task, architecture.hidden_size, config.variants)
-            tensors += head.parameters()
+            tensors += head.state_dict().values()
     return Sizes(whole, sum(each.nbytes for each in tensors))
 
 

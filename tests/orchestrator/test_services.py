@@ -90,7 +90,11 @@ def test_a_run_on_s3_with_data_on_s3_continues_reports_and_predicts(s3, sweep_fi
     assert "2 trials: 2 complete" in mtsweep("sweep", file, *options)
     assert "Ray's dashboard" not in mtsweep("sweep", file, *options)
     OfflineSweep(file, f"tasks={task_file}", "search.pruner=none").train()
-    assert mtsweep("results", run) == mtsweep("results", "run")
+    untimed = [
+        [line for line in mtsweep("results", each, "--json").split("\n") if "_second" not in line]
+        for each in (run, "run")
+    ]
+    assert untimed[0] == untimed[1]
     store.delete_file("bucket/run/report.html")
     mtsweep("report", run)
     for model in (run, "run"):
