@@ -128,7 +128,8 @@ def test_a_run_with_folds(browser, sweep_file):
     assert f"sst, on {rows} dev rows" in texts(browser, "h3")
     matrix = browser.find_element("css selector", ".matrix tbody").text.splitlines()
     assert sum(int(cell) for line in matrix for cell in line.split()[1:]) == rows
-    assert not any(" against " in each for each in plots(browser)[:-1])  # one point is no trade-off
+    of_two_tasks = [each for each in plots(browser) if each.split()[1:-1] == ["against"]]
+    assert not of_two_tasks  # one point is no trade-off
 
 
 def test_a_run_with_failed_trials_and_hostile_text(browser, sweep_file, task_file):
