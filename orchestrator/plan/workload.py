@@ -11,7 +11,7 @@ from orchestrator.plan.resources import Allocation
 from orchestrator.plan.sizes import sizes_of
 
 STATE = 3  # in models: the weights and the optimizer's two moments
-_BYTES_WRITTEN_IN_A_SECOND = 1e9  # assumed
+BYTES_WRITTEN_IN_A_SECOND = 1e9  # assumed
 _SECONDS_TO_START_A_TRIAL = 0.3
 
 
@@ -65,11 +65,11 @@ class Workload:
 
     def epochs(self, pace: Pace, allocation: Allocation) -> list[EpochSeconds]:
         training, scoring = (each / allocation.per_trial for each in (pace.training, pace.scoring))
-        start = _SECONDS_TO_START_A_TRIAL + self._model_bytes / _BYTES_WRITTEN_IN_A_SECOND
+        start = _SECONDS_TO_START_A_TRIAL + self._model_bytes / BYTES_WRITTEN_IN_A_SECOND
         epochs = []
         for phase in self._phases:
             steps = phase.drawn * (scoring if phase.is_frozen else training)
-            writing = phase.state_bytes / _BYTES_WRITTEN_IN_A_SECOND * (1 - 1 / phase.epochs)
+            writing = phase.state_bytes / BYTES_WRITTEN_IN_A_SECOND * (1 - 1 / phase.epochs)
             start, once = start + pace.setup, phase.kept
             for _ in range(phase.epochs):
                 scorings = (phase.scored + once) * scoring

@@ -4,23 +4,24 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from mtmodel.nn.masked_lm import MaskingSettings
 from orchestrator.cli.starters.demand import Demand
 from orchestrator.cli.starters.encoders import Candidate, candidates
 from orchestrator.cli.starters.machine import Machine
 from orchestrator.plan.estimate import reserve_for
 from orchestrator.plan.resources import Allocation, allocate, worker_memory
+from orchestrator.plan.workload import BYTES_WRITTEN_IN_A_SECOND, STATE
 from orchestrator.spec.options import Workers, as_seconds
 
 _USED = 0.85  # of the budget, as the estimate is rough
 _SECONDS_OUTSIDE_TRIALS = 25.0
-_BYTES_WRITTEN_IN_A_SECOND = 1e9
 _MODELS_WRITTEN_ONCE = 10  # the download, loading and `best/`, counted at that speed
 _MODELS_ON_DISK, _MODELS_ON_DISK_FOR_A_TRIAL = 8, 11
 _SECONDS_OF_A_STEP = {False: 2e-3, True: 5e-4}  # and of each layer in it on a GPU, for any batch
 _THREAD_POWER = 0.7  # so many threads are as fast as this power of their number
 _ACTIVATION_BYTES = 100  # of a token, for each layer and unit of width, in fp32
 _MODELS_OF_ACTIVATIONS = 3  # which `worker_memory` has room for
-_MASKED_SHARE = 0.15
+_MASKED_SHARE = MaskingSettings().mask_share
 _FEWEST_STEPS = 10  # in an epoch
 
 
@@ -67,11 +68,11 @@ class Budget:
     def next_larger(self, recipe: Recipe, configurations: int) -> tuple[Candidate, float] | None:
         """The next encoder that this machine has room for, and the budget that would choose it."""
         encoders = _candidates(recipe.demand)
-        for encoder in encoders[encoders.index(recipe.encoder) + 1 :][:1]:
-            shortest = _adequate(recipe.demand, encoder, configurations)[-1]
-            if self.has_room(shortest):
-                return encoder, self.time_for(shortest)
-        return None
+        if recipe.encoder == encoders[-1]:
+            return None
+        encoder = encoders[encoders.index(recipe.encoder) + 1]
+        shortest = _adequate(recipe.demand, encoder, configurations)[-1]
+        return (encoder, self.time_for(shortest)) if self.has_room(shortest) else None
 
     def cheapest(self, demand: Demand, configurations: int) -> Recipe:
         """Of those whose trials are worth running, whether it fits or not."""
@@ -80,7 +81,7 @@ class Budget:
     def time_for(self, recipe: Recipe) -> float:
         """The `search.time` that it needs, which stops the trials before its end."""
         seconds = self.seconds_of(recipe)
-        return max(seconds / _USED, seconds + reserve_for(4 * recipe.encoder.parameters))
+        return max(seconds / _USED, seconds + reserve_for(recipe.encoder.size))
 
     def seconds_of(self, recipe: Recipe) -> float:
         """As if no trial were stopped early."""
@@ -90,16 +91,16 @@ class Budget:
         length = min(demand.row_tokens, demand.max_length)
         pace = self.machine.pace(encoder.width, round(length))
         fixed = _SECONDS_OF_A_STEP[is_on_gpu] * (1 + encoder.layers * is_on_gpu)
-        writing = 4 * encoder.parameters / _BYTES_WRITTEN_IN_A_SECOND
+        writing = encoder.size / BYTES_WRITTEN_IN_A_SECOND
 
         def step(tokens: float, layers: float) -> float:
             work = tokens * layers * pace.training + encoder.parameters * pace.update
             return fixed + work / speed
 
         epoch = recipe.steps * step(demand.step_tokens(recipe.steps), encoder.layers)
-        epoch += demand.dev_tokens * encoder.layers * pace.scoring / speed + 3 * writing
+        epoch += demand.dev_tokens * encoder.layers * pace.scoring / speed + STATE * writing
         rounds = math.ceil(recipe.trials / allocation.concurrent)
-        seconds = rounds * (recipe.epochs * epoch + 3 * writing)
+        seconds = rounds * (recipe.epochs * epoch + STATE * writing)
         if demand.corpus_rows:
             steps = demand.corpus_rows / demand.corpus_batch
             steps = min(steps, recipe.steps * recipe.epochs)
@@ -126,7 +127,7 @@ class Budget:
 
     def has_room(self, recipe: Recipe) -> bool:
         encoder, machine = recipe.encoder, self.machine
-        model = 4 * encoder.parameters
+        model = encoder.size
         tokens = 2 * recipe.demand.most_step_tokens  # of a step with long texts
         activations = _ACTIVATION_BYTES * tokens * encoder.layers * encoder.width
         concurrent = self._allocation(recipe).concurrent
@@ -139,7 +140,7 @@ class Budget:
         )
 
     def _allocation(self, recipe: Recipe) -> Allocation:
-        model = 4 * recipe.encoder.parameters
+        model = recipe.encoder.size
         return allocate(Workers(), [self.machine.node], recipe.trials, worker_memory(model, model))
 
     @staticmethod

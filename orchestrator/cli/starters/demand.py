@@ -35,8 +35,11 @@ class Demand:
         self._split = {name: own.profile.split(folds) for name, own in self._tasks.items()}
         self.rows = sum(train for train, _ in self._split.values())
         self.tags = any(own.is_of_kind("tagging") for own in self._tasks.values())
-        profiles = [own.profile for own in tasks.values()]
-        self.foreign_language = next(filter(None, (e.foreign_language for e in profiles)), None)
+        self._profiles = [own.profile for own in tasks.values()]
+
+    @cached_property
+    def foreign_language(self) -> str | None:
+        return next(filter(None, (each.foreign_language for each in self._profiles)), None)
 
     @cached_property
     def max_length(self) -> int:

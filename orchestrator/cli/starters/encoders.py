@@ -16,6 +16,11 @@ class Candidate:
     def parameters(self) -> int:
         return (12 * self.layers * self.width + self.words) * self.width
 
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return 4 * self.parameters
+
 
 # Each from the smallest to the largest. All have 512 positions.
 ENGLISH = (

@@ -15,7 +15,7 @@ def test_a_gpu_trial_takes_as_long_as_its_training_or_its_writing(sweep_file, mo
     plan = make_plan(load_sweep(str(sweep_file())))
     (inputs,), config = plan.trial_inputs.values(), plan.survey.distinct[0].config
     (encoder,) = plan.encoders.values()
-    monkeypatch.setattr("orchestrator.plan.workload._BYTES_WRITTEN_IN_A_SECOND", encoder.size)
+    monkeypatch.setattr("orchestrator.plan.workload.BYTES_WRITTEN_IN_A_SECOND", encoder.size)
 
     def seconds(per_token, allocation):
         return trial_seconds(config, inputs, Pace(2, per_token, 0), allocation)
